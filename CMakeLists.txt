@@ -1,0 +1,43 @@
+cmake_minimum_required(VERSION 3.25)
+project(hotrow VERSION 0.1.0 LANGUAGES CXX)
+
+option(HOTROW_PYTHON "Build the Python extension" ${SKBUILD})
+option(HOTROW_TESTS "Build the C++ tests" OFF)
+option(HOTROW_WERROR "Treat warnings as errors" OFF)
+set(HOTROW_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+if(HOTROW_SANITIZE)
+  add_compile_options(-fsanitize=${HOTROW_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${HOTROW_SANITIZE})
+endif()
+
+# What every target of ours is compiled with.
+function(hotrow_configure target)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_include_directories(${target} PRIVATE ${hotrow_SOURCE_DIR}/include
+                                               ${hotrow_SOURCE_DIR}/src)
+  # Fused multiply-adds are written out, so that the compiler cannot change a result.
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wshadow -ffp-contract=off
+                         -fno-math-errno $<$<BOOL:${HOTROW_WERROR}>:-Werror>)
+endfunction()
+
+add_subdirectory(src)
+
+if(HOTROW_PYTHON)
+  add_subdirectory(bindings)
+else()
+  include(cmake/install.cmake)
+endif()
+
+if(HOTROW_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+endif()

@@ -1,0 +1,17 @@
+// All of hotrow's C++ interface.
+#pragma once
+
+// IWYU pragma: begin_exports
+#include "hotrow/context.h"
+#include "hotrow/dtype.h"
+#include "hotrow/error.h"
+#include "hotrow/index_select.h"
+#include "hotrow/lookup_table.h"
+#include "hotrow/ngram.h"
+#include "hotrow/rowwise_adagrad.h"
+#include "hotrow/rowwise_counter.h"
+#include "hotrow/shape.h"
+#include "hotrow/similarity_focus.h"
+#include "hotrow/sparse_rows.h"
+#include "hotrow/view.h"
+// IWYU pragma: end_exports

@@ -1,0 +1,23 @@
+// A gradient that names its rows.
+#pragma once
+
+#include <cstdint>
+
+#include "hotrow/context.h"
+#include "hotrow/view.h"
+
+namespace hotrow {
+
+/// Some rows of a `[height, width]` matrix. A row that is listed twice counts as the sum.
+struct SparseRows {
+  ConstView rows;    ///< `[n]` ids
+  ConstView values;  ///< `[n, width]`
+  std::int64_t height = 0;
+};
+
+/// Sorts the rows and sums repeated ones, into the start of `rows` (int64 `[n]`) and `values`
+/// (`[n, width]`). Returns the number of distinct rows.
+std::int64_t merge_rows(const Context& context, const SparseRows& sparse, const View& rows,
+                        const View& values);
+
+}  // namespace hotrow
