@@ -1,0 +1,1 @@
+"""hotrow beside its peers: `python -m benchmarks --help`."""

@@ -1,0 +1,68 @@
+"""Times hotrow beside its peers, and prints the ratios as Markdown."""
+
+import argparse
+import json
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+import torch
+
+import hotrow
+from benchmarks import machine, memory, report
+from benchmarks.cases import all_cases
+from benchmarks.harness import FULL, QUICK, measure
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument(
+        "filters",
+        nargs="*",
+        help="run the cases whose name has all the comma-separated parts of a filter, "
+        "such as 'lookup/,zipf'",
+    )
+    parser.add_argument("--list", action="store_true", help="print the names and stop")
+    parser.add_argument("--quick", action="store_true", help="take fewer and shorter turns")
+    parser.add_argument("--threads", type=int, default=2, metavar="N", help="default: 2")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures here")
+    return parser.parse_args()
+
+
+def is_wanted(name: str, filters: list[str]) -> bool:
+    return not filters or any(all(part in name for part in f.split(",")) for f in filters)
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    cases = [case for case in all_cases() if is_wanted(case.full_name, arguments.filters)]
+    probes = [name for name in memory.PROBES if is_wanted(f"memory/{name}", arguments.filters)]
+    if not cases and not probes:
+        sys.exit(f"no case matches {' or '.join(arguments.filters)}; --list prints the names")
+    if arguments.list:
+        print(*(case.full_name for case in cases), *(f"memory/{p}" for p in probes), sep="\n")
+        return
+
+    hotrow.set_num_threads(arguments.threads)
+    torch.set_num_threads(arguments.threads)
+    host = machine.describe()
+    results = []
+    for number, case in enumerate(cases, 1):
+        if sys.stderr.isatty():
+            print(f"[{number}/{len(cases)}] {case.full_name}", file=sys.stderr)
+        results.append(measure(case, QUICK if arguments.quick else FULL, host.copy_bandwidth))
+    scratch = {name: memory.measure(name, arguments.threads) for name in probes}
+
+    print(report.markdown(host, results, scratch))
+    if arguments.json:
+        figures = {
+            "machine": asdict(host),
+            "groups": [asdict(summary) for summary in report.summarise(results)],
+            "cases": [asdict(result) for result in results],
+            "scratch": {name: [asdict(use) for use in uses] for name, uses in scratch.items()},
+        }
+        arguments.json.write_text(json.dumps(figures, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,125 @@
+"""The method: check that the contenders agree, then let them take turns."""
+
+import itertools
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+# One public call. Its argument is a step number, from which it picks its batch.
+Call = Callable[[int], Any]
+
+
+@dataclass(frozen=True)
+class Group:
+    """Cases that share a geometric mean, and the targets for that mean."""
+
+    name: str
+    title: str
+    first: float | None = None
+    tuned: float | None = None
+
+
+def returned_value(call: Call) -> Array:
+    result = call(0)
+    return np.array(result.numpy() if hasattr(result, "numpy") else result)
+
+
+@dataclass(frozen=True)
+class Contest:
+    ours: Call
+    peers: dict[str, Call]
+    floor_bytes: float  # what a call must move: each distinct row once, the ids and the output
+    outcome: Callable[[Call], Array] = returned_value  # runs step 0, and leaves no trace
+    tolerance: float = 0  # relative
+
+
+@dataclass(frozen=True)
+class Case:
+    group: Group
+    name: str
+    prepare: Callable[[], Contest]
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.group.name}/{self.name}"
+
+
+@dataclass(frozen=True)
+class Effort:
+    rounds: int
+    turn_seconds: float
+
+
+FULL = Effort(rounds=15, turn_seconds=0.02)
+QUICK = Effort(rounds=5, turn_seconds=0.01)
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float  # the median
+    spread: float  # the interquartile range, over the median
+
+
+@dataclass(frozen=True)
+class Result:
+    group: Group
+    name: str
+    ours: Timing
+    peers: dict[str, Timing]
+    best_peer: str
+    ratio: float
+    floor_seconds: float
+
+
+def check_agreement(name: str, contest: Contest) -> None:
+    ours = contest.outcome(contest.ours)
+    for peer, call in contest.peers.items():
+        theirs = contest.outcome(call)
+        agree = ours.shape == theirs.shape and (
+            np.allclose(ours, theirs, rtol=contest.tolerance, atol=0)
+            if contest.tolerance
+            else np.array_equal(ours, theirs)
+        )
+        if not agree:
+            raise AssertionError(f"{name}: hotrow and {peer} give different results")
+
+
+def time_turn(call: Call, steps: Iterator[int], calls: int) -> float:
+    start = time.perf_counter()
+    for step in itertools.islice(steps, calls):
+        call(step)
+    return (time.perf_counter() - start) / calls
+
+
+def take_turns(contenders: list[Call], effort: Effort) -> list[Timing]:
+    # One count of steps for all, so that nobody reads the rows that a rival has just cached.
+    steps = itertools.count(1)
+    calls = [
+        math.ceil(effort.turn_seconds / min(time_turn(call, steps, 1) for _ in range(2)))
+        for call in contenders
+    ]
+    samples = np.empty((len(contenders), effort.rounds))
+    order = np.random.default_rng(0)
+    for round_number in range(effort.rounds):
+        for who in order.permutation(len(contenders)):
+            samples[who, round_number] = time_turn(contenders[who], steps, calls[who])
+    quartiles = np.percentile(samples, [25, 50, 75], axis=1).T.tolist()
+    return [Timing(median, (high - low) / median) for low, median, high in quartiles]
+
+
+def measure(case: Case, effort: Effort, copy_bandwidth: float) -> Result:
+    contest = case.prepare()
+    check_agreement(case.full_name, contest)
+    ours, *theirs = take_turns([contest.ours, *contest.peers.values()], effort)
+    peers = dict(zip(contest.peers, theirs, strict=True))
+    best = min(peers, key=lambda peer: peers[peer].seconds)
+    ratio = peers[best].seconds / ours.seconds
+    floor_seconds = contest.floor_bytes / copy_bandwidth
+    return Result(case.group, case.name, ours, peers, best, ratio, floor_seconds)

@@ -1,0 +1,76 @@
+"""Compiles originals.cpp on demand, and calls it."""
+
+import ctypes
+import functools
+import os
+import subprocess
+import weakref
+from pathlib import Path
+
+import numpy as np
+
+import hotrow
+from benchmarks.harness import Array
+
+SOURCE = Path(__file__).with_suffix(".cpp")
+LIBRARY = SOURCE.parents[1] / "build" / "benchmarks" / "originals.so"
+COMPILER = os.environ.get("CXX", "c++").split()
+FLAGS = ["-std=c++20", "-O3", "-fno-math-errno", "-fopenmp", "-shared", "-fPIC"]
+
+POINTER, INT = ctypes.c_void_p, ctypes.c_int64
+SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
+    "copy_bytes": (None, [POINTER, POINTER, INT, INT]),
+    "count_rows": (ctypes.c_int, [POINTER, POINTER, INT, POINTER, INT, INT, ctypes.c_double]),
+    "ngram_new": (POINTER, [POINTER, INT, INT]),
+    "ngram_delete": (None, [POINTER]),
+    "ngram_encode": (None, [POINTER, INT, POINTER, INT, POINTER, INT]),
+    "focus": (None, [POINTER, INT, INT, POINTER, INT]),
+}
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    if not LIBRARY.exists() or LIBRARY.stat().st_mtime < SOURCE.stat().st_mtime:
+        LIBRARY.parent.mkdir(parents=True, exist_ok=True)
+        subprocess.run([*COMPILER, *FLAGS, str(SOURCE), "-o", str(LIBRARY)], check=True)
+    loaded = ctypes.CDLL(str(LIBRARY))
+    for name, (result, arguments) in SIGNATURES.items():
+        function = getattr(loaded, name)
+        function.restype, function.argtypes = result, arguments
+    return loaded
+
+
+def copy(to: Array, source: Array) -> None:
+    library().copy_bytes(to.ctypes.data, source.ctypes.data, to.nbytes, hotrow.get_num_threads())
+
+
+def rowwise_counter(
+    prev_iter: Array, counter: Array, indices: Array, iteration: int, halflife: float
+) -> None:
+    state = prev_iter.ctypes.data, counter.ctypes.data, counter.size
+    if library().count_rows(*state, indices.ctypes.data, indices.size, iteration, halflife):
+        raise IndexError("an index is outside the counter")
+
+
+class NGramEncoder:
+    """Encodes every column of float32 features; `vocabularies` is int64 `[columns, length]`."""
+
+    def __init__(self, vocabularies: Array) -> None:
+        self.length = vocabularies.shape[1]
+        self.maps = library().ngram_new(vocabularies.ctypes.data, *vocabularies.shape)
+        weakref.finalize(self, library().ngram_delete, self.maps)
+
+    def __call__(self, features: Array) -> Array:
+        out = np.empty(len(features), np.int64)
+        threads = hotrow.get_num_threads()
+        library().ngram_encode(
+            self.maps, self.length, features.ctypes.data, len(out), out.ctypes.data, threads
+        )
+        return out
+
+
+def similarity_focus(x: Array) -> Array:
+    """`x` is float32 `[slices, 1, side, side]`."""
+    out = np.empty_like(x)
+    library().focus(x.ctypes.data, len(x), x.shape[2], out.ctypes.data, hotrow.get_num_threads())
+    return out
