@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import os
 from collections.abc import Iterator
 from functools import partial
 
@@ -59,7 +60,10 @@ def paddle_peers(x: Array, batches: list[Array], dim: int) -> dict[str, Call]:
     """Paddle takes no output to reuse, so it enters only where all outputs are new."""
     if importlib.util.find_spec("paddle") is None:
         return {}
+    # Paddle brings an OpenMP of its own, whose idle workers would spin through others' turns.
+    os.environ.update(KMP_BLOCKTIME="1", OMP_NUM_THREADS=str(hotrow.get_num_threads()))
     paddle = importlib.import_module("paddle")
+    paddle.base.core.set_num_threads(hotrow.get_num_threads())
     tensor = paddle.from_dlpack(x)
     indexes = [paddle.from_dlpack(ids) for ids in batches]
     peers: dict[str, Call] = {
