@@ -31,10 +31,12 @@ endfunction()
 
 add_subdirectory(src)
 
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME cpp)
+include(cmake/install.cmake)
+
 if(HOTROW_PYTHON)
+  set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME python) # all that a wheel takes
   add_subdirectory(bindings)
-else()
-  include(cmake/install.cmake)
 endif()
 
 if(HOTROW_TESTS)

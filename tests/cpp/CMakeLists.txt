@@ -1,0 +1,30 @@
+include(${hotrow_SOURCE_DIR}/cmake/googletest.cmake)
+
+add_executable(hotrow_tests
+  main.cpp
+  support.cpp
+  core_test.cpp
+  counter_test.cpp
+  focus_test.cpp
+  gather_test.cpp
+  ngram_test.cpp
+  sums_test.cpp)
+hotrow_configure(hotrow_tests)
+target_include_directories(hotrow_tests PRIVATE ${hotrow_SOURCE_DIR}/tests)
+target_link_libraries(hotrow_tests PRIVATE hotrow GTest::gtest)
+# These take longer to optimise than to run.
+target_compile_options(hotrow_tests PRIVATE -O1)
+
+foreach(isa baseline avx2 avx512)
+  if(NOT TARGET hotrow_kernels_${isa})
+    continue()
+  endif()
+  add_test(NAME operators.${isa} COMMAND hotrow_tests --gtest_brief=1)
+  # The tests ask for more threads than there may be CPUs, where spinning wastes their time.
+  set_tests_properties(operators.${isa} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900
+                       ENVIRONMENT "HOTROW_ISA=${isa};OMP_WAIT_POLICY=passive")
+  add_test(NAME symbols.${isa}
+           COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DISA=${isa}
+                   "-DOBJECTS=$<TARGET_OBJECTS:hotrow_kernels_${isa}>"
+                   -P ${CMAKE_CURRENT_SOURCE_DIR}/kernel_symbols.cmake)
+endforeach()

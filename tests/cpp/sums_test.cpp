@@ -1,0 +1,198 @@
+// The operators that sum rows by id: index_add, the gradients, merge_rows and row-wise Adagrad.
+#include <set>
+
+#include "support.h"
+
+namespace hotrow::test {
+namespace {
+
+using reference::Split;
+
+constexpr std::array kSummable{DType::kFloat16, DType::kBFloat16, DType::kFloat32,
+                               DType::kFloat64, DType::kInt32,    DType::kInt64};
+
+// The order of the sums is fixed, so results are compared exactly.
+Values expected_sum(DType dtype, const Values& target, Split split, const Ids& index,
+                    const Values& source) {
+  if (size_of(dtype) == 8) return reference::index_add<double>(target, split, index, source);
+  return rounded(reference::index_add<float>(target, split, index, source), dtype);
+}
+
+void check_sums(Random& random, DType dtype, Split split, const Ids& index) {
+  const Shape shape{split.outer, split.size, split.inner};
+  const Shape source_shape{split.outer, std::ssize(index), split.inner};
+  SCOPED_TRACE(describe(dtype, source_shape) + " into " + to_string(shape));
+  const Values start = random.values(shape.size(), dtype);
+  const Values terms = random.values(source_shape.size(), dtype);
+  const Array source(dtype, source_shape, terms, random.below(2) * random.below(64));
+  const Values added = expected_sum(dtype, start, split, index, terms);
+  const Values summed = expected_sum(dtype, Values(start.size()), split, index, terms);
+  at_each_thread_count([&] {
+    const Array target(dtype, shape, start, random.aligned_offset(dtype));
+    index_add(kCpu, target, random.id_array(index), source, 1);
+    EXPECT_TRUE(close(target.values(), added));
+    index_select_grad(kCpu, source, random.id_array(index), 1, target);
+    EXPECT_TRUE(close(target.values(), summed));
+  });
+}
+
+TEST(IndexAdd, SumsRowsOfEveryWidthAndType) {
+  Random random;
+  for (const DType dtype : kSummable) {
+    for (const int width : kWidths) {
+      for (const int count : {0, 1, 50}) {
+        const int64_t rows = 1 + random.below(20);
+        check_sums(random, dtype, {1, rows, width}, random.ids(count, rows));
+      }
+    }
+  }
+}
+
+TEST(IndexAdd, SumsAlongLaterDimensions) {
+  Random random;
+  for (const DType dtype : kSummable) {
+    for (const int inner : {1, 3, 16}) check_sums(random, dtype, {5, 9, inner}, random.ids(40, 9));
+    check_sums(random, dtype, {301, 200, 1}, random.ids(500, 200));
+  }
+}
+
+TEST(IndexAdd, SumsManyIdsHoweverTheyAreSpread) {
+  Random random;
+  for (const DType dtype : {DType::kFloat32, DType::kBFloat16}) {
+    check_sums(random, dtype, {1, 20'000, 16}, random.ids(40'001, 20'000));
+    check_sums(random, dtype, {1, 3000, 64}, random.skewed_ids(10'001, 3000));
+    check_sums(random, dtype, {1, 3, 17}, Ids(30'000, 2));
+    check_sums(random, dtype, {1, 300'000, 1}, random.ids(200'001, 300'000));
+  }
+  check_sums(random, DType::kFloat32, {1, 50'000, 64}, random.ids(20'001, 50'000));
+}
+
+TEST(IndexAdd, CarriesEvery16BitNumberThroughASum) {
+  for (const DType dtype : {DType::kFloat16, DType::kBFloat16}) {
+    std::vector<std::uint16_t> bits(1 << 16);
+    std::iota(bits.begin(), bits.end(), 0);
+    const Array target(dtype, {1, 1 << 16}, Values(1 << 16));
+    index_add(kCpu, target, Ids{0}, {bits.data(), dtype, {1, 1 << 16}});
+    const Array source(dtype, {1, 1 << 16});
+    std::ranges::copy(std::as_bytes(std::span(bits)), source.data());
+    EXPECT_TRUE(close(target.values(), source.values()));
+
+    index_add(kCpu, target, Ids{0, 0}, ConstView(bits.data(), dtype, {2, 1 << 16}, {0, 2}));
+    Values tripled = source.values();
+    for (double& value : tripled) value = static_cast<float>(3 * value);
+    EXPECT_TRUE(close(target.values(), rounded(tripled, dtype)));
+  }
+}
+
+TEST(IndexAdd, WrapsIntegersWithoutUndefinedBehaviour) {
+  std::vector<std::int32_t> target(19, std::numeric_limits<std::int32_t>::max());
+  const std::vector<std::int32_t> ones(19, 1);
+  index_add(kCpu, {target.data(), {1, 19}}, Ids{0}, {ones.data(), {1, 19}});
+  EXPECT_EQ(target, std::vector(19, std::numeric_limits<std::int32_t>::min()));
+}
+
+TEST(LookupTableGrad, DropsPaddingFromBothForms) {
+  const Ids ids{3, 1, 3, 0, 1};
+  const Array grad(DType::kFloat32, {5, 1}, Values{1, 2, 4, 8, 16});
+  const Array dense(DType::kFloat32, {4, 1});
+  lookup_table_grad(kCpu, grad, ids, dense, {.padding_idx = -1});
+  EXPECT_EQ(dense.values(), (Values{8, 18, 0, 0}));
+
+  Ids rows(5);
+  const Array values(DType::kFloat32, {5, 1}, Values(5));
+  ASSERT_EQ(lookup_table_sparse_grad(kCpu, grad, ids, 4, rows, values, {.padding_idx = 1}), 3);
+  EXPECT_EQ(Ids(rows.begin(), rows.begin() + 3), (Ids{3, 3, 0}));
+  EXPECT_EQ(reference::index_select(values.values(), {1, 5, 1}, {0, 1, 2}), (Values{1, 4, 8}));
+}
+
+TEST(MergeRows, SortsAndSumsIdsOfAnyMagnitude) {
+  Random random;
+  for (const int bits : {1, 8, 11, 12, 17, 23, 31, 32, 33, 45, 62}) {
+    for (const int64_t count : {0, 1, 30, 1000, 70'001}) {
+      const int64_t height = (int64_t{1} << bits) + 1;
+      SCOPED_TRACE(std::to_string(count) + " ids below " + std::to_string(height));
+      Ids pool = random.ids(1 + (count / 2), height);
+      pool[0] = height - 1;
+      const Ids ids = reference::index_select(pool, {1, 0, 1}, random.ids(count, std::ssize(pool)));
+      const Values terms = random.values(count, DType::kFloat32);
+      const Array grad(DType::kFloat32, {count, 1}, terms);
+      std::map<int64_t, float> sums;
+      for (int64_t i = 0; i < count; ++i) sums[ids[i]] += static_cast<float>(terms[i]);
+      at_each_thread_count([&] {
+        Ids rows(count);
+        std::vector<float> values(count);
+        ASSERT_EQ(merge_rows(kCpu, {ids, grad, height}, rows, {values.data(), {count, 1}}),
+                  std::ssize(sums));
+        int64_t i = 0;
+        for (const auto& [row, sum] : sums) {
+          ASSERT_TRUE(rows[i] == row && values[i] == sum) << "at " << i;
+          ++i;
+        }
+      });
+    }
+  }
+}
+
+void check_adagrad(Random& random, DType dtype, int64_t height, int64_t width, const Ids& rows) {
+  SCOPED_TRACE(describe(dtype, {height, width}));
+  const Values start = random.values(height * width, dtype);
+  const Values terms = random.values(std::ssize(rows) * width, dtype);
+  const Array grad(dtype, {std::ssize(rows), width}, terms, random.below(2) * random.below(64));
+  Values counts(height);
+  Values decay(height);
+  for (int64_t row = 0; row < height; ++row) {
+    counts[row] = static_cast<double>(random.below(4));
+    decay[row] = 0.01 * (counts[row] > 0 ? 20 / counts[row] : 1);
+  }
+  Values expected = start;
+  Values expected_moment(height, 0.5);
+  reference::rowwise_adagrad(expected, expected_moment, rows, terms, decay, 0.1, 1e-8);
+  // Stochastic rounding may go to either neighbour.
+  const double last_place = dtype == DType::kBFloat16  ? 0x1p-7
+                            : dtype == DType::kFloat16 ? 0x1p-10
+                                                       : 0;
+
+  std::set<Bytes> outcomes;
+  at_each_thread_count([&] {
+    const Array table(dtype, {height, width}, start, random.aligned_offset(dtype));
+    const Array moment(DType::kFloat32, {height}, Values(height, 0.5));
+    rowwise_adagrad(
+        kCpu, table, moment, {random.id_array(rows), grad, height},
+        {.lr = 0.1, .weight_decay = 0.01, .counter = ConstView(counts), .halflife = 20});
+    EXPECT_TRUE(close(table.values(), expected, last_place, 1e-5));
+    EXPECT_TRUE(close(moment.values(), expected_moment, 1e-4));
+    outcomes.insert(table.bytes());
+  });
+  EXPECT_EQ(outcomes.size(), 1U);
+}
+
+TEST(RowwiseAdagrad, UpdatesRowsOfEveryWidthAndType) {
+  Random random;
+  for (const DType dtype : kFloats) {
+    for (const int width : kWidths) {
+      if (width > 0) check_adagrad(random, dtype, 20, width, random.ids(30, 20));
+    }
+    check_adagrad(random, dtype, 10'000, 16, random.ids(20'001, 10'000));
+    check_adagrad(random, dtype, 5000, 9, random.skewed_ids(20'001, 5000));
+  }
+}
+
+TEST(RowwiseAdagrad, FindsANonFiniteGradientAtEveryPosition) {
+  for (const DType dtype : kFloats) {
+    const Array table(dtype, {2, 19}, Values(38, 1));
+    const Array moment(DType::kFloat32, {2}, Values(2));
+    for (const double bad : {kNan, kInfinity, -kInfinity}) {
+      for (int position = 0; position < 38; ++position) {
+        Values terms(38, 1);
+        terms[position] = bad;
+        const Array grad(dtype, {2, 19}, terms);
+        EXPECT_THROW(rowwise_adagrad(kCpu, table, moment, {Ids{0, 1}, grad, 2}, {}), ValueError);
+      }
+    }
+    EXPECT_EQ(table.values(), Values(38, 1));
+    EXPECT_EQ(moment.values(), Values(2));
+  }
+}
+
+}  // namespace
+}  // namespace hotrow::test
