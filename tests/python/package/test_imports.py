@@ -1,0 +1,62 @@
+import ast
+from pathlib import Path
+
+import pytest
+
+import hotrow
+from support.process import run_python
+
+# A part of the package may import only from its own layer and those before it.
+LAYERS = [{"_core"}, {"ops"}, {"data"}, {"models"}, {"cli", "__main__"}]
+PACKAGE = Path(hotrow.__file__).parent
+
+
+def imported_modules(path):
+    package = path.relative_to(PACKAGE.parent).parts[:-1]
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = package[: len(package) + 1 - node.level] if node.level else ()
+            module = node.module.split(".") if node.module else []
+            yield from ([*base, *module, alias.name] for alias in node.names)
+
+
+def test_dependencies_point_one_way():
+    layer_of = {part: number for number, layer in enumerate(LAYERS) for part in layer}
+    for path in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}:
+        own = layer_of[path.relative_to(PACKAGE).parts[0].removesuffix(".py")]
+        for top, *rest in imported_modules(path):
+            assert top != "torch", f"{path} imports torch"
+            if top == "hotrow" and rest:
+                assert layer_of.get(rest[0], 0) <= own, f"{path} imports {rest[0]}"
+
+
+def test_the_operators_need_only_numpy():
+    printed = run_python("""
+        import sys
+        for name in ("torch", "ml_dtypes", "pyarrow", "rich", "safetensors", "typer"):
+            sys.modules[name] = None
+        from support.calls import valid_calls
+        print(all(call() for call in valid_calls().values()))
+    """)
+    assert printed == "True"
+
+
+@pytest.mark.parametrize("order", ["hotrow, torch", "torch, hotrow"])
+def test_shares_one_openmp_with_torch_in_either_order(order):
+    printed = run_python(f"""
+        import {order}
+        hotrow.set_num_threads(2)
+        torch.set_num_threads(3)
+        table, ids = torch.rand(1000, 64), torch.randint(1000, (100_000,))
+        print(torch.equal(hotrow.lookup_table(table, ids), table.index_select(0, ids)))
+        print(hotrow.get_num_threads(), torch.get_num_threads())
+        print(len({{line.split()[-1] for line in open("/proc/self/maps") if "libgomp" in line}}))
+    """)
+    assert printed.split() == ["True", "2", "3", "1"]
+
+
+def test_everything_public_has_a_docstring_and_the_package_is_typed():
+    assert (PACKAGE / "py.typed").exists()
+    assert [name for name in hotrow.__all__ if not getattr(hotrow, name).__doc__] == []
