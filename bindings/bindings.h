@@ -7,6 +7,13 @@ namespace hotrow::bindings {
 
 namespace nb = nanobind;
 
+/// Binds a function whose positional arguments may all be None.
+template <class Scope, class Returned, class... Arguments>
+void define(Scope& scope, const char* name, Returned (*function)(Arguments...)) {
+  scope.def(name, function,
+            (static_cast<void>(std::type_identity<Arguments>{}), nb::arg().none())...);
+}
+
 void bind_operators(nb::module_& module);
 
 }  // namespace hotrow::bindings

@@ -50,9 +50,9 @@ std::string_view name_of(DType dtype);
 
 /// A C++ type that has a `DType`.
 template <class T>
-concept Element = (std::is_integral_v<T> && sizeof(T) <= 8) || std::is_same_v<T, float> ||
-                  std::is_same_v<T, double> || std::is_same_v<T, Float16> ||
-                  std::is_same_v<T, BFloat16>;
+concept Element =
+    (std::is_integral_v<T> && sizeof(T) <= 8) || std::is_same_v<T, float> ||
+    std::is_same_v<T, double> || std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>;
 
 template <Element T>
 consteval DType dtype_of() {

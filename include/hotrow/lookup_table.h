@@ -33,8 +33,7 @@ void lookup_table_grad(const Context& context, const ConstView& grad, const Cons
 /// The same gradient as the ids in their given order and their rows, written to the start of
 /// `out_rows` (int64 `[n]`) and `out_values` (`[n, width]`). Returns how many were kept.
 std::int64_t lookup_table_sparse_grad(const Context& context, const ConstView& grad,
-                                      const ConstView& ids, std::int64_t rows,
-                                      const View& out_rows, const View& out_values,
-                                      const GradOptions& options = {});
+                                      const ConstView& ids, std::int64_t rows, const View& out_rows,
+                                      const View& out_values, const GradOptions& options = {});
 
 }  // namespace hotrow

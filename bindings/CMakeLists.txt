@@ -1,0 +1,14 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS
+  array.cpp
+  dlpack.cpp
+  module.cpp
+  numpy.cpp
+  operators.cpp)
+hotrow_configure(_core)
+target_link_libraries(_core PRIVATE hotrow Python::NumPy)
+install(TARGETS _core LIBRARY DESTINATION hotrow)

@@ -1,0 +1,95 @@
+// Python's arguments as views and numbers, and new arrays as results.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "bindings.h"
+#include "hotrow/hotrow.h"
+#include "runtime/memory.h"
+
+namespace hotrow::bindings {
+
+/// An operator and one of its arguments, for messages.
+struct Name {
+  const char* op;
+  const char* argument;
+
+  [[nodiscard]] std::string str() const { return std::string(op) + ": " + argument; }
+};
+
+/// An array's memory, and what keeps it alive.
+struct Borrowed {
+  View view;
+  nb::object owner;
+  bool read_only;
+};
+
+/// A NumPy array or a DLPack one, never copied. An input may also be a list.
+class Array {
+ public:
+  static Array input(Name name, nb::handle source);
+  /// Like `input`, but an empty list is int64.
+  static Array ids(Name name, nb::handle source);
+  static Array output(Name name, nb::handle source);
+
+  [[nodiscard]] const View& view() const { return borrowed_.view; }
+  operator ConstView() const { return view(); }
+  [[nodiscard]] nb::handle source() const { return source_; }
+
+ private:
+  Array(nb::object source, Borrowed borrowed)
+      : source_(std::move(source)), borrowed_(std::move(borrowed)) {}
+
+  nb::object source_;
+  Borrowed borrowed_;
+};
+
+/// `Array::input`, or nothing for None.
+std::optional<Array> optional_input(Name name, nb::handle source);
+
+/// Where an operator writes: the caller's `out`, or else a new array of the kind of `like`.
+class Result {
+ public:
+  Result(const Array& like, DType dtype, const Shape& shape);
+  Result(Name name, nb::handle out, const Array& like, DType dtype, const Shape& shape);
+  /// For a result that is mostly zeros: see `is_zero`.
+  static Result sparse(const Array& like, const Shape& shape);
+
+  [[nodiscard]] const View& view() const { return view_; }
+  /// Whether the memory is fresh from the system, and so holds zeros.
+  [[nodiscard]] bool is_zero() const { return is_zero_; }
+
+  nb::object finish();
+  /// Only the first `rows` rows.
+  nb::object finish(std::int64_t rows);
+
+ private:
+  Result(const Array& like, DType dtype, const Shape& shape, bool zeros);
+
+  const Array& like_;
+  std::optional<Array> out_;
+  Buffer buffer_;
+  View view_;
+  bool is_zero_ = false;
+};
+
+/// An object that frees `buffer` when the last array that refers to it goes.
+nb::object owner_of(Buffer buffer);
+
+std::int64_t integer(Name name, nb::handle value);
+std::optional<std::int64_t> optional_integer(Name name, nb::handle value);
+double real(Name name, nb::handle value);
+std::optional<double> optional_real(Name name, nb::handle value);
+/// From a sequence or a one-dimensional array.
+std::vector<std::int64_t> integers(Name name, nb::handle values);
+
+/// Runs an operator while other Python threads go on.
+template <class Call>
+auto without_gil(const Call& call) {
+  const nb::gil_scoped_release released;
+  return call();
+}
+
+}  // namespace hotrow::bindings

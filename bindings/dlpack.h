@@ -1,0 +1,15 @@
+// Arrays of other libraries, through DLPack.
+#pragma once
+
+#include "array.h"
+
+namespace hotrow::bindings {
+
+/// `source` has `__dlpack__`, or is a DLPack capsule.
+Borrowed borrow_dlpack(Name name, nb::handle source);
+
+/// An array of `like`'s library on `view`'s memory, which `owner` keeps alive. If that library
+/// has no `from_dlpack`, a NumPy array.
+nb::object wrap_dlpack(const View& view, nb::handle owner, const Array& like);
+
+}  // namespace hotrow::bindings

@@ -1,0 +1,29 @@
+// NumPy arrays, through NumPy's C interface: it is quicker than DLPack, and covers every element
+// type, stride and alignment.
+#pragma once
+
+#include "array.h"
+
+namespace hotrow::bindings {
+
+void import_numpy();
+
+bool is_numpy(nb::handle source);
+
+/// `numpy.asarray(source)`.
+nb::object to_numpy(Name name, nb::handle source);
+
+Borrowed borrow_numpy(Name name, nb::handle array);
+
+/// Types that hotrow knows only by their size must still match.
+void check_same_numpy_type(Name name, nb::handle out, nb::handle like);
+
+/// An array on `view`'s memory, which `owner` keeps alive.
+nb::object wrap_numpy(const View& view, nb::handle owner);
+/// The same, with the very dtype of `like` if the view has its type.
+nb::object wrap_numpy(const View& view, nb::handle owner, const Array& like);
+
+/// An uninitialised array in a `Buffer`.
+nb::object empty_numpy(const Shape& shape, nb::handle dtype);
+
+}  // namespace hotrow::bindings

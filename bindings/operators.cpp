@@ -1,0 +1,186 @@
+// The operators. Arguments arrive as handles, all positional: hotrow's Python functions hold the
+// signatures, and a wrong type gets our message instead of a failed overload.
+#include <limits>
+
+#include "array.h"
+#include "numpy.h"
+
+namespace hotrow::bindings {
+namespace {
+
+using nb::handle;
+
+nb::object py_lookup_table(handle table_in, handle ids_in, handle out) {
+  const char* op = "lookup_table";
+  const auto table = Array::input({op, "table"}, table_in);
+  const auto ids = Array::ids({op, "ids"}, ids_in);
+  Result result({op, "out"}, out, table, table.view().dtype(), lookup_table_shape(table, ids));
+  without_gil([&] { lookup_table({}, table, ids, result.view()); });
+  return result.finish();
+}
+
+nb::object py_lookup_table_grad(handle grad_in, handle ids_in, handle rows_in, handle sparse,
+                                handle padding_idx) {
+  const char* op = "lookup_table_grad";
+  const auto grad = Array::input({op, "grad"}, grad_in);
+  const auto ids = Array::ids({op, "ids"}, ids_in);
+  const Shape shape = lookup_table_grad_shape(grad, ids, integer({op, "rows"}, rows_in));
+  GradOptions options{.padding_idx = optional_integer({op, "padding_idx"}, padding_idx)};
+  if (nb::bool_(sparse)) {
+    Result rows(grad, DType::kInt64, {ids.view().size()});
+    Result values(grad, grad.view().dtype(), {ids.view().size(), shape[1]});
+    const std::int64_t count = without_gil([&] {
+      return lookup_table_sparse_grad({}, grad, ids, shape[0], rows.view(), values.view(), options);
+    });
+    return nb::make_tuple(rows.finish(count), values.finish(count), shape[0]);
+  }
+  Result result = Result::sparse(grad, shape);
+  options.out_is_zero = result.is_zero();
+  without_gil([&] { lookup_table_grad({}, grad, ids, result.view(), options); });
+  return result.finish();
+}
+
+nb::object py_merge_rows(handle rows_in, handle values_in, handle height) {
+  const char* op = "SparseRows";
+  const auto rows = Array::ids({op, "rows"}, rows_in);
+  const auto values = Array::input({op, "values"}, values_in);
+  const SparseRows sparse{rows, values, integer({op, "height"}, height)};
+  Result merged_rows(values, DType::kInt64, rows.view().shape());
+  Result merged_values(values, values.view().dtype(), values.view().shape());
+  const std::int64_t count =
+      without_gil([&] { return merge_rows({}, sparse, merged_rows.view(), merged_values.view()); });
+  return nb::make_tuple(merged_rows.finish(count), merged_values.finish(count));
+}
+
+nb::object py_index_select(handle x_in, handle index_in, handle dim_in, handle out) {
+  const char* op = "index_select";
+  const auto x = Array::input({op, "x"}, x_in);
+  const auto index = Array::ids({op, "index"}, index_in);
+  const std::int64_t dim = integer({op, "dim"}, dim_in);
+  Result result({op, "out"}, out, x, x.view().dtype(), index_select_shape(x, index, dim));
+  without_gil([&] { index_select({}, x, index, dim, result.view()); });
+  return result.finish();
+}
+
+nb::object py_index_select_grad(handle grad_in, handle index_in, handle size, handle dim_in) {
+  const char* op = "index_select_grad";
+  const auto grad = Array::input({op, "grad"}, grad_in);
+  const auto index = Array::ids({op, "index"}, index_in);
+  const std::int64_t dim = integer({op, "dim"}, dim_in);
+  Result result =
+      Result::sparse(grad, index_select_grad_shape(grad, integer({op, "size"}, size), dim));
+  without_gil([&] { index_select_grad({}, grad, index, dim, result.view(), result.is_zero()); });
+  return result.finish();
+}
+
+void py_index_add(handle target_in, handle index_in, handle source_in, handle dim_in) {
+  const char* op = "index_add";
+  const auto target = Array::output({op, "target"}, target_in);
+  const auto index = Array::ids({op, "index"}, index_in);
+  const auto source = Array::input({op, "source"}, source_in);
+  const std::int64_t dim = integer({op, "dim"}, dim_in);
+  without_gil([&] { index_add({}, target.view(), index, source, dim); });
+}
+
+void py_rowwise_counter(handle prev_iter_in, handle counter_in, handle indices_in,
+                        handle iteration_in, handle halflife_in) {
+  const char* op = "rowwise_counter";
+  const auto prev_iter = Array::output({op, "prev_iter"}, prev_iter_in);
+  const auto counter = Array::output({op, "counter"}, counter_in);
+  const auto indices = Array::ids({op, "indices"}, indices_in);
+  const std::int64_t iteration = integer({op, "iteration"}, iteration_in);
+  const double halflife = real({op, "halflife"}, halflife_in);
+  without_gil(
+      [&] { rowwise_counter({}, prev_iter.view(), counter.view(), indices, iteration, halflife); });
+}
+
+nb::object py_similarity_focus(handle x_in, handle axis_in, handle indexes_in) {
+  const char* op = "similarity_focus";
+  const auto x = Array::input({op, "x"}, x_in);
+  const std::int64_t axis = integer({op, "axis"}, axis_in);
+  const auto indexes = integers({op, "indexes"}, indexes_in);
+  Result result(x, x.view().dtype(), x.view().shape());
+  without_gil([&] { similarity_focus({}, x, axis, indexes, result.view()); });
+  return result.finish();
+}
+
+void py_rowwise_adagrad(handle table_in, handle moment_in, handle rows_in, handle values_in,
+                        handle height, const nb::dict& settings) {
+  const char* op = "rowwise_adagrad";
+  const auto table = Array::output({op, "table"}, table_in);
+  const auto moment = Array::output({op, "moment"}, moment_in);
+  const auto rows = Array::ids({op, "rows"}, rows_in);
+  const auto values = Array::input({op, "values"}, values_in);
+  const auto counter = optional_input({op, "counter"}, settings["counter"]);
+  const SparseRows grad{rows, values, integer({op, "height"}, height)};
+  const RowwiseAdagradOptions options{
+      .lr = real({op, "lr"}, settings["lr"]),
+      .eps = real({op, "eps"}, settings["eps"]),
+      .weight_decay = real({op, "weight_decay"}, settings["weight_decay"]),
+      .counter = counter,
+      .halflife = optional_real({op, "halflife"}, settings["halflife"]),
+      .seed = static_cast<std::uint64_t>(integer({op, "seed"}, settings["seed"]))};
+  without_gil([&] { rowwise_adagrad({}, table.view(), moment.view(), grad, options); });
+}
+
+NGramEncoder py_ngram_encoder(handle columns_in, handle vocabularies_in) {
+  const char* op = "ngram_from_categorical";
+  const auto columns = integers({op, "columns"}, columns_in);
+  if (!nb::isinstance<nb::iterable>(vocabularies_in)) {
+    throw TypeError(Name{op, "vocabularies"}.str() + " is " + nb::repr(vocabularies_in).c_str() +
+                    ", but must be a list of lists of integers");
+  }
+  std::vector<std::vector<std::int64_t>> vocabularies;
+  for (const handle vocabulary : vocabularies_in) {
+    const std::string name = "vocabularies[" + std::to_string(vocabularies.size()) + "]";
+    vocabularies.push_back(integers({op, name.c_str()}, vocabulary));
+  }
+  return without_gil([&] { return NGramEncoder(columns, vocabularies); });
+}
+
+NGramEncoder py_ngram_encoder_from_flat(handle col_ids, handle limits, handle vals) {
+  const char* op = "NGramEncoder.from_flat";
+  return NGramEncoder::from_flat(integers({op, "col_ids"}, col_ids),
+                                 integers({op, "categorical_limits"}, limits),
+                                 integers({op, "vals"}, vals));
+}
+
+nb::object py_encode_ngrams(const NGramEncoder& encoder, handle features_in) {
+  const auto features = Array::input({"ngram_from_categorical", "features"}, features_in);
+  const View& view = features.view();
+  Result result(features, DType::kInt64, {view.rank() > 0 ? view.dim(0) : 0});
+  without_gil([&] { encoder({}, features, result.view()); });
+  return result.finish();
+}
+
+void py_set_num_threads(handle count) {
+  using Limits = std::numeric_limits<int>;
+  set_num_threads(static_cast<int>(std::clamp<std::int64_t>(
+      integer({"set_num_threads", "count"}, count), Limits::min(), Limits::max())));
+}
+
+nb::object py_empty(handle shape, handle dtype) {
+  return empty_numpy(Shape(integers({"empty", "shape"}, shape)), dtype);
+}
+
+}  // namespace
+
+void bind_operators(nb::module_& module) {
+  define(module, "lookup_table", py_lookup_table);
+  define(module, "lookup_table_grad", py_lookup_table_grad);
+  define(module, "merge_rows", py_merge_rows);
+  define(module, "index_select", py_index_select);
+  define(module, "index_select_grad", py_index_select_grad);
+  define(module, "index_add", py_index_add);
+  define(module, "rowwise_counter", py_rowwise_counter);
+  define(module, "similarity_focus", py_similarity_focus);
+  define(module, "rowwise_adagrad", py_rowwise_adagrad);
+  nb::class_<NGramEncoder>(module, "NGramEncoder").def_prop_ro("size", &NGramEncoder::size);
+  define(module, "ngram_encoder", py_ngram_encoder);
+  define(module, "ngram_encoder_from_flat", py_ngram_encoder_from_flat);
+  define(module, "encode_ngrams", py_encode_ngrams);
+  define(module, "set_num_threads", py_set_num_threads);
+  define(module, "empty", py_empty);
+}
+
+}  // namespace hotrow::bindings

@@ -1,0 +1,31 @@
+"""Fast, checked operators for the sparse side of machine learning."""
+
+from hotrow import _core
+from hotrow._runtime import empty, get_num_threads, instruction_set, set_num_threads
+from hotrow.ops.counter import rowwise_counter
+from hotrow.ops.focus import similarity_focus
+from hotrow.ops.lookup import lookup_table, lookup_table_grad
+from hotrow.ops.ngram import NGramEncoder, ngram_from_categorical
+from hotrow.ops.rowwise_adagrad import rowwise_adagrad
+from hotrow.ops.select import index_add, index_select, index_select_grad
+from hotrow.ops.sparse_rows import SparseRows
+
+__version__: str = _core.version()
+
+__all__ = [
+    "NGramEncoder",
+    "SparseRows",
+    "empty",
+    "get_num_threads",
+    "index_add",
+    "index_select",
+    "index_select_grad",
+    "instruction_set",
+    "lookup_table",
+    "lookup_table_grad",
+    "ngram_from_categorical",
+    "rowwise_adagrad",
+    "rowwise_counter",
+    "set_num_threads",
+    "similarity_focus",
+]

@@ -1,0 +1,55 @@
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(Threads REQUIRED)
+
+add_library(hotrow
+  backend/backend.cpp
+  backend/cpu/copy.cpp
+  backend/cpu/counter.cpp
+  backend/cpu/dispatch.cpp
+  backend/cpu/focus.cpp
+  backend/cpu/gather.cpp
+  backend/cpu/group.cpp
+  backend/cpu/ngram.cpp
+  backend/cpu/scan.cpp
+  backend/cpu/sum.cpp
+  backend/cpu/update.cpp
+  common/dtype.cpp
+  common/hash.cpp
+  common/shape.cpp
+  ops/checks.cpp
+  ops/index_select.cpp
+  ops/lookup_table.cpp
+  ops/ngram.cpp
+  ops/position_table.cpp
+  ops/rowwise_adagrad.cpp
+  ops/rowwise_counter.cpp
+  ops/similarity_focus.cpp
+  ops/sparse_rows.cpp
+  runtime/isa.cpp
+  runtime/memory.cpp
+  runtime/parallel.cpp
+  runtime/version.cpp)
+add_library(hotrow::hotrow ALIAS hotrow)
+hotrow_configure(hotrow)
+target_include_directories(hotrow PUBLIC $<BUILD_INTERFACE:${hotrow_SOURCE_DIR}/include>)
+target_link_libraries(hotrow PRIVATE OpenMP::OpenMP_CXX Threads::Threads)
+set_source_files_properties(runtime/version.cpp PROPERTIES
+                            COMPILE_DEFINITIONS HOTROW_VERSION="${PROJECT_VERSION}")
+
+# The same kernels, compiled once for each instruction set, each in a namespace of its own.
+function(hotrow_add_kernels isa)
+  set(kernels counter focus gather ngram scan sum table update)
+  list(TRANSFORM kernels REPLACE "(.+)" "backend/cpu/kernels/\\1.cpp")
+  add_library(hotrow_kernels_${isa} OBJECT ${kernels})
+  hotrow_configure(hotrow_kernels_${isa})
+  target_compile_definitions(hotrow_kernels_${isa} PRIVATE HOTROW_ISA=${isa})
+  # Functions that pass wide vectors are always inlined, so their ABI does not matter.
+  target_compile_options(hotrow_kernels_${isa} PRIVATE -fno-exceptions -Wno-psabi ${ARGN})
+  target_sources(hotrow PRIVATE $<TARGET_OBJECTS:hotrow_kernels_${isa}>)
+endfunction()
+
+hotrow_add_kernels(baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  hotrow_add_kernels(avx2 -march=x86-64-v3)
+  hotrow_add_kernels(avx512 -march=x86-64-v4 -mprefer-vector-width=512)
+endif()

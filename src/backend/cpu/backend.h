@@ -1,0 +1,50 @@
+// The CPU back end. Its drivers split work among threads and own the scratch; kernels/ does the
+// rest.
+#pragma once
+
+#include "backend/backend.h"
+#include "backend/cpu/kernels/kernels.h"
+
+namespace hotrow::cpu {
+
+/// The kernels of the chosen instruction set.
+const Kernels& kernels();
+
+/// Bytes that are worth a thread of their own.
+inline constexpr std::int64_t kGrainBytes = 64 << 10;
+
+/// How many rows of `bytes` are worth a thread. A row costs at least its cache line.
+inline std::int64_t row_grain(std::int64_t bytes) {
+  return kGrainBytes / std::max(bytes, kCacheLine);
+}
+
+class CpuBackend final : public Backend {
+ public:
+  void copy(const ConstView& from, const View& to) const override;
+  void convert(const ConstView& from, const View& to) const override;
+  void zero(const View& out) const override;
+
+  [[nodiscard]] std::optional<std::int64_t> find_id_outside(Ids ids,
+                                                            std::int64_t limit) const override;
+  [[nodiscard]] double largest_magnitude(const ConstView& values) const override;
+  [[nodiscard]] std::optional<std::int64_t> find_not_finite(const ConstView& values) const override;
+  std::int64_t positions_without(Ids ids, std::int64_t skip,
+                                 std::int64_t* positions) const override;
+
+  void gather(const ConstView& x, int dim, Ids ids, const View& out) const override;
+
+  void sum_rows(const Slabs& target, Ids ids, std::int64_t skip, const Terms& terms,
+                Start start) const override;
+  std::int64_t merge_rows(Ids ids, std::int64_t height, std::int64_t skip, const Terms& terms,
+                          std::int64_t* rows, std::byte* sums) const override;
+  void update_rows(const View& table, Ids ids, std::int64_t skip, const Terms& terms,
+                   const Update& update) const override;
+
+  void count_rows(const View& prev_iter, const View& counter, Ids ids, std::int64_t iteration,
+                  double halflife) const override;
+  void encode_ngrams(const ConstView& features, std::span<const NGramDigit> digits,
+                     std::int64_t* out) const override;
+  void focus(const ConstView& x, int axis, Ids indexes, const View& out) const override;
+};
+
+}  // namespace hotrow::cpu

@@ -1,0 +1,35 @@
+#include <cstring>
+
+#include "backend/cpu/backend.h"
+#include "runtime/parallel.h"
+
+namespace hotrow::cpu {
+
+void CpuBackend::copy(const ConstView& from, const View& to) const {
+  if (from.rank() == 0) {
+    std::memcpy(to.data(), from.data(), size_of(from.dtype()));
+    return;
+  }
+  const Scratch<std::int64_t> all(from.dim(0));
+  for (std::int64_t i = 0; i < from.dim(0); ++i) all[i] = i;
+  gather(from, 0, Ids(all.data(), from.dim(0)), to);
+}
+
+void CpuBackend::convert(const ConstView& from, const View& to) const {
+  const std::int64_t from_bytes = size_of(from.dtype());
+  const std::int64_t to_bytes = size_of(to.dtype());
+  const auto kernel = kernels().convert;
+  parallel_for(from.size(), 2 * kGrainBytes / to_bytes, [&](std::int64_t begin, std::int64_t end) {
+    kernel(from.data() + (begin * from_bytes), from.dtype(), to.data() + (begin * to_bytes),
+           to.dtype(), end - begin);
+  });
+}
+
+void CpuBackend::zero(const View& out) const {
+  parallel_for(out.size() * size_of(out.dtype()), 4 * kGrainBytes,
+               [&](std::int64_t begin, std::int64_t end) {
+                 std::memset(out.data() + begin, 0, end - begin);
+               });
+}
+
+}  // namespace hotrow::cpu

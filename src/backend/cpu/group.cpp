@@ -1,0 +1,133 @@
+#include "backend/cpu/group.h"
+
+#include <bit>
+#include <numeric>
+#include <vector>
+
+namespace hotrow::cpu {
+namespace {
+
+constexpr std::int64_t kIdsForAThread = 8192;
+constexpr std::int64_t kFewestForRadix = 64;
+constexpr int kWidestDigit = 11;
+
+int bits_for(std::int64_t value) {
+  return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(value)));
+}
+
+/// Calls `body(part, begin, end)` on `parts` even pieces of `[0, count)`, each on its own thread.
+template <class Body>
+void for_each_part(std::int64_t count, int parts, const Body& body) {
+  parallel_tasks(parts, parts, [&](std::int64_t part, int) {
+    body(part, count * part / parts, count * (part + 1) / parts);
+  });
+}
+
+/// One stable pass of a radix sort, on `bits` bits from `shift` up, of `entry(0..count)`.
+template <class Entry>
+void radix_pass(Entry entry, std::int64_t count, int shift, int bits, int workers,
+                std::uint64_t* out) {
+  const std::int64_t digits = std::int64_t{1} << bits;
+  const Scratch<std::int64_t> counts(digits * workers);
+  const auto digit_of = [=](std::uint64_t value) { return (value >> shift) & (digits - 1); };
+
+  for_each_part(count, workers, [=, &counts](auto part, auto begin, auto end) {
+    std::int64_t* __restrict mine = counts.data() + (part * digits);
+    std::fill_n(mine, digits, 0);
+    for (std::int64_t i = begin; i < end; ++i) ++mine[digit_of(entry(i))];
+  });
+  std::int64_t total = 0;
+  for (std::int64_t digit = 0; digit < digits; ++digit) {
+    for (int part = 0; part < workers; ++part) {
+      total += std::exchange(counts[(part * digits) + digit], total);
+    }
+  }
+  for_each_part(count, workers, [=, &counts](auto part, auto begin, auto end) {
+    // Local copies, which the stores cannot alias.
+    const auto my_entry = entry;
+    const auto my_digit = digit_of;
+    std::uint64_t* to = out;
+    std::int64_t* next = counts.data() + (part * digits);
+    for (std::int64_t i = begin; i < end; ++i) {
+      const std::uint64_t value = my_entry(i);
+      to[next[my_digit(value)]++] = value;
+    }
+  });
+}
+
+}  // namespace
+
+RowGroups::RowGroups(Ids ids, std::int64_t height, std::int64_t skip)
+    : entries_(std::ssize(ids)), spare_(std::ssize(ids)), starts_(std::ssize(ids) + 1) {
+  const std::int64_t count = std::ssize(ids);
+  const int position_bits = bits_for(count);
+  // Skipped ids become `height`, so that they sort last and can be cut off.
+  const int id_bits = std::max(1, bits_for(skip == kNoId ? height - 1 : height));
+  if (count < kFewestForRadix || id_bits + position_bits > 64) {
+    sort_by_comparing(ids, skip);
+    return;
+  }
+
+  const int workers = worker_count(count, kIdsForAThread);
+  const int widest = std::min(kWidestDigit, position_bits - 2);
+  const int passes = (id_bits + widest - 1) / widest;
+  const int digit_bits = (id_bits + passes - 1) / passes;
+  const auto pack = [=, data = ids.data()](std::int64_t i) {
+    return (static_cast<std::uint64_t>(data[i] == skip ? height : data[i]) << position_bits) | i;
+  };
+  radix_pass(pack, count, position_bits, digit_bits, workers, entries_.data());
+  for (int done = digit_bits; done < id_bits; done += digit_bits) {
+    radix_pass([from = entries_.data()](std::int64_t i) { return from[i]; }, count,
+               position_bits + done, digit_bits, workers, spare_.data());
+    std::swap(entries_, spare_);
+  }
+  const auto* kept = std::partition_point(
+      entries_.data(), entries_.data() + count,
+      [&](auto entry) { return entry >> position_bits < static_cast<std::uint64_t>(height); });
+  find_runs(kept - entries_.data(), position_bits, workers);
+}
+
+void RowGroups::find_runs(std::int64_t count, int position_bits, int workers) {
+  const std::uint64_t* entries = entries_.data();
+  auto* rows = reinterpret_cast<std::int64_t*>(spare_.data());
+  const Kernels& kernel = kernels();
+
+  std::vector<std::int64_t> runs_before(workers + 1);
+  if (workers > 1) {
+    for_each_part(count, workers, [&](auto part, auto begin, auto end) {
+      runs_before[part + 1] = kernel.count_runs(entries, begin, end, position_bits);
+    });
+    std::partial_sum(runs_before.begin(), runs_before.end(), runs_before.begin());
+  }
+  std::int64_t total = 0;
+  for_each_part(count, workers, [&](auto part, auto begin, auto end) {
+    const std::int64_t first = runs_before[part];
+    const std::int64_t found =
+        kernel.list_runs(entries, begin, end, position_bits, rows + first, starts_.data() + first);
+    if (part == workers - 1) total = first + found;
+  });
+  starts_[total] = count;
+  groups_ = {rows, starts_.data(), entries, (std::uint64_t{1} << position_bits) - 1, total};
+}
+
+/// For a few ids, and for ids too large to share 64 bits with their position.
+void RowGroups::sort_by_comparing(Ids ids, std::int64_t skip) {
+  std::uint64_t* entries = entries_.data();
+  std::int64_t count = 0;
+  for (std::size_t i = 0; i < ids.size(); ++i) {
+    if (ids[i] != skip) entries[count++] = i;
+  }
+  std::sort(entries, entries + count,
+            [&](auto a, auto b) { return std::pair(ids[a], a) < std::pair(ids[b], b); });
+  auto* rows = reinterpret_cast<std::int64_t*>(spare_.data());
+  std::int64_t runs = 0;
+  for (std::int64_t i = 0; i < count; ++i) {
+    if (runs > 0 && rows[runs - 1] == ids[entries[i]]) continue;
+    rows[runs] = ids[entries[i]];
+    starts_[runs++] = i;
+  }
+  starts_[runs] = count;
+  groups_ = {rows, starts_.data(), entries, ~std::uint64_t{0}, runs};
+}
+
+}  // namespace hotrow::cpu

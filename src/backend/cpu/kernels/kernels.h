@@ -1,0 +1,126 @@
+// The CPU kernels, which are compiled once for each instruction set. They take pointers and sizes,
+// and do not allocate, start threads or throw. They use no standard containers or algorithms: the
+// linker would share those among the instruction sets.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "common/ngram.h"
+#include "common/optimizers.h"
+#include "common/terms.h"
+
+namespace hotrow::cpu {
+
+struct Gather {
+  std::int64_t stride = 0;  ///< Bytes from one row to the next
+  std::int64_t row_bytes = 0;
+  bool prefetch = false;
+  bool stream = false;  ///< Write past the cache
+};
+
+/// Ids by row. Group `g` is `entries[starts[g]]` up to `entries[starts[g + 1]]`; an entry's bits
+/// under `position_mask` are its place among the ids, and rise within a group.
+struct Groups {
+  const std::int64_t* rows;
+  const std::int64_t* starts;
+  const std::uint64_t* entries;
+  std::uint64_t position_mask;
+  std::int64_t count;
+};
+
+enum class SumInto : std::uint8_t {
+  kAddToRows,
+  kSetRows,
+  kList,  ///< Group `g` goes to row `g`
+};
+
+struct Counting {
+  std::int64_t* prev_iter;
+  double* counter;
+  std::int64_t iteration;
+  double halflife;
+};
+
+struct FeatureRows {
+  const std::byte* data;
+  DType dtype;
+  std::int64_t count;
+  std::int64_t stride;
+};
+
+struct Slice {
+  const std::byte* data;
+  DType dtype;
+  std::int64_t rows;
+  std::int64_t columns;
+  std::int64_t row_stride;
+  std::int64_t column_stride;
+};
+
+/// Memory for one slice, in integers as wide as its sum type. `pitch` fills whole cache lines.
+struct Matching {
+  void* keys;     ///< `[rows, pitch]`: ordered as the slice's values
+  void* offers;   ///< `[pitch]`
+  void* holders;  ///< `[pitch]`: the result, each column's row, or `rows` for none
+  std::int64_t pitch;
+};
+
+using ConvertKernel = void(const std::byte* from, DType from_type, std::byte* to, DType to_type,
+                           std::int64_t count);
+using AllBelowKernel = bool(const std::int64_t* ids, std::int64_t count, std::int64_t limit);
+using LargestMagnitudeKernel = double(const std::byte* values, DType dtype, std::int64_t count);
+/// A run of sorted entries starts where the bits above `shift` change.
+using CountRunsKernel = std::int64_t(const std::uint64_t* entries, std::int64_t begin,
+                                     std::int64_t end, int shift);
+using ListRunsKernel = std::int64_t(const std::uint64_t* entries, std::int64_t begin,
+                                    std::int64_t end, int shift, std::int64_t* rows,
+                                    std::int64_t* starts);
+using GatherKernel = void(const Gather& plan, const std::byte* table, const std::int64_t* ids,
+                          std::int64_t count, std::byte* out);
+using SumGroupsKernel = void(const Groups& groups, std::int64_t first, std::int64_t last,
+                             const Terms& terms, SumInto into, std::byte* out);
+/// `scratch` holds one row of sums, in whole cache lines.
+using UpdateGroupsKernel = void(const Groups& groups, std::int64_t first, std::int64_t last,
+                                const Terms& terms, const Update& update, std::byte* table,
+                                DType dtype, std::byte* scratch);
+/// Counts only the ids whose rows fall to `owner`, out of `owners`.
+using CountRowsKernel = void(const Counting& counting, const std::int64_t* ids, std::int64_t count,
+                             int owner, int owners);
+using EncodeNGramsKernel = void(const FeatureRows& features, const NGramDigit* digits,
+                                std::int64_t digit_count, std::int64_t* out);
+/// False if it gave up, leaving the keys: sorting them is then quicker.
+using MatchSliceKernel = bool(const Slice& slice, const Matching& matching);
+
+struct Kernels {
+  ConvertKernel* convert;
+  AllBelowKernel* all_below;
+  LargestMagnitudeKernel* largest_magnitude;
+  CountRunsKernel* count_runs;
+  ListRunsKernel* list_runs;
+  GatherKernel* gather;
+  SumGroupsKernel* sum_groups;
+  UpdateGroupsKernel* update_groups;
+  CountRowsKernel* count_rows;
+  EncodeNGramsKernel* encode_ngrams;
+  MatchSliceKernel* match_slice;
+};
+
+#ifdef HOTROW_ISA
+namespace HOTROW_ISA {
+ConvertKernel convert;
+AllBelowKernel all_below;
+LargestMagnitudeKernel largest_magnitude;
+CountRunsKernel count_runs;
+ListRunsKernel list_runs;
+GatherKernel gather;
+SumGroupsKernel sum_groups;
+UpdateGroupsKernel update_groups;
+CountRowsKernel count_rows;
+EncodeNGramsKernel encode_ngrams;
+MatchSliceKernel match_slice;
+extern const Kernels kKernels;
+}  // namespace HOTROW_ISA
+#endif
+
+}  // namespace hotrow::cpu

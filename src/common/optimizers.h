@@ -1,0 +1,132 @@
+// The optimiser rules, shared by every back end. To add one, write its policy here and list it in
+// `Rules`. `V` is one number or a vector of them; `root` is the square root for that type.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "common/portable.h"
+
+namespace hotrow {
+
+/// The numbers that a rule sees, for one row in one step.
+template <class Real>
+struct Step {
+  Real lr = 0;
+  Real eps = 0;
+  Real decay = 0;
+  Real forget1 = 0;          ///< 1 - beta1
+  Real forget2 = 0;          ///< 1 - beta2
+  Real bias_correction = 0;  ///< sqrt(1 - beta2^t) / (1 - beta1^t)
+};
+
+/// What a policy is unless it says otherwise.
+struct Rule {
+  static constexpr double kDefaultEps = 1e-8;
+  /// Float32 moments for each weight.
+  static constexpr int kMoments = 0;
+  /// One moment a row. The rule then has `row_rate`, and its decay follows the row's count.
+  static constexpr bool kRowwise = false;
+};
+
+struct Sgd : Rule {
+  static constexpr const char* kName = "sgd";
+
+  template <class V, class Real, class Root>
+  HOTROW_INLINE static V apply(V w, V g, V* /*moments*/, const Step<Real>& step, Root /*root*/) {
+    return w - (step.lr * (g + (step.decay * w)));
+  }
+};
+
+struct Adagrad : Rule {
+  static constexpr const char* kName = "adagrad";
+  static constexpr double kDefaultEps = 1e-10;
+  static constexpr int kMoments = 1;
+
+  template <class V, class Real, class Root>
+  HOTROW_INLINE static V apply(V w, V g, V* moments, const Step<Real>& step, Root root) {
+    g += step.decay * w;
+    moments[0] += g * g;
+    return w - (step.lr * g / (root(moments[0]) + step.eps));
+  }
+};
+
+/// SGD at a rate of each row's own: a table's optimiser state is 1/width of its weights.
+struct RowwiseAdagrad : Sgd {
+  static constexpr const char* kName = "rowwise_adagrad";
+  static constexpr bool kRowwise = true;
+
+  /// `mean_square` is that of `g + decay * w` over the row.
+  template <class Real, class Root>
+  HOTROW_INLINE static Real row_rate(float& moment, Real mean_square, const Step<Real>& step,
+                                     Root root) {
+    const Real sum = moment + mean_square;
+    moment = static_cast<float>(sum);
+    return step.lr / (root(sum) + step.eps);
+  }
+};
+
+/// As torch's SparseAdam, with decoupled decay.
+struct Adam : Rule {
+  static constexpr const char* kName = "adam";
+  static constexpr int kMoments = 2;
+
+  template <class V, class Real, class Root>
+  HOTROW_INLINE static V apply(V w, V g, V* moments, const Step<Real>& step, Root root) {
+    moments[0] += step.forget1 * (g - moments[0]);
+    moments[1] += step.forget2 * ((g * g) - moments[1]);
+    const V direction = step.bias_correction * moments[0] / (root(moments[1]) + step.eps);
+    return w - (step.lr * (direction + (step.decay * w)));
+  }
+};
+
+template <class... Policies>
+struct RuleList {
+  static constexpr int kCount = sizeof...(Policies);
+
+  /// Calls `body(Policy{})` for the rule at `index`.
+  template <class Body>
+  HOTROW_INLINE static void visit(int index, const Body& body) {
+    int at = 0;
+    ((at++ == index ? body(Policies{}) : void()), ...);
+  }
+
+  template <class Policy>
+  static consteval int index_of() {
+    int at = 0;
+    static_cast<void>(((__is_same(Policy, Policies) || (++at, false)) || ...));
+    return at;
+  }
+};
+
+using Rules = RuleList<Sgd, Adagrad, RowwiseAdagrad, Adam>;
+
+/// One step on one table: the rule, and the state that it reads and writes.
+struct Update {
+  int rule = 0;  ///< An index into `Rules`
+  Step<double> step{};
+  float* moments = nullptr;  ///< For each row: one number, or `kMoments` runs of `width`
+
+  double halflife = 0;
+  const std::byte* counts = nullptr;  ///< Float64 counts that steer the decay, at any alignment
+  std::int64_t counts_stride = 0;
+  double* counter = nullptr;  ///< With `prev_iter`, where this step's touches are counted
+  std::int64_t* prev_iter = nullptr;
+  std::int64_t iteration = 0;
+
+  double clip_ratio = 0;  ///< CowClip; off at 0
+  double clip_floor = 0;
+
+  std::uint64_t seed = 0;  ///< For stochastic rounding
+};
+
+/// CowClip: what to scale a row's gradient by, if the row occurs `count` times in the batch.
+template <class Real>
+HOTROW_INLINE Real clip_scale(Real grad_norm, Real weight_norm, Real count, const Update& update) {
+  const auto relative = static_cast<Real>(update.clip_ratio) * weight_norm;
+  const auto floor = static_cast<Real>(update.clip_floor);
+  const Real limit = count * (relative > floor ? relative : floor);
+  return grad_norm > limit ? limit / grad_norm : 1;
+}
+
+}  // namespace hotrow

@@ -1,0 +1,169 @@
+#include "ops/checks.h"
+
+#include <array>
+#include <cmath>
+#include <limits>
+#include <vector>
+
+#include "ops/overlap.h"
+
+namespace hotrow {
+
+std::string element_name(const Argument& array, std::int64_t position) {
+  if (array.view.rank() == 0) return std::string(array.name);
+  Shape index = array.view.shape();
+  for (int d = index.rank() - 1; d >= 0; --d) {
+    index[d] = position % array.view.dim(d);
+    position /= array.view.dim(d);
+  }
+  return std::string(array.name) + to_string(index);
+}
+
+void Checks::rank(const Argument& array, int expected) const {
+  if (array.view.rank() == expected) return;
+  fail(array.name, " has shape ", to_string(array.view.shape()), ", but must have ", expected,
+       expected == 1 ? " dimension" : " dimensions");
+}
+
+void Checks::shape(const Argument& array, const Shape& expected) const {
+  if (array.view.shape() == expected) return;
+  fail(array.name, " has shape ", to_string(array.view.shape()), ", but must have shape ",
+       to_string(expected));
+}
+
+void Checks::dtype(const Argument& array, DType expected) const {
+  dtype_in(array, std::array{expected});
+}
+
+void Checks::dtype_in(const Argument& array, std::span<const DType> allowed) const {
+  if (std::ranges::find(allowed, array.view.dtype()) != allowed.end()) return;
+  std::string names;
+  for (const DType& dtype : allowed) {
+    if (!names.empty()) names += &dtype == &allowed.back() ? " or " : ", ";
+    names += name_of(dtype);
+  }
+  fail<TypeError>(array.name, " is ", name_of(array.view.dtype()), ", but must be ", names);
+}
+
+void Checks::floats(const Argument& array) const {
+  using enum DType;
+  dtype_in(array, std::array{kFloat32, kFloat64, kFloat16, kBFloat16});
+}
+
+void Checks::summable(const Argument& array) const {
+  using enum DType;
+  dtype_in(array, std::array{kFloat32, kFloat64, kFloat16, kBFloat16, kInt32, kInt64});
+}
+
+void Checks::id_type(const Argument& ids) const {
+  dtype_in(ids, std::array{DType::kInt32, DType::kInt64});
+}
+
+void Checks::writable(const Argument& array, std::initializer_list<Argument> others) const {
+  if (array.view.size() == 0) return;
+  if (!array.view.is_contiguous()) {
+    fail(array.name, " has strides ", to_string(array.view.strides()),
+         ", but is written in place, so must be contiguous in row-major order");
+  }
+  if (!is_aligned(array.view)) {
+    fail(array.name, " is written in place, so must be aligned to ", size_of(array.view.dtype()),
+         " bytes");
+  }
+  for (const Argument& other : others) {
+    if (overlaps(array.view, other.view)) {
+      fail(array.name, " is written, so its memory must not overlap ", other.name);
+    }
+  }
+}
+
+void Checks::output(const Argument& array, DType expected_dtype, const Shape& expected_shape,
+                    std::initializer_list<Argument> others) const {
+  dtype(array, expected_dtype);
+  shape(array, expected_shape);
+  writable(array, others);
+}
+
+void Checks::not_negative(std::string_view name, double value) const {
+  if (!std::isfinite(value) || value < 0) {
+    fail(name, " is ", value, ", but must be finite and not negative");
+  }
+}
+
+void Checks::positive(std::string_view name, double value) const {
+  if (!std::isfinite(value) || value <= 0) {
+    fail(name, " is ", value, ", but must be finite and above 0");
+  }
+}
+
+void Checks::extent(std::string_view name, std::int64_t value) const {
+  if (value < 0) fail(name, " is ", value, ", but must not be negative");
+}
+
+int Checks::dim(std::int64_t dim, const Argument& array) const {
+  const int rank = array.view.rank();
+  if (rank == 0) fail(array.name, " has shape [], but must have at least 1 dimension");
+  if (dim < -rank || dim >= rank) {
+    fail("dim is ", dim, ", but ", array.name, " has shape ", to_string(array.view.shape()),
+         ", so it must be from ", -rank, " to ", rank - 1);
+  }
+  return static_cast<int>(dim < 0 ? dim + rank : dim);
+}
+
+std::int64_t Checks::padding(std::optional<std::int64_t> padding_idx, std::int64_t rows) const {
+  if (!padding_idx) return kNoId;
+  if (*padding_idx < -rows || *padding_idx >= rows) {
+    fail("padding_idx is ", *padding_idx, ", but the table has ", rows, " rows");
+  }
+  return *padding_idx < 0 ? *padding_idx + rows : *padding_idx;
+}
+
+Operand Checks::ids_below(const Backend& device, const Argument& ids, std::int64_t limit,
+                          std::optional<int> dim) const {
+  id_type(ids);
+  Operand wide(device, ids.view, DType::kInt64);
+  if (const auto position = device.find_id_outside(wide.ids(), limit)) {
+    const std::string rule =
+        dim ? "dimension " + std::to_string(*dim) + " has size " + std::to_string(limit)
+            : "the table has " + std::to_string(limit) + (limit == 1 ? " row" : " rows");
+    fail<IndexError>(element_name(ids, *position), " is ", wide.ids()[*position], ", but ", rule);
+  }
+  return wide;
+}
+
+Operand Checks::sparse_rows(const Backend& device, const SparseRows& sparse) const {
+  extent("height", sparse.height);
+  rank({"rows", sparse.rows}, 1);
+  rank({"values", sparse.values}, 2);
+  shape({"values", sparse.values}, {sparse.rows.dim(0), sparse.values.dim(1)});
+  return ids_below(device, {"rows", sparse.rows}, sparse.height);
+}
+
+double Checks::finite(const Backend& device, const Argument& values) const {
+  const double largest = device.largest_magnitude(values.view);
+  if (std::isfinite(largest)) return largest;
+  const std::int64_t position = device.find_not_finite(values.view).value_or(0);
+  const DType type = values.view.dtype();
+  const ConstView element(values.view.data() + (position * size_of(type)), type, {});
+  const double value = *Operand(device, element, DType::kFloat64).view().as<double>();
+  fail(element_name(values, position), " is ", std::isnan(value) ? std::abs(value) : value,
+       ", but must be finite");
+}
+
+void Checks::finite_sums(const Backend& device, Ids ids, std::int64_t height, std::int64_t skip,
+                         const Terms& terms, double bound) const {
+  const auto count = std::ssize(ids);
+  const double limit = terms.dtype == DType::kFloat64 ? std::numeric_limits<double>::max()
+                                                      : std::numeric_limits<float>::max();
+  if (bound * static_cast<double>(count) < limit / 2) return;
+  std::vector<std::int64_t> rows(count);
+  const Temporary sums(terms.dtype, {count, terms.width});
+  const std::int64_t distinct =
+      device.merge_rows(ids, height, skip, terms, rows.data(), sums.view().data());
+  if (const auto position =
+          device.find_not_finite({sums.view().data(), terms.dtype, {distinct, terms.width}})) {
+    fail("the gradients of row ", rows[*position / terms.width], " add up past the range of ",
+         name_of(terms.dtype), ", but their sum must be finite");
+  }
+}
+
+}  // namespace hotrow

@@ -1,0 +1,27 @@
+// Builds the look-up from a vocabulary's values to their positions.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "common/ngram.h"
+#include "runtime/memory.h"
+
+namespace hotrow {
+
+class PositionTable {
+ public:
+  /// `values` is not empty. One that is listed twice gets its last position.
+  explicit PositionTable(std::span<const std::int64_t> values);
+
+  [[nodiscard]] const Positions& positions() const { return positions_; }
+
+ private:
+  bool try_hashing(std::span<const std::int64_t> values, int bits, std::uint64_t attempt);
+
+  Scratch<std::int32_t> direct_;
+  Scratch<Positions::Slot> slots_;
+  Positions positions_;
+};
+
+}  // namespace hotrow

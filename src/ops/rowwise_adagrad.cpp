@@ -1,0 +1,59 @@
+#include "hotrow/rowwise_adagrad.h"
+
+#include "ops/checks.h"
+
+namespace hotrow {
+namespace {
+
+void check_counter(const Checks& check, const RowwiseAdagradOptions& options, const View& table,
+                   const View& moment) {
+  if (options.halflife) check.positive("halflife", *options.halflife);
+  if (!options.counter) return;
+  const Argument counter{"counter", *options.counter};
+  if (!options.halflife) check.fail("counter is given, so halflife must be given too");
+  check.dtype(counter, DType::kFloat64);
+  check.shape(counter, {table.dim(0)});
+  check.writable({"table", table}, {counter});
+  check.writable({"moment", moment}, {counter});
+}
+
+}  // namespace
+
+void rowwise_adagrad(const Context& context, const View& table, const View& moment,
+                     const SparseRows& grad, const RowwiseAdagradOptions& options) {
+  const Checks check("rowwise_adagrad");
+  const Backend& device = backend(context);
+  check.floats({"table", table});
+  check.rank({"table", table}, 2);
+  check.writable({"table", table}, {{"rows", grad.rows}, {"values", grad.values}});
+  check.output({"moment", moment}, DType::kFloat32, {table.dim(0)},
+               {{"table", table}, {"rows", grad.rows}, {"values", grad.values}});
+  check.not_negative("lr", options.lr);
+  check.not_negative("eps", options.eps);
+  check.not_negative("weight_decay", options.weight_decay);
+  check_counter(check, options, table, moment);
+  if (grad.height != table.dim(0)) {
+    check.fail("the gradient's height is ", grad.height, ", but the table has ", table.dim(0),
+               " rows");
+  }
+  check.floats({"values", grad.values});
+  const Operand rows = check.sparse_rows(device, grad);
+  check.shape({"values", grad.values}, {grad.rows.dim(0), table.dim(1)});
+  const Operand values(device, grad.values, sum_type(table.dtype()));
+  const Terms terms = values.terms(table.dim(1));
+  check.finite_sums(device, rows.ids(), grad.height, kNoId, terms,
+                    check.finite(device, {"values", values.view()}));
+
+  Update update{.rule = Rules::index_of<RowwiseAdagrad>(),
+                .step = {.lr = options.lr, .eps = options.eps, .decay = options.weight_decay},
+                .moments = moment.as<float>(),
+                .halflife = options.halflife.value_or(0),
+                .seed = options.seed};
+  if (options.counter) {
+    update.counts = options.counter->data();
+    update.counts_stride = options.counter->strides()[0];
+  }
+  device.update_rows(table, rows.ids(), kNoId, terms, update);
+}
+
+}  // namespace hotrow

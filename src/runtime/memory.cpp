@@ -1,0 +1,143 @@
+#include "runtime/memory.h"
+
+#include <pthread.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <mutex>
+#include <new>
+#include <vector>
+
+namespace hotrow {
+namespace {
+
+constexpr std::int64_t kHugePage = std::int64_t{2} << 20;
+constexpr std::int64_t kLargestBlock = std::int64_t{1} << 56;
+constexpr std::align_val_t kAlignment{kCacheLine};
+
+// AddressSanitizer sees the bounds of heap blocks only.
+#ifdef __SANITIZE_ADDRESS__
+constexpr std::int64_t kSmallestMapping = std::int64_t{1} << 28;
+#else
+constexpr std::int64_t kSmallestMapping = std::int64_t{128} << 10;
+#endif
+
+/// Sizes come in steps of an eighth, so that batches of slightly different sizes share blocks.
+std::int64_t capacity_for(std::int64_t bytes) {
+  if (bytes > kLargestBlock) throw std::bad_alloc();
+  const auto step =
+      static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(bytes)) / 8);
+  return round_up(bytes, bytes < kHugePage / 2 ? std::max<std::int64_t>(step, 64 << 10)
+                                               : std::max(step, kHugePage));
+}
+
+std::byte* map_pages(std::int64_t capacity) {
+  const std::int64_t slack = capacity >= kHugePage ? kHugePage : 0;
+  void* mapped =
+      mmap(nullptr, capacity + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) throw std::bad_alloc();
+  auto* start = static_cast<std::byte*>(mapped);
+  if (slack == 0) return start;
+  const auto lead = static_cast<std::int64_t>(-reinterpret_cast<std::uintptr_t>(start) % kHugePage);
+  if (lead > 0) munmap(start, lead);
+  munmap(start + lead + capacity, slack - lead);
+#ifdef MADV_HUGEPAGE
+  madvise(start + lead, capacity, MADV_HUGEPAGE);
+#endif
+  return start + lead;
+}
+
+class Pool {
+ public:
+  /// Never destroyed, since arrays may outlive static objects.
+  static Pool& instance() {
+    static Pool* const pool = [] {
+      pthread_atfork([] { instance().mutex_.lock(); }, [] { instance().mutex_.unlock(); },
+                     [] { instance().mutex_.unlock(); });
+      return new Pool;
+    }();
+    return *pool;
+  }
+
+  std::byte* take(std::int64_t capacity) {
+    const std::scoped_lock lock(mutex_);
+    // The latest block is the likeliest to be in the cache.
+    const auto found = std::find_if(blocks_.rbegin(), blocks_.rend(),
+                                    [&](const Block& block) { return block.capacity == capacity; });
+    if (found == blocks_.rend()) return nullptr;
+    std::byte* data = found->data;
+    blocks_.erase(std::next(found).base());
+    bytes_ -= capacity;
+    return data;
+  }
+
+  void give(std::byte* data, std::int64_t capacity) {
+    const std::scoped_lock lock(mutex_);
+    while (bytes_ + capacity > Buffer::kPoolBytes || blocks_.size() == kMaxBlocks) {
+      munmap(blocks_.front().data, blocks_.front().capacity);
+      bytes_ -= blocks_.front().capacity;
+      blocks_.erase(blocks_.begin());
+    }
+    blocks_.push_back({data, capacity});
+    bytes_ += capacity;
+  }
+
+ private:
+  static constexpr std::size_t kMaxBlocks = 64;
+
+  struct Block {
+    std::byte* data;
+    std::int64_t capacity;
+  };
+
+  Pool() { blocks_.reserve(kMaxBlocks); }
+
+  std::mutex mutex_;
+  std::vector<Block> blocks_;  // Oldest first
+  std::int64_t bytes_ = 0;
+};
+
+}  // namespace
+
+Buffer::Buffer(std::int64_t bytes) {
+  if (bytes < kSmallestMapping) {
+    data_ = static_cast<std::byte*>(::operator new(bytes, kAlignment));
+    return;
+  }
+  capacity_ = capacity_for(bytes);
+  source_ = capacity_ <= kPoolBytes ? Source::kPool : Source::kPages;
+  data_ = Pool::instance().take(capacity_);
+  if (data_ == nullptr) data_ = map_pages(capacity_);
+}
+
+Buffer Buffer::zeros(std::int64_t bytes) {
+  if (bytes < kSmallestMapping) {
+    Buffer buffer(bytes);
+    std::memset(buffer.data_, 0, bytes);
+    return buffer;
+  }
+  Buffer buffer;
+  buffer.capacity_ = capacity_for(bytes);
+  buffer.data_ = map_pages(buffer.capacity_);
+  buffer.source_ = Source::kPages;
+  return buffer;
+}
+
+Buffer::~Buffer() {
+  if (data_ == nullptr) return;
+  switch (source_) {
+    case Source::kHeap:
+      ::operator delete(data_, kAlignment);
+      break;
+    case Source::kPool:
+      Pool::instance().give(data_, capacity_);
+      break;
+    case Source::kPages:
+      munmap(data_, capacity_);
+      break;
+  }
+}
+
+}  // namespace hotrow

@@ -1,0 +1,63 @@
+// Allocations for outputs, scratch and tables.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+namespace hotrow {
+
+/// Memory aligned to a cache line, and on huge pages when it is large. Freed blocks are kept for
+/// reuse, up to `kPoolBytes` in all: faulting in fresh pages costs more than most operators do.
+class Buffer {
+ public:
+  static constexpr std::int64_t kPoolBytes = std::int64_t{384} << 20;
+
+  Buffer() = default;
+  /// The contents are undefined. Throws std::bad_alloc.
+  explicit Buffer(std::int64_t bytes);
+  /// Zeros whose pages cost nothing until they are touched. Never pooled.
+  static Buffer zeros(std::int64_t bytes);
+
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+  Buffer(Buffer&& other) noexcept { *this = std::move(other); }
+  Buffer& operator=(Buffer&& other) noexcept {
+    std::swap(data_, other.data_);
+    std::swap(capacity_, other.capacity_);
+    std::swap(source_, other.source_);
+    return *this;
+  }
+  ~Buffer();
+
+  [[nodiscard]] std::byte* data() const { return data_; }
+
+ private:
+  enum class Source : std::uint8_t { kHeap, kPool, kPages };
+
+  std::byte* data_ = nullptr;
+  std::int64_t capacity_ = 0;
+  Source source_ = Source::kHeap;
+};
+
+/// An uninitialised array in a `Buffer`.
+template <class T>
+class Scratch {
+ public:
+  Scratch() = default;
+  explicit Scratch(std::int64_t count) : buffer_(count * static_cast<std::int64_t>(sizeof(T))) {}
+
+  [[nodiscard]] T* data() const { return reinterpret_cast<T*>(buffer_.data()); }
+  T& operator[](std::int64_t index) const { return data()[index]; }
+
+ private:
+  Buffer buffer_;
+};
+
+inline constexpr std::int64_t kCacheLine = 64;
+
+constexpr std::int64_t round_up(std::int64_t value, std::int64_t unit) {
+  return (value + unit - 1) / unit * unit;
+}
+
+}  // namespace hotrow
