@@ -26,4 +26,5 @@ class SparseRows:
 
     def to_dense(self) -> Any:
         """The whole ``[height, width]`` matrix, with zeros in the rows that are not listed."""
-        return _core.lookup_table_grad(self.values, self.rows, self.height, False, None)
+        merged = self.merged()  # checks the fields, and names them in its errors
+        return _core.lookup_table_grad(merged.values, merged.rows, self.height, False, None)
