@@ -1,0 +1,210 @@
+// `hotrow._core.trainer`: private to the package. Its objects take one caller at a time.
+#include "trainer/trainer.h"
+
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <memory>
+#include <utility>
+
+#include "bindings.h"
+#include "trainer/records.h"
+
+namespace hotrow::bindings {
+namespace {
+
+using namespace trainer;
+using namespace nb::literals;
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+template <class T>
+using Vector = nb::ndarray<const T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+
+template <class T>
+std::span<const T> to_span(const Vector<T>& array) {
+  return {array.data(), array.size()};
+}
+
+template <class T>
+nb::object to_numpy(std::vector<T> values) {
+  auto* owned = new std::vector<T>(std::move(values));
+  const nb::capsule owner(owned, [](void* p) noexcept { delete static_cast<std::vector<T>*>(p); });
+  return nb::ndarray<nb::numpy, T>(owned->data(), {owned->size()}, owner).cast();
+}
+
+State to_state(const nb::dict& arrays) {
+  State state;
+  for (const auto& [name, array] : arrays) {
+    StateArray& entry = state[nb::cast<std::string>(name)];
+    if (Vector<float> floats; nb::try_cast(array, floats, false)) {
+      entry = std::vector(floats.data(), floats.data() + floats.size());
+    } else if (Vector<std::uint64_t> keys; nb::try_cast(array, keys, false)) {
+      entry = std::vector(keys.data(), keys.data() + keys.size());
+    }
+  }
+  return state;
+}
+
+// The capsules own the exported batch, and release it when they go.
+struct Cells {
+  Cells(nb::handle source, std::vector<bool> decimal_commas)
+      : capsules(source.attr("__arrow_c_array__")()),
+        batch(view_batch(open<ArrowSchema>(0, "arrow_schema"), open<ArrowArray>(1, "arrow_array"),
+                         std::move(decimal_commas))) {}
+
+  template <class T>
+  const T& open(int index, const char* name) const {
+    const void* pointer = PyCapsule_GetPointer(capsules[index].ptr(), name);
+    if (pointer == nullptr) throw nb::python_error();
+    return *static_cast<const T*>(pointer);
+  }
+
+  nb::object capsules;
+  TextBatch batch;
+};
+
+void bind_reading(nb::module_& module) {
+  nb::class_<Records>(module, "Records")
+      .def_prop_ro("text",
+                   [](const Records& r) {
+                     return nb::ndarray<nb::numpy, const std::uint8_t>(r.text.data(),
+                                                                       {r.text.size()});
+                   })
+      .def_prop_ro(
+          "lines", [](const Records& r) { return to_numpy(r.lines); }, nb::rv_policy::move)
+      .def_ro("fault", &Records::fault)
+      .def_ro("consumed", &Records::consumed)
+      .def_ro("next_line", &Records::next_line)
+      .def_ro("blank_rows", &Records::blank_rows)
+      .def_ro("repeated_headers", &Records::repeated_headers)
+      .def_ro("trailing_separators", &Records::trailing_separators);
+  module.def(
+      "frame_records",
+      [](const nb::bytes& text, std::int64_t first_line, bool last, char separator,
+         std::int64_t cells, bool trailing_separators, const std::string& header) {
+        const std::string_view view(text.c_str(), text.size());
+        const nb::gil_scoped_release released;
+        return frame_records(view, first_line, last,
+                             {separator, cells, trailing_separators, header});
+      },
+      "text"_a, "first_line"_a, "last"_a, "separator"_a, "cells"_a, "trailing_separators"_a,
+      "header"_a);
+
+  nb::enum_<Kind>(module, "Kind")
+      .value("categorical", Kind::kCategorical)
+      .value("numeric", Kind::kNumeric)
+      .value("integer", Kind::kInteger);
+  nb::class_<Cells>(module, "Cells").def(nb::init<nb::handle, std::vector<bool>>());
+  module.def(
+      "infer_kinds", [](const Cells& sample) { return infer_kinds(sample.batch); }, WithoutGil());
+  nb::class_<ColumnReport>(module, "ColumnReport")
+      .def_ro("unseen", &ColumnReport::unseen)
+      .def_ro("texts", &ColumnReport::texts)
+      .def_ro("first_text_row", &ColumnReport::first_text_row);
+}
+
+void bind_model(nb::module_& module) {
+  nb::class_<Metrics>(module, "Metrics")
+      .def(nb::init<>())
+      .def("add",
+           [](Metrics& metrics, const Vector<float>& logits, const Vector<float>& labels) {
+             metrics.add(to_span(logits), to_span(labels));
+           })
+      .def_prop_ro("rows", &Metrics::rows)
+      .def_prop_ro("positives", &Metrics::positives)
+      .def_prop_ro("logloss", &Metrics::logloss)
+      .def("auc", &Metrics::auc, WithoutGil());
+
+  nb::class_<Model>(module, "Model")
+      .def("__init__",
+           [](Model* self, const ColumnSpecs& columns, const CrossSpecs& crosses, std::int64_t rank,
+              const nb::dict& arrays) {
+             new (self) Model(columns, crosses, rank, to_state(arrays));
+           })
+      .def("arrays",
+           [](const Model& model) {
+             nb::dict arrays;
+             for (auto& [name, array] : model.save()) {
+               arrays[nb::cast(name)] =
+                   std::visit([](auto& values) { return to_numpy(std::move(values)); }, array);
+             }
+             return arrays;
+           })
+      .def("score", [](const Model& model, const Cells& cells) {
+        EncodedBatch encoded;
+        Model::Workspace work;
+        {
+          const nb::gil_scoped_release released;
+          encoded = model.encoder().lookup(cells.batch);
+          model.forward(encoded.rows, work);
+        }
+        return std::pair(to_numpy(std::move(work.logits)), std::move(encoded.reports));
+      });
+}
+
+void bind_training(nb::module_& module) {
+  nb::class_<Dataset>(module, "Dataset")
+      .def(nb::init<const ColumnSpecs&, double, std::uint64_t, std::int64_t, int>(), "columns"_a,
+           "validation_share"_a, "seed"_a, "memory_bytes"_a, "spill_file"_a)
+      .def(
+          "add",
+          [](Dataset& data, const Cells& cells, const Vector<float>& labels) {
+            return data.add(cells.batch, to_span(labels));
+          },
+          WithoutGil())
+      .def("distinct_values",
+           [](const Dataset& data) {
+             std::map<std::string, std::int64_t> counts;
+             for (const Column& column : data.encoder.columns()) {
+               if (column.has_values()) counts[column.name] = column.values.size() - 1;
+             }
+             return counts;
+           })
+      .def("leave_out",
+           [](Dataset& data, const std::string& name) { data.encoder.leave_out(name); })
+      .def_prop_ro("rows", [](const Dataset& data) { return data.store.rows(); })
+      .def_prop_ro("validation_rows",
+                   [](const Dataset& data) { return data.store.rows(Part::kValidation); });
+
+  nb::class_<StepRule>(module, "StepRule")
+      .def(nb::init<double, double, double>(), "lr"_a, "l2"_a, "halflife"_a);
+  nb::class_<Trainer>(module, "Trainer")
+      .def(
+          "__init__",
+          [](Trainer* self, Dataset& data, const CrossSpecs& crosses, std::int64_t rank,
+             std::int64_t batch_size, StepRule linear, StepRule factors, float prior,
+             bool swap_labels, std::uint64_t seed) {
+            const nb::gil_scoped_release released;
+            new (self) Trainer(std::move(data), {crosses, rank, batch_size, linear, factors, prior,
+                                                 swap_labels, seed});
+          },
+          "dataset"_a, "crosses"_a, "rank"_a, "batch_size"_a, "linear"_a, "factors"_a, "prior"_a,
+          "swap_labels"_a, "seed"_a)
+      .def("restart", &Trainer::restart, WithoutGil())
+      .def("begin_epoch", &Trainer::begin_epoch)
+      .def(
+          "advance",
+          [](Trainer& self, std::int64_t rows) {
+            const Progress progress = self.advance(rows);
+            return std::pair(progress.rows, progress.loss);
+          },
+          WithoutGil())
+      .def("validate", &Trainer::validate, WithoutGil())
+      .def_prop_ro("model", &Trainer::model);
+}
+
+}  // namespace
+
+void bind_trainer(nb::module_& module) {
+  nb::module_ submodule = module.def_submodule("trainer");
+  bind_reading(submodule);
+  bind_model(submodule);
+  bind_training(submodule);
+}
+
+}  // namespace hotrow::bindings

@@ -1,0 +1,103 @@
+import enum
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+class Records:
+    @property
+    def text(self) -> NDArray[np.uint8]: ...
+    @property
+    def lines(self) -> NDArray[np.int64]: ...
+    fault: str | None
+    consumed: int
+    next_line: int
+    blank_rows: int
+    repeated_headers: int
+    trailing_separators: int
+
+def frame_records(
+    text: bytes,
+    first_line: int,
+    last: bool,
+    separator: str,
+    cells: int,
+    trailing_separators: bool,
+    header: str,
+) -> Records: ...
+
+class Kind(enum.Enum):
+    categorical = 0
+    numeric = 1
+    integer = 2
+
+class Cells:
+    """An Arrow record batch of strings, and whether each column has decimal commas."""
+
+    def __init__(self, batch: object, decimal_commas: Sequence[bool], /) -> None: ...
+
+def infer_kinds(sample: Cells, /) -> list[Kind]: ...
+
+class ColumnReport:
+    unseen: int
+    texts: int
+    first_text_row: int
+
+class Metrics:
+    rows: int
+    positives: int
+    logloss: float
+    def add(self, logits: NDArray[np.float32], labels: NDArray[np.float32], /) -> None: ...
+    def auc(self) -> float | None: ...
+
+class Model:
+    def __init__(
+        self,
+        columns: Sequence[tuple[str, Kind]],
+        crosses: Sequence[Sequence[str]],
+        rank: int,
+        arrays: dict[str, NDArray[Any]],
+        /,
+    ) -> None: ...
+    def arrays(self) -> dict[str, NDArray[Any]]: ...
+    def score(self, cells: Cells, /) -> tuple[NDArray[np.float32], list[ColumnReport]]: ...
+
+class Dataset:
+    rows: int
+    validation_rows: int
+    def __init__(
+        self,
+        columns: Sequence[tuple[str, Kind]],
+        validation_share: float,
+        seed: int,
+        memory_bytes: int,
+        spill_file: int,
+    ) -> None: ...
+    def add(self, cells: Cells, labels: NDArray[np.float32], /) -> list[ColumnReport]: ...
+    def distinct_values(self) -> dict[str, int]: ...
+    def leave_out(self, name: str, /) -> None: ...
+
+class StepRule:
+    def __init__(self, lr: float, l2: float, halflife: float) -> None: ...
+
+class Trainer:
+    """Takes the contents of `dataset`, which must not be used again."""
+
+    model: Model
+    def __init__(
+        self,
+        dataset: Dataset,
+        crosses: Sequence[Sequence[str]],
+        rank: int,
+        batch_size: int,
+        linear: StepRule,
+        factors: StepRule,
+        prior: float,
+        swap_labels: bool,
+        seed: int,
+    ) -> None: ...
+    def restart(self) -> None: ...
+    def begin_epoch(self, epoch: int, with_validation_rows: bool, /) -> None: ...
+    def advance(self, rows: int, /) -> tuple[int, float]: ...
+    def validate(self) -> Metrics: ...

@@ -1,0 +1,204 @@
+"""The subcommands and their options."""
+
+import enum
+import json
+import platform
+import sys
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import typer
+
+import hotrow
+from hotrow.cli.display import print_scores, reporting
+from hotrow.data.messages import InputError, plural, quoted
+from hotrow.data.stream import check_paths
+from hotrow.models import folder, training
+from hotrow.models.atomic import replacing
+from hotrow.models.model import Model
+from hotrow.models.options import Options
+
+app = typer.Typer(
+    help="Train a model on a table with categorical columns, straight from the file.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+class ModelKind(str, enum.Enum):
+    linear = "linear"
+    fm = "fm"
+
+
+Data = Annotated[
+    list[str], typer.Argument(metavar="DATA...", help="CSV or TSV files, or - for standard input.")
+]
+ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL", help="A folder that train wrote.")]
+NoHeader = Annotated[
+    bool, typer.Option("--no-header", help="The files have no header. Columns are c1, c2, ...")
+]
+Separator = Annotated[
+    str | None,
+    typer.Option("--sep", metavar="CHAR", help="The separator, or 'tab'. Detected by default."),
+]
+Threads = Annotated[
+    int | None,
+    typer.Option(min=1, max=1024, metavar="N", help="By default, all CPUs. Results are the same."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+
+
+def _separator(option: str | None) -> str | None:
+    separator = "\t" if option in ("tab", "\\t") else option
+    if separator is None or (
+        len(separator) == 1 and separator.isascii() and separator not in '"\r\n'
+    ):
+        return separator
+    raise InputError(f"--sep {quoted(separator)}: give one ASCII character but a quote, or 'tab'")
+
+
+def _prepare(paths: list[str], threads: int | None) -> None:
+    check_paths(paths)
+    if threads:
+        hotrow.set_num_threads(threads)
+
+
+def _load(path: Path, no_header: bool, sep: str | None) -> Model:
+    model = folder.load(path)
+    about = model.description
+    header, separator = about.header and not no_header, _separator(sep) or about.separator
+    return replace(model, description=replace(about, header=header, separator=separator))
+
+
+@app.command()
+def train(
+    data: Data,
+    label: Annotated[str, typer.Option(metavar="COLUMN", help="The column to predict.")],
+    out: Annotated[Path, typer.Option(metavar="MODEL", help="The folder to save the model in.")],
+    test: Annotated[
+        str | None, typer.Option(metavar="FILE", help="A file to score. It never steers training.")
+    ] = None,
+    model: Annotated[
+        ModelKind, typer.Option(help="fm adds a factorization machine to the linear model.")
+    ] = ModelKind.linear,
+    ignore: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="Columns to leave out. Repeatable.")
+    ] = None,
+    cross: Annotated[
+        list[str] | None,
+        typer.Option(metavar="A,B", help="Learn each combination of these columns. Repeatable."),
+    ] = None,
+    no_header: NoHeader = False,
+    sep: Separator = None,
+    seed: Annotated[
+        int, typer.Option(min=0, max=2**64 - 1, metavar="N", help="For the split and shuffles.")
+    ] = 0,
+    threads: Threads = None,
+    as_json: Json = False,
+) -> None:
+    """Train a binary classifier and save it."""
+    options = Options(
+        label=label,
+        model=model.value,
+        ignore=ignore or [],
+        crosses=cross or [],
+        header=not no_header,
+        separator=_separator(sep),
+        seed=seed,
+    )
+    _prepare(data if test is None else [*data, test], threads)
+    folder.check_destination(out)
+    with reporting() as reporter:
+        trained, seconds, rate = training.train(data, options, reporter)
+        record = trained.training
+        record["test"] = None if test is None else trained.evaluate([test], reporter)
+        folder.save(trained, out)
+    scores = {key: record[key] for key in ("validation", "test")}
+    if as_json:
+        sizes = {key: record[key] for key in ("rows", "epochs")}
+        speed = {"seconds": seconds, "rows_per_second": rate}
+        print(json.dumps({**sizes, **speed, "positive": trained.description.positive, **scores}))
+        return
+    print(
+        f"Trained on {plural(record['rows'], 'row')} for {plural(record['epochs'], 'epoch')} in "
+        f"{seconds:.1f} s ({rate:,.0f} rows a second). The model is in {out}."
+    )
+    if any(scores.values()):
+        print_scores(scores)
+
+
+@app.command()
+def evaluate(
+    model: ModelFolder,
+    data: Data,
+    no_header: NoHeader = False,
+    sep: Separator = None,
+    threads: Threads = None,
+    as_json: Json = False,
+) -> None:
+    """Print a model's log loss and AUC on labelled files."""
+    _prepare(data, threads)
+    with reporting() as reporter:
+        scores = _load(model, no_header, sep).evaluate(data, reporter)
+    if as_json:
+        print(json.dumps(scores))
+    else:
+        print_scores({"": scores})
+
+
+@app.command()
+def predict(
+    model: ModelFolder,
+    data: Data,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="By default, standard output.")
+    ] = None,
+    no_header: NoHeader = False,
+    sep: Separator = None,
+    threads: Threads = None,
+    as_json: Json = False,
+) -> None:
+    """Write, as CSV, each row's probability of the positive class."""
+    _prepare(data, threads)
+    if as_json and out is None:
+        raise InputError("--json needs --out, since the probabilities are written as CSV")
+    if out and out.exists() and any(path != "-" and out.samefile(path) for path in data):
+        raise InputError(f"--out {out}: this is one of the input files")
+    loaded = _load(model, no_header, sep)
+    rows = 0
+    with (
+        reporting(allow_bar=out is not None or not sys.stdout.isatty()) as reporter,
+        replacing(out) if out else nullcontext(sys.stdout.buffer) as file,
+    ):
+        for probabilities in loaded.predict(data, reporter):
+            text = pa.BufferOutputStream()
+            options = pyarrow.csv.WriteOptions(include_header=False)
+            pyarrow.csv.write_csv(pa.table({"p": probabilities}), text, options)
+            file.write((b"" if rows else b"probability\n") + text.getvalue().to_pybytes())
+            rows += len(probabilities)
+        file.flush()
+    if as_json:
+        print(json.dumps({"rows": rows, "positive": loaded.description.positive}))
+
+
+@app.command()
+def info(as_json: Json = False) -> None:
+    """Show the versions, the instruction set and the threads in use."""
+    facts = {
+        "version": hotrow.__version__,
+        "instruction_set": hotrow.instruction_set(),
+        "threads": hotrow.get_num_threads(),
+        "python": platform.python_version(),
+        "numpy": np.__version__,
+        "pyarrow": pa.__version__,
+    }
+    lines = (f"{name.replace('_', ' '):<17}{value}" for name, value in facts.items())
+    print(json.dumps(facts) if as_json else "\n".join(lines))

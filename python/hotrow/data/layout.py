@@ -1,0 +1,204 @@
+"""What the head of a file says: its separator, where its data starts, and its columns."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from hotrow.data.messages import InputError, plural, quoted
+from hotrow.data.names import name_key
+
+MAX_COLUMNS = 20_000
+_SAMPLE_ROWS = 500
+_TITLE_ROWS = 100
+_SEPARATORS = "\t;,|"
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What is known of a file before it is opened."""
+
+    label: str
+    header: bool = True
+    separator: str | None = None
+    names: Sequence[str] = ()
+    """All columns of the first training file, once that has been opened."""
+    is_class: Callable[[str], bool] | None = None
+    """Whether a cell names a class, once the classes are known."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    names: list[str]
+    first_line: int
+    """The physical line, from 1, on which the data starts."""
+    header: str | None
+    title_lines: int
+    trailing_separators: bool
+
+
+@dataclass(frozen=True)
+class _Row:
+    cells: list[str]
+    first_line: int
+    last_line: int
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
+
+    @property
+    def is_comment(self) -> bool:
+        return self.cells[0].startswith(("#", "//"))
+
+
+def _sample(head: str, separator: str, skipped: int) -> list[_Row]:
+    csv.field_size_limit(max(csv.field_size_limit(), len(head)))
+    lines = islice(io.StringIO(head), skipped, None)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
+    rows: list[_Row] = []
+    line = skipped
+    for cells in reader:
+        row = _Row([cell.strip() for cell in cells], line + 1, skipped + reader.line_num)
+        line = row.last_line
+        if row.filled:
+            rows.append(row)
+        if len(rows) == _SAMPLE_ROWS:
+            break
+    return rows
+
+
+def _usual_width(rows: list[_Row]) -> int:
+    counts = Counter(len(row.cells) for row in rows if not row.is_comment or row.filled > 1)
+    return max(counts, key=lambda width: (counts[width], width), default=1)
+
+
+def _header_names(row: _Row) -> list[str]:
+    return [row.cells[0].removeprefix("# "), *row.cells[1:]]  # As numpy.savetxt writes it.
+
+
+def _find_header(rows: list[_Row], expected: Expected) -> tuple[int, int]:
+    """The index of the row that has the most expected names, and how many it has."""
+    keys = {name_key(name) for name in (expected.label, *expected.names) if name}
+    width = _usual_width(rows)
+    scores = [
+        (len(keys.intersection(map(name_key, _header_names(row)))), 2 * row.filled > width)
+        for row in rows[:_TITLE_ROWS]
+    ]
+    best = max(scores, default=(0, False))
+    return (scores.index(best), best[0]) if best[0] else (0, 0)
+
+
+def _choose_separator(head: str, expected: Expected) -> str:
+    def evidence(separator: str) -> tuple[bool, int, float, bool, int]:
+        rows = _sample(head, separator, 0)
+        width = _usual_width(rows)
+        names = _find_header(rows, expected)[1] if expected.header else 0
+        regular = sum(len(row.cells) == width for row in rows) / max(len(rows), 1)
+        # Commas and bars also occur inside cells, so they lose ties.
+        if width == 1:
+            return names > 0, names, 0, separator == ",", 1
+        return names > 0, names, round(regular, 1), separator in "\t;", width
+
+    return max((s for s in _SEPARATORS if s in head), key=evidence, default=",")
+
+
+def _is_title(row: _Row, width: int) -> bool:
+    if len(row.cells) != width:
+        return row.is_comment or row.filled <= width // 2
+    # A spreadsheet pads a title to the table's width.
+    return width > 2 and row.filled == 1 and " " in row.cells[0]
+
+
+def _used_width(rows: list[_Row], width: int, least: int) -> int:
+    """`width`, less the columns at the end that are empty in every row."""
+    while width > least and not any(any(row.cells[width - 1 : width]) for row in rows):
+        width -= 1
+    return width
+
+
+def _has_labels(data: list[_Row], expected: Expected) -> bool:
+    """Whether the label's place holds labels, if columns are as in training."""
+    at = list(expected.names).index(expected.label)
+    cells = [row.cells[at] for row in data if any(row.cells[at : at + 1])]
+    return expected.is_class is None or 2 * sum(map(expected.is_class, cells)) >= len(cells)
+
+
+def _names_by_position(source: str, data: list[_Row], expected: Expected) -> list[str]:
+    names = list(expected.names)
+    width = _usual_width(data)
+    if not names:
+        return [f"c{i + 1}" for i in range(_used_width(data, width, 1))]
+    fewest = _used_width(data, width, len(names) - 1)
+    if fewest <= len(names) <= width and _has_labels(data, expected):
+        return names
+    if fewest == len(names) - 1:
+        return [name for name in names if name != expected.label]
+    cause = (
+        f"column {names.index(expected.label) + 1} does not hold the label's classes"
+        if fewest == len(names)
+        else f"found {plural(width, 'column')}"
+    )
+    raise InputError(
+        f"{source}, line {data[0].first_line}: {cause}. Without a header, a file needs the "
+        f"{len(names)} columns of the training file, or {len(names) - 1} without the label"
+    )
+
+
+def _names_from_header(source: str, header: _Row, data: list[_Row]) -> list[str]:
+    names = _header_names(header)[: _used_width([header, *data], len(header.cells), 1)]
+    names = [name or (f"c{i + 1}" if i else "") for i, name in enumerate(names)]
+    for key, count in Counter(map(name_key, names)).items():
+        if count > 1:
+            raise InputError(
+                f"{source}, line {header.first_line}: the column name {quoted(key)} is repeated. "
+                "If this line is data, pass --no-header"
+            )
+    return names
+
+
+def _allows_trailing_separators(data: list[_Row], width: int) -> bool:
+    # Where the last column may be blank, one row with an extra blank may be a row that has shifted.
+    all_long = all(len(row.cells) > width for row in data)
+    return all_long or all(any(row.cells[width - 1 :]) for row in data)
+
+
+def find_layout(source: str, head: str, expected: Expected) -> Layout:
+    """Judges a file from `head`, its first lines."""
+    if "\0" in head:
+        raise InputError(f"{source}: this is not a CSV or TSV file: it has NUL bytes")
+    declared = re.match(r'"?sep=([!-~\t])"?[,;\t]*\n', head, re.IGNORECASE)
+    separator = expected.separator or (
+        declared[1] if declared else _choose_separator(head, expected)
+    )
+    rows = _sample(head, separator, 1 if declared else 0)
+    width = _usual_width(rows)
+    if width > MAX_COLUMNS:
+        raise InputError(f"{source}: there are {width:,} columns; the limit is {MAX_COLUMNS:,}")
+    start = next((i for i, row in enumerate(rows) if not _is_title(row, width)), None)
+    if start is None:
+        raise InputError(f"{source}: there are no data rows")
+
+    at, matches = _find_header(rows, expected) if expected.header else (0, 0)
+    like_training = (
+        not matches
+        and expected.is_class is not None
+        and width == len(expected.names)
+        and _has_labels(rows[start : start + 1], expected)
+    )
+    if expected.header and not like_training:
+        start = at if matches else start
+        top, data = rows[start], rows[start + 1 :]
+        names = _names_from_header(source, top, data)
+        lines = islice(io.StringIO(head), top.first_line - 1, top.last_line)
+        header, first_line = "".join(lines).removesuffix("\n"), top.last_line + 1
+    else:
+        data = rows[start:]
+        names = _names_by_position(source, data, expected)
+        header, first_line = None, data[0].first_line
+    trailing = _allows_trailing_separators(data, len(names))
+    return Layout(separator, names, first_line, header, rows[start].first_line - 1, trailing)

@@ -1,0 +1,40 @@
+"""Finding columns by name, whatever their case and spacing."""
+
+import difflib
+import unicodedata
+from collections.abc import Sequence
+
+from hotrow.data.messages import InputError, listed, quoted
+
+
+def name_key(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+
+
+class Names:
+    def __init__(self, names: Sequence[str], source: str) -> None:
+        self.names = list(names)
+        self._source = source
+        self._by_key = {name_key(name): i for i, name in enumerate(names) if name}
+
+    def __contains__(self, name: str) -> bool:
+        return name_key(name) in self._by_key
+
+    def index(self, name: str, advice: str = "") -> int:
+        if name in self:
+            return self._by_key[name_key(name)]
+        near = difflib.get_close_matches(name_key(name), self._by_key, n=1)
+        hint = (
+            f"Did you mean {quoted(self.names[self._by_key[near[0]]])}?"
+            if near
+            else f"The columns are: {listed(self.names)}."
+        )
+        raise InputError(f"{self._source}: there is no column {quoted(name)}. {hint}{advice}")
+
+    def spelling(self, name: str) -> str:
+        return self.names[self.index(name)]
+
+    def split(self, option: str) -> list[str]:
+        """The columns in a comma-separated option, which may be one name with a comma in it."""
+        parts = [option] if option in self else option.split(",")
+        return [self.spelling(part) for part in parts if part.strip()]

@@ -1,0 +1,55 @@
+"""Several files as one stream of batches, parsed while the previous batch is in use."""
+
+import errno
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from hotrow import get_num_threads
+from hotrow.data.layout import Expected
+from hotrow.data.messages import InputError
+from hotrow.data.table import Batch, TextTable
+
+
+def check_paths(paths: Sequence[str]) -> None:
+    """Fails now, rather than after the files before the bad one have been read."""
+    if list(paths).count("-") > 1:
+        raise InputError("standard input (-) can be read only once")
+    for path in paths:
+        if path != "-" and not Path(path).exists():
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
+
+
+def read_files(
+    paths: Sequence[str],
+    expected: Expected,
+    columns: Sequence[str],
+    label: str | None,
+    note: Callable[[str], None],
+    first: TextTable | None = None,
+) -> Iterator[Batch]:
+    """`first` is the first of `paths`, if that is already open."""
+
+    def batches() -> Iterator[Batch]:
+        for i, path in enumerate(paths):
+            with ExitStack() as stack:
+                table = first if first and i == 0 else TextTable(path, expected, note, stack)
+                for batch in table.batches(columns, label):
+                    share = batch.share_read and (i + batch.share_read) / len(paths)
+                    yield replace(batch, share_read=share)
+
+    return batches() if get_num_threads() == 1 else _read_ahead(batches())
+
+
+def _read_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
+    def step() -> Batch | None:
+        return next(batches, None)
+
+    with ThreadPoolExecutor(1) as pool:
+        pending = pool.submit(step)
+        while batch := pending.result():
+            pending = pool.submit(step)
+            yield batch

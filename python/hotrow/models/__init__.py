@@ -1,0 +1,1 @@
+"""Training, scoring and saving models. Private: the `hotrow` command is the interface."""

@@ -1,0 +1,99 @@
+"""A trained model, and scoring files with it."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hotrow._core import trainer as core
+from hotrow.data.labels import Labels
+from hotrow.data.layout import Expected
+from hotrow.data.messages import InputError, Reporter
+from hotrow.data.oddities import Oddities
+from hotrow.data.stream import read_files
+
+
+class Scores(TypedDict):
+    rows: int
+    logloss: float
+    auc: float | None
+    constant_logloss: float
+
+
+def summarise(metrics: core.Metrics, positive_rate: float) -> Scores:
+    """With the loss of always guessing `positive_rate`."""
+    share = metrics.positives / metrics.rows
+    constant = -share * math.log(positive_rate) - (1 - share) * math.log1p(-positive_rate)
+    return Scores(
+        rows=metrics.rows, logloss=metrics.logloss, auc=metrics.auc(), constant_logloss=constant
+    )
+
+
+@dataclass(frozen=True)
+class Description:
+    """What `model.json` says of a model."""
+
+    label: str
+    negative: str
+    positive: str
+    positive_rate: float
+    columns: list[tuple[str, str]]
+    """The name and kind of each column that the model uses."""
+    crosses: list[list[str]]
+    rank: int
+    file_columns: list[str]
+    header: bool
+    separator: str | None
+
+    def specs(self) -> list[tuple[str, core.Kind]]:
+        return [(name, core.Kind[kind]) for name, kind in self.columns]
+
+
+@dataclass(frozen=True)
+class Model:
+    description: Description
+    scorer: core.Model
+    training: dict[str, Any]
+    """Options and results, kept for the record."""
+
+    def evaluate(self, paths: Sequence[str], reporter: Reporter) -> Scores:
+        labels = self._labels()
+        metrics, oddities = core.Metrics(), Oddities()
+        batches = read_files(paths, self._expected(), self._names(), labels.column, reporter.note)
+        for batch, targets in labels.attach(batches, reporter.note):
+            logits, reports = self.scorer.score(batch.cells())
+            metrics.add(logits, targets)
+            oddities.add(batch, reports)
+            reporter.progress("evaluating", batch.share_read, metrics.rows, metrics.logloss)
+        if metrics.rows == 0:
+            raise InputError(f"{', '.join(paths)}: there are no data rows with a label")
+        oddities.tell(reporter.note)
+        return summarise(metrics, self.description.positive_rate)
+
+    def predict(self, paths: Sequence[str], reporter: Reporter) -> Iterator[NDArray[np.float64]]:
+        """The probability of the positive class for each row, batch by batch."""
+        rows, oddities = 0, Oddities()
+        for batch in read_files(paths, self._expected(), self._names(), None, reporter.note):
+            logits, reports = self.scorer.score(batch.cells())
+            oddities.add(batch, reports)
+            rows += len(logits)
+            reporter.progress("predicting", batch.share_read, rows, None)
+            yield np.exp(-np.logaddexp(0, -logits.astype(np.float64)))
+        if rows == 0:
+            raise InputError(f"{', '.join(paths)}: there are no data rows")
+        oddities.tell(reporter.note)
+
+    def _names(self) -> list[str]:
+        return [name for name, _ in self.description.columns]
+
+    def _labels(self) -> Labels:
+        about = self.description
+        return Labels(about.label, [about.negative, about.positive])
+
+    def _expected(self) -> Expected:
+        about = self.description
+        is_class = self._labels().is_class
+        return Expected(about.label, about.header, about.separator, about.file_columns, is_class)

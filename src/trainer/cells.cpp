@@ -1,0 +1,150 @@
+#include "trainer/cells.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <charconv>
+#include <cmath>
+#include <optional>
+#include <string>
+
+#include "common/hash.h"
+
+namespace hotrow::trainer {
+namespace {
+
+using namespace std::string_view_literals;
+using Form = Number::Form;
+
+constexpr std::size_t kNone = std::string_view::npos;
+constexpr std::size_t kExactDigits = 15;
+
+constexpr std::array kSpaces{" "sv, "\t"sv, "\n"sv, "\u00a0"sv, "\u202f"sv};
+constexpr std::array kGroupMarks{","sv, "."sv, " "sv, "'"sv, "\u00a0"sv, "\u202f"sv, "\u2019"sv};
+constexpr std::array kMinusSigns{"-"sv, "\u2212"sv};
+constexpr std::array kUnits{"$"sv, "\u20ac"sv, "\u00a3"sv, "\u00a5"sv, "%"sv};
+constexpr std::array kMissingWords{"na"sv,   "n/a"sv,   "#n/a"sv, "nan"sv,      "null"sv, "none"sv,
+                                   "<na>"sv, R"(\n)"sv, "inf"sv,  "infinity"sv, "?"sv,    ""sv};
+
+bool is_digit(char c) { return c >= '0' && c <= '9'; }
+
+std::size_t leading_digits(std::string_view text) {
+  return std::ranges::find_if_not(text, is_digit) - text.begin();
+}
+
+bool strip_prefix(std::string_view& text, const auto& prefixes) {
+  for (const std::string_view prefix : prefixes) {
+    if (!text.starts_with(prefix)) continue;
+    text.remove_prefix(prefix.size());
+    return true;
+  }
+  return false;
+}
+
+bool strip_suffix(std::string_view& text, const auto& suffixes) {
+  for (const std::string_view suffix : suffixes) {
+    if (!text.ends_with(suffix)) continue;
+    text.remove_suffix(suffix.size());
+    return true;
+  }
+  return false;
+}
+
+bool is_missing_word(std::string_view text) {
+  const auto same = [](char c, char lower) { return (c >= 'A' && c <= 'Z' ? c + 32 : c) == lower; };
+  return std::ranges::any_of(
+      kMissingWords, [&](std::string_view word) { return std::ranges::equal(text, word, same); });
+}
+
+std::optional<double> parse_decimal(std::string_view text) {
+  if (text.empty() || (!is_digit(text[0]) && text[0] != '.')) return std::nullopt;
+  double value = 0;
+  const char* end = std::to_address(text.end());
+  const auto result = std::from_chars(std::to_address(text.begin()), end, value);
+  if (result.ec != std::errc() || result.ptr != end) return std::nullopt;
+  return value;
+}
+
+// Reads digits that may be grouped in threes, and a fraction after `point`.
+std::optional<double> parse_with_point(std::string_view text, char point) {
+  std::string plain(text.substr(0, leading_digits(text)));
+  text.remove_prefix(plain.size());
+  const bool may_group = !plain.empty() && plain.size() <= 3 && plain[0] != '0';
+  while (may_group && !text.starts_with(point) && strip_prefix(text, kGroupMarks)) {
+    if (leading_digits(text) != 3) return std::nullopt;
+    plain.append(text.substr(0, 3));
+    text.remove_prefix(3);
+  }
+  if (text.starts_with(point)) {
+    plain.append(".").append(text.substr(1));
+  } else if (!text.empty()) {
+    return std::nullopt;
+  }
+  return parse_decimal(plain);
+}
+
+Number parse_unsigned(std::string_view text, bool decimal_comma) {
+  const std::size_t digits = leading_digits(text);
+  const bool whole = digits > 0 && digits == text.size();
+  if (whole && digits <= kExactDigits) {
+    std::int64_t value = 0;
+    for (const char c : text) value = (value * 10) + (c - '0');
+    return {digits > 1 && text[0] == '0' ? Form::kCode : Form::kPlain, static_cast<double>(value)};
+  }
+  const bool has_point = text.find('.') != kNone;
+  std::optional<double> value;
+  if (!decimal_comma || !has_point) value = parse_decimal(text);
+  if (!value) value = parse_with_point(text, decimal_comma ? ',' : '.');
+  if (!value) value = parse_with_point(text, decimal_comma ? '.' : ',');
+  if (!value) return {};
+  const bool like_hex = digits > 1 && digits + 1 < text.size() &&
+                        (text[digits] == 'e' || text[digits] == 'E') && is_digit(text[digits + 1]);
+  return {whole || like_hex ? Form::kCode : Form::kPlain, *value};
+}
+
+}  // namespace
+
+std::string_view trim(std::string_view cell) {
+  const auto printable = [](char c) { return c > ' ' && c <= '~'; };
+  if (cell.empty() || (printable(cell.front()) && printable(cell.back()))) return cell;
+  while (strip_prefix(cell, kSpaces) || strip_suffix(cell, kSpaces)) {
+  }
+  return cell;
+}
+
+Number parse_number(std::string_view cell, bool decimal_comma) {
+  if (cell.empty()) return {.form = Form::kMissing};
+  if (is_digit(cell.front()) && is_digit(cell.back())) return parse_unsigned(cell, decimal_comma);
+
+  bool negative = cell.size() > 2 && cell.starts_with('(') && cell.ends_with(')');
+  if (negative) cell = cell.substr(1, cell.size() - 2);
+  negative = strip_prefix(cell, kMinusSigns) || negative;
+  if (cell.starts_with('+')) cell.remove_prefix(1);
+  if (is_missing_word(cell)) return {.form = Form::kMissing};
+  if (strip_prefix(cell, kUnits) || strip_suffix(cell, kUnits)) cell = trim(cell);
+  negative = negative || strip_prefix(cell, kMinusSigns);
+  Number number = parse_unsigned(cell, decimal_comma);
+  if (negative) number.value = -number.value;
+  return number;
+}
+
+std::uint64_t category_key(std::string_view cell) {
+  if (cell.ends_with('0')) {
+    const std::size_t sign = cell.starts_with('-') ? 1 : 0;
+    const std::size_t point = sign + leading_digits(cell.substr(sign));
+    // Three zeros may be thousands.
+    if (point > sign && point < cell.size() && (cell[point] == '.' || cell[point] == ',') &&
+        cell.size() - point != 4 && cell.find_first_not_of('0', point + 1) == kNone) {
+      cell = cell.substr(0, point);
+    }
+  }
+  return xxh64(cell.data(), cell.size());
+}
+
+std::uint64_t number_key(std::string_view cell, const Number& number) {
+  if (number.form == Form::kMissing || number.form == Form::kText) return category_key("");
+  if (number.form == Form::kCode || std::abs(number.value) >= 1e15) return category_key(cell);
+  return std::bit_cast<std::uint64_t>(number.value + 0.0);  // The sum turns -0 into 0.
+}
+
+}  // namespace hotrow::trainer

@@ -1,0 +1,66 @@
+// Turns text cells into encoded rows.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "trainer/dictionary.h"
+#include "trainer/kinds.h"
+#include "trainer/rows.h"
+#include "trainer/state.h"
+#include "trainer/text_batch.h"
+
+namespace hotrow::trainer {
+
+using ColumnSpecs = std::vector<std::pair<std::string, Kind>>;
+
+struct Column {
+  std::string name;
+  Kind kind = Kind::kCategorical;
+  Dictionary values;
+  std::int64_t value_slot = 0;   ///< Where a row holds the dictionary's row, if `has_values()`.
+  std::int64_t number_slot = 0;  ///< Where a row holds the number or NaN, if `has_numbers()`.
+
+  [[nodiscard]] bool has_values() const { return kind != Kind::kNumeric; }
+  [[nodiscard]] bool has_numbers() const { return kind != Kind::kCategorical; }
+};
+
+/// What the user should hear about one column of one batch.
+struct ColumnReport {
+  std::int64_t unseen = 0;  ///< Cells whose value the dictionary lacks.
+  std::int64_t texts = 0;   ///< Cells that should have been numbers, and count as missing.
+  std::int64_t first_text_row = 0;
+};
+
+struct EncodedBatch {
+  Rows rows;  ///< Their labels are not set.
+  std::vector<ColumnReport> reports;
+};
+
+class Encoder {
+ public:
+  explicit Encoder(const ColumnSpecs& specs);
+  Encoder(const ColumnSpecs& specs, State& state);
+  void save(State& state) const;
+
+  /// Admits new values. `batch` has the columns of `columns()`, in order.
+  EncodedBatch update(const TextBatch& batch);
+  [[nodiscard]] EncodedBatch lookup(const TextBatch& batch) const;
+
+  /// Forgets a column. Rows keep their layout, so those already encoded stay good.
+  void leave_out(const std::string& name);
+
+  [[nodiscard]] const std::vector<Column>& columns() const { return columns_; }
+  [[nodiscard]] std::int64_t width() const { return width_; }
+
+ private:
+  template <class FindRows>
+  EncodedBatch encode(const TextBatch& batch, const FindRows& find_rows) const;
+
+  std::vector<Column> columns_;
+  std::int64_t width_ = 1;
+};
+
+}  // namespace hotrow::trainer

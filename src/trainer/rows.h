@@ -1,0 +1,31 @@
+// Encoded rows: what is kept of the text after the one read.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace hotrow::trainer {
+
+/// A dictionary's row, or the bits of a float.
+using Word = std::int32_t;
+
+/// Rows of `width` words. The first word of each is its label.
+struct Rows {
+  std::int64_t width = 1;
+  std::vector<Word> words;
+
+  [[nodiscard]] std::int64_t size() const { return std::ssize(words) / width; }
+  [[nodiscard]] std::span<const Word> operator[](std::int64_t row) const {
+    return std::span(words).subspan(row * width, width);
+  }
+  [[nodiscard]] float number(std::int64_t row, std::int64_t slot) const {
+    return std::bit_cast<float>(words[(row * width) + slot]);
+  }
+  [[nodiscard]] float label(std::int64_t row) const { return number(row, 0); }
+  void set_label(std::int64_t row, float label) { words[row * width] = std::bit_cast<Word>(label); }
+  void append(std::span<const Word> more) { words.insert(words.end(), more.begin(), more.end()); }
+};
+
+}  // namespace hotrow::trainer

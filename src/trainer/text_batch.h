@@ -1,0 +1,70 @@
+// Columns of text, borrowed through the Arrow C data interface.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+namespace hotrow::trainer {
+
+// The two structures of https://arrow.apache.org/docs/format/CDataInterface.html
+struct ArrowSchema {
+  const char* format;
+  const char* name;
+  const char* metadata;
+  std::int64_t flags;
+  std::int64_t n_children;
+  ArrowSchema** children;
+  ArrowSchema* dictionary;
+  void (*release)(ArrowSchema*);
+  void* private_data;
+};
+
+struct ArrowArray {
+  std::int64_t length;
+  std::int64_t null_count;
+  std::int64_t offset;
+  std::int64_t n_buffers;
+  std::int64_t n_children;
+  const void** buffers;
+  ArrowArray** children;
+  ArrowArray* dictionary;
+  void (*release)(ArrowArray*);
+  void* private_data;
+};
+
+/// An array of strings or large strings. A null reads as an empty cell.
+class TextColumn {
+ public:
+  TextColumn(const ArrowSchema& schema, const ArrowArray& array, std::int64_t parent_offset);
+
+  std::string_view operator[](std::int64_t row) const {
+    row += offset_;
+    if (valid_ != nullptr && ((valid_[row / 8] >> (row % 8)) & 1) == 0) return {};
+    return {bytes_ + start(row), bytes_ + start(row + 1)};
+  }
+
+ private:
+  [[nodiscard]] std::int64_t start(std::int64_t row) const {
+    return large_ ? static_cast<const std::int64_t*>(starts_)[row]
+                  : static_cast<const std::int32_t*>(starts_)[row];
+  }
+
+  bool large_;
+  std::int64_t offset_;
+  const std::uint8_t* valid_ = nullptr;
+  const void* starts_ = nullptr;
+  const char* bytes_ = nullptr;
+};
+
+struct TextBatch {
+  std::vector<TextColumn> columns;
+  std::int64_t rows = 0;
+  std::vector<bool> decimal_commas;  ///< For each column, how to read 1,234 and 1.234.
+};
+
+/// A view of a record batch, which must outlive it.
+TextBatch view_batch(const ArrowSchema& schema, const ArrowArray& array,
+                     std::vector<bool> decimal_commas);
+
+}  // namespace hotrow::trainer
