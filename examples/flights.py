@@ -37,14 +37,13 @@ def read_flights() -> pa.Table:
 
 
 def prepare(flights: pa.Table) -> pa.Table:
-    departure = flights["time_hour"].cast(pa.timestamp("s", "UTC")).cast(pa.timestamp("s"))
-    # No flight is due between midnight and 1 am, so standard time gives the local date all year.
-    local = pc.subtract(departure, pa.scalar(5 * 3600, pa.duration("s")))
+    months = np.datetime64("2013-01") + (flights["month"].to_numpy() - 1)
+    dates = pa.array(months.astype("datetime64[D]") + (flights["day"].to_numpy() - 1))
     return pa.table(
         {
             "late": pc.greater_equal(flights["arr_delay"], LATE_MINUTES),
-            "date": local.cast(pa.date32()),
-            "weekday": pc.day_of_week(local),
+            "date": dates,
+            "weekday": pc.day_of_week(dates),
             **{
                 name: flights[name] for name in ["month", "hour", "flight", *KNOWN_BEFORE_DEPARTURE]
             },

@@ -1,0 +1,76 @@
+import errno
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+FORMAT_1 = Path(__file__).parent / "format_1"
+
+
+def files(folder="model"):
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+
+
+def test_a_model_of_format_1_still_predicts(command):
+    rows = (FORMAT_1 / "rows.csv").read_text(encoding="utf-8")
+    expected = np.loadtxt(FORMAT_1 / "probabilities.csv", skiprows=1)
+    assert command.predict(rows, model=FORMAT_1 / "model") == pytest.approx(expected, rel=1e-5)
+
+
+def test_an_earlier_model_is_replaced(command, shops):
+    command.train(shops(seed=1))
+    command.train(shops())
+    command.train(shops(), out="fresh")
+    assert files() == files("fresh")
+
+
+@pytest.mark.parametrize("name", ["thesis.txt", "model.json"])
+def test_a_folder_of_other_things_is_refused(command, shops, name):
+    Path("model").mkdir()
+    Path("model", name).write_text("{}")
+    assert "something other than a model" in command.error(*command.training(shops()))
+    assert files() == {name: b"{}"}
+
+
+@pytest.mark.parametrize("failing_call", range(3))
+def test_a_full_disk_leaves_the_earlier_model(command, shops, monkeypatch, failing_call):
+    command.train(shops())
+    before = command.predict(shops())
+    calls = iter(range(100))
+
+    def fsync(_):
+        if next(calls) == failing_call:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    assert "No space left" in command.error(*command.training(shops(seed=1)))
+    assert command.predict(shops()) == before
+    command.train(shops(seed=2))
+    assert len(files()) == 2
+
+
+@pytest.mark.parametrize("pattern", ["model.json", "*.safetensors"])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: b"",
+        lambda data: data[: len(data) // 2],
+        lambda data: data.replace(b"city", b"citz", 1),
+    ],
+)
+def test_damage_is_noticed_and_can_be_trained_over(command, shops, pattern, damage):
+    command.train(shops())
+    (path,) = Path("model").glob(pattern)
+    path.write_bytes(damage(path.read_bytes()))
+    assert "the model is damaged" in command.error("predict", "model", "data.csv")
+    command.train(shops())
+    assert len(command.predict(shops())) == 300
+
+
+def test_a_newer_format_says_so(command, shops):
+    command.train(shops())
+    Path("model/model.json").write_text(json.dumps({**command.manifest(), "format_version": 99}))
+    assert "upgrade hotrow" in command.error("evaluate", "model", "data.csv")
+    assert "not a model folder" in command.error("evaluate", "absent", "data.csv")
