@@ -94,17 +94,17 @@ def _find_header(rows: list[_Row], expected: Expected) -> tuple[int, int]:
 
 
 def _choose_separator(head: str, expected: Expected) -> str:
-    def evidence(separator: str) -> tuple[bool, int, float, bool, int]:
+    def evidence(separator: str) -> tuple[int, float, bool, int]:
         rows = _sample(head, separator, 0)
         width = _usual_width(rows)
-        names = _find_header(rows, expected)[1] if expected.header else 0
+        at, names = _find_header(rows, expected) if expected.header else (0, 0)
         regular = sum(len(row.cells) == width for row in rows) / max(len(rows), 1)
+        if width == 1 or (names and len(rows[at].cells) == 1):
+            return names, 0, separator == ",", 1
         # Commas and bars also occur inside cells, so they lose ties.
-        if width == 1:
-            return names > 0, names, 0, separator == ",", 1
-        return names > 0, names, round(regular, 1), separator in "\t;", width
+        return names, round(regular, 1), separator in "\t;", width
 
-    return max((s for s in _SEPARATORS if s in head), key=evidence, default=",")
+    return max((s for s in _SEPARATORS if s in head or s == ","), key=evidence)
 
 
 def _is_title(row: _Row, width: int) -> bool:
@@ -170,7 +170,8 @@ def _allows_trailing_separators(data: list[_Row], width: int) -> bool:
 def find_layout(source: str, head: str, expected: Expected) -> Layout:
     """Judges a file from `head`, its first lines."""
     if "\0" in head:
-        raise InputError(f"{source}: this is not a CSV or TSV file: it has NUL bytes")
+        line = head.count("\n", 0, head.index("\0")) + 1
+        raise InputError(f"{source}, line {line}: a NUL byte; this is not a CSV or TSV file")
     declared = re.match(r'"?sep=([!-~\t])"?[,;\t]*\n', head, re.IGNORECASE)
     separator = expected.separator or (
         declared[1] if declared else _choose_separator(head, expected)

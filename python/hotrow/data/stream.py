@@ -2,7 +2,7 @@
 
 import errno
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
@@ -30,10 +30,10 @@ def read_files(
     label: str | None,
     note: Callable[[str], None],
     first: TextTable | None = None,
-) -> Iterator[Batch]:
+) -> Generator[Batch, None, None]:
     """`first` is the first of `paths`, if that is already open."""
 
-    def batches() -> Iterator[Batch]:
+    def batches() -> Generator[Batch, None, None]:
         for i, path in enumerate(paths):
             with ExitStack() as stack:
                 table = first if first and i == 0 else TextTable(path, expected, note, stack)
@@ -44,7 +44,7 @@ def read_files(
     return batches() if get_num_threads() == 1 else _read_ahead(batches())
 
 
-def _read_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
+def _read_ahead(batches: Iterator[Batch]) -> Generator[Batch, None, None]:
     def step() -> Batch | None:
         return next(batches, None)
 

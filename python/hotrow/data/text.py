@@ -5,6 +5,8 @@ import codecs
 import gzip
 import io
 import os
+import re
+import string
 import sys
 import unicodedata
 import zlib
@@ -35,6 +37,15 @@ _OTHER_FORMATS = {
 _WINDOWS_1252 = {
     0xDC00 + byte: bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(128, 256)
 }
+
+# Look-alikes, as far as they cannot be separators or quotes. Joined files have byte-order marks in
+# the middle.
+_PLAIN = {
+    **dict.fromkeys("\ufeff\u200b", ""),
+    **dict.fromkeys("\u00a0\u202f", " "),
+    **{chr(0xFEE0 + ord(c)): c for c in string.ascii_letters + string.digits + ".+-"},
+}
+_LOOK_ALIKE = re.compile(f"[{''.join(_PLAIN)}]")
 
 
 class _Stream(io.RawIOBase):
@@ -129,10 +140,10 @@ class TextFile:
             yield text.encode() if text.isascii() else self._canonical(text)
 
     def _canonical(self, text: str) -> bytes:
-        # Joined files have byte-order marks in the middle.
-        text = unicodedata.normalize("NFC", text.replace("\ufeff", ""))
         try:
-            return text.encode()
+            text.encode()
         except UnicodeEncodeError:
             self.encoding = "windows-1252"
-            return text.translate(_WINDOWS_1252).encode()
+            text = text.translate(_WINDOWS_1252)
+        text = _LOOK_ALIKE.sub(lambda match: _PLAIN[match[0]], text)
+        return unicodedata.normalize("NFC", text).encode()

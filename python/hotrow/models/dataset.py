@@ -3,7 +3,7 @@
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -107,6 +107,7 @@ def read_dataset(
 
     expected = replace(expected, label=labels.column, names=names.names)
     batches = read_files(paths, expected, columns, labels.column, reporter.note, first)
+    stack.enter_context(closing(batches))  # The reader stops before its file is closed.
     kinds, stream = _infer_kinds(labels.attach(batches, reporter.note), columns, first.source)
     spill = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
     encoded = core.Dataset(

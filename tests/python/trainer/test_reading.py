@@ -49,6 +49,8 @@ SAME_TABLE = {
     "utf-16 without a mark": lambda t: t.encode("utf-16-be"),
     "windows-1252": lambda t: t.encode("cp1252"),
     "decomposed accents": lambda t: unicodedata.normalize("NFD", t),
+    "no-break spaces": lambda t: t.replace(" ", "\u00a0", 9).encode("cp1252"),
+    "full-width forms": lambda t: t.replace("O", "\uff2f", 9).replace("1", "\uff11", 99),
     "crlf": lambda t: t.replace("\n", "\r\n"),
     "cr": lambda t: t.replace("\n", "\r"),
     "no last newline": lambda t: t.rstrip(),
@@ -198,6 +200,19 @@ def test_missing_numbers_have_many_spellings(command, shops):
     )
     assert len(set(missing)) == 1
     assert missing[0] > zero
+
+
+def test_negative_numbers_have_many_spellings(command):
+    command.train("a,b,y\n" + "-2.5,0,1\n2.5,0,0\n,0,0\n" * 50)
+    spellings = ["-2.5", "\u22122.5", "(2.5)", "2.5-", "-$2.5", "$-2.5", "-25e-1"]
+    probabilities = command.predict("a,b\n" + "".join(f"{cell},0\n" for cell in spellings))
+    assert len(set(probabilities)) == 1
+    assert probabilities[0] > 0.5
+
+
+def test_a_lone_column_is_not_split(command):
+    command.train("a,y\n" + "p|q,1\nr;s,0\n" * 50)
+    assert min(command.predict("a\n" + "p|q\n" * 30)) > 0.5
 
 
 def test_late_text_in_a_numeric_column_is_missing_and_reported(command, shops, monkeypatch):
