@@ -9,7 +9,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include <memory>
+#include <system_error>
 #include <utility>
 
 #include "bindings.h"
@@ -177,14 +177,14 @@ void bind_training(nb::module_& module) {
       .def(
           "__init__",
           [](Trainer* self, Dataset& data, const CrossSpecs& crosses, std::int64_t rank,
-             std::int64_t batch_size, StepRule linear, StepRule factors, float prior,
-             bool swap_labels, std::uint64_t seed) {
+             std::int64_t batch_size, StepRule rule, float prior, bool swap_labels,
+             std::uint64_t seed) {
             const nb::gil_scoped_release released;
-            new (self) Trainer(std::move(data), {crosses, rank, batch_size, linear, factors, prior,
-                                                 swap_labels, seed});
+            new (self) Trainer(std::move(data),
+                               {crosses, rank, batch_size, rule, prior, swap_labels, seed});
           },
-          "dataset"_a, "crosses"_a, "rank"_a, "batch_size"_a, "linear"_a, "factors"_a, "prior"_a,
-          "swap_labels"_a, "seed"_a)
+          "dataset"_a, "crosses"_a, "rank"_a, "batch_size"_a, "rule"_a, "prior"_a, "swap_labels"_a,
+          "seed"_a)
       .def("restart", &Trainer::restart, WithoutGil())
       .def("begin_epoch", &Trainer::begin_epoch)
       .def(
@@ -201,6 +201,13 @@ void bind_training(nb::module_& module) {
 }  // namespace
 
 void bind_trainer(nb::module_& module) {
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const std::system_error& error) {
+      PyErr_SetString(PyExc_OSError, error.what());
+    }
+  });
   nb::module_ submodule = module.def_submodule("trainer");
   bind_reading(submodule);
   bind_model(submodule);

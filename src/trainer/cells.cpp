@@ -123,7 +123,7 @@ Number parse_number(std::string_view cell, bool decimal_comma) {
   if (is_missing_word(cell)) return {.form = Form::kMissing};
   if (strip_prefix(cell, kUnits) || strip_suffix(cell, kUnits)) cell = trim(cell);
   negative = negative || strip_prefix(cell, kMinusSigns) ||
- (cell.size() > 1 && strip_suffix(cell, kMinusSigns));
+             (cell.size() > 1 && strip_suffix(cell, kMinusSigns));
   Number number = parse_unsigned(cell, decimal_comma);
   if (negative) number.value = -number.value;
   return number;

@@ -112,13 +112,12 @@ void Model::add_pairs(Workspace& work) const {
 }
 
 // The gathered rows are overwritten with their gradients.
-void Model::update(std::span<const float> slopes, const StepRule& linear_rule,
-                   const StepRule& factor_rule, Workspace& work) {
+void Model::update(std::span<const float> slopes, const StepRule& rule, Workspace& work) {
   const std::int64_t fields = features_.fields();
   for (std::int64_t row = 0; row < std::ssize(slopes); ++row) {
     std::fill_n(&work.weights[row * fields], fields, slopes[row]);
   }
-  linear_.update(work.ids, work.weights, linear_rule);
+  linear_.update(work.ids, work.weights, rule);
   if (rank_ == 0) return;
 
   const std::int64_t main = features_.main_fields();
@@ -130,7 +129,7 @@ void Model::update(std::span<const float> slopes, const StepRule& linear_rule,
       for (std::int64_t k = 0; k < rank_; ++k) factor[k] = slope * (sum[k] - factor[k]);
     }
   }
-  factors_.update(work.main_ids, work.factors, factor_rule);
+  factors_.update(work.main_ids, work.factors, rule);
 }
 
 }  // namespace hotrow::trainer

@@ -35,8 +35,7 @@ class Model {
   /// Leaves the rows' logits in `work.logits`.
   void forward(const Rows& rows, Workspace& work) const;
   /// One step, after `forward`. `slopes` is the loss's gradient for each logit.
-  void update(std::span<const float> slopes, const StepRule& linear_rule,
-              const StepRule& factor_rule, Workspace& work);
+  void update(std::span<const float> slopes, const StepRule& rule, Workspace& work);
 
   [[nodiscard]] const Encoder& encoder() const { return encoder_; }
 

@@ -84,7 +84,7 @@ Progress Trainer::advance(std::int64_t rows) {
     }
     if (!std::isfinite(progress.loss))
       throw ValueError("training diverged: the loss is not finite");
-    model_->update(slopes, options_.linear, options_.factors, work_);
+    model_->update(slopes, options_.rule, work_);
     progress.rows += batch_.size();
   }
   return progress;

@@ -33,8 +33,7 @@ struct TrainerOptions {
   CrossSpecs crosses;
   std::int64_t rank = 0;
   std::int64_t batch_size = 1;
-  StepRule linear;
-  StepRule factors;
+  StepRule rule;
   float prior = 0;
   /// Which class is positive may be known only after the read. If set, label 0 is.
   bool swap_labels = false;

@@ -13,8 +13,8 @@ from hotrow.models.model import Description, Model, Scores, summarise
 from hotrow.models.options import Options
 
 _RANKS = {"linear": 0, "fm": 16}
-_LINEAR = {"lr": 0.25, "l2": 1.0}
-_FACTORS = {"lr": 0.12, "l2": 10.0}
+_LEARNING_RATE = 0.25
+_L2 = 1.5
 _MOST_EPOCHS = 50
 _PATIENCE = 2
 _LEAST_GAIN = 5e-4  # As a share of the loss.
@@ -32,16 +32,14 @@ class _Run:
         self._positive_rate = rate = about.positive_rate
         # Small files need many steps; large ones, steps that are worth sharing among threads.
         batch_size = min(max(self.rows // 256, 4), 1024)
-        steps = self.rows / batch_size
         # Every column's step moves the same score, so a wide table needs smaller ones.
-        damping = 1 / math.sqrt(len(about.columns))
+        lr = _LEARNING_RATE / math.sqrt(len(about.columns))
         self.trainer = core.Trainer(
             dataset.encoded,
             crosses=about.crosses,
             rank=about.rank,
             batch_size=batch_size,
-            linear=core.StepRule(damping * _LINEAR["lr"], _LINEAR["l2"], halflife=steps),
-            factors=core.StepRule(damping * _FACTORS["lr"], _FACTORS["l2"], halflife=steps),
+            rule=core.StepRule(lr, _L2, halflife=self.rows / batch_size),
             prior=math.log(rate / (1 - rate)),
             swap_labels=dataset.labels.positive() == 0,
             seed=seed,
