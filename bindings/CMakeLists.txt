@@ -3,12 +3,15 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
+add_subdirectory(${hotrow_SOURCE_DIR}/src/trainer trainer)
+
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS
   array.cpp
   dlpack.cpp
   module.cpp
   numpy.cpp
-  operators.cpp)
+  operators.cpp
+  trainer.cpp)
 hotrow_configure(_core)
-target_link_libraries(_core PRIVATE hotrow Python::NumPy)
+target_link_libraries(_core PRIVATE hotrow hotrow_trainer Python::NumPy)
 install(TARGETS _core LIBRARY DESTINATION hotrow)

@@ -15,5 +15,6 @@ void define(Scope& scope, const char* name, Returned (*function)(Arguments...)) 
 }
 
 void bind_operators(nb::module_& module);
+void bind_trainer(nb::module_& module);
 
 }  // namespace hotrow::bindings

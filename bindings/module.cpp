@@ -21,4 +21,5 @@ NB_MODULE(_core, module) {
   module.def("instruction_set", hotrow::instruction_set);
   module.def("get_num_threads", hotrow::get_num_threads);
   hotrow::bindings::bind_operators(module);
+  hotrow::bindings::bind_trainer(module);
 }

@@ -65,7 +65,7 @@ class Labels:
     def _encode(self, batch: Batch) -> NDArray[np.float32]:
         assert batch.label_cells is not None
         encoded = batch.label_cells.dictionary_encode()
-        spellings: NDArray[np.int32] = np.from_dlpack(encoded.indices)
+        spellings: NDArray[np.int32] = encoded.indices.to_numpy()
         numbers = np.full(len(encoded.dictionary), np.nan, np.float32)
         for i, cell in enumerate(encoded.dictionary.to_pylist()):
             key = class_key(cell)

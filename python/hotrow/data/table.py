@@ -48,7 +48,7 @@ class TextTable:
     ) -> None:
         self._file = TextFile(path, stack)
         self.source = self._file.name
-        self._note = lambda text: note(f"{self.source}: {text}")
+        self._tell = note
         self._chunks = self._file.chunks()
         self._head = next(self._chunks, b"")
         if self._file.fault:
@@ -126,6 +126,9 @@ class TextTable:
             self._note(f"read as {self._file.encoding}")
         if counts := [plural(count, what) for what, count in skipped.items() if count]:
             self._note(f"skipped {', '.join(counts)}")
+
+    def _note(self, text: str) -> None:
+        self._tell(f"{self.source}: {text}")
 
     def _error(self, line: int, cause: str) -> InputError:
         return InputError(f"{self.source}, line {line}: {cause}")
