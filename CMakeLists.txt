@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(hotrow VERSION 0.1.0 LANGUAGES CXX)
 
-option(HOTROW_PYTHON "Build the Python extension" ${SKBUILD})
+option(HOTROW_PYTHON "Build the Python extension" OFF)
 option(HOTROW_TESTS "Build the C++ tests" OFF)
 option(HOTROW_WERROR "Treat warnings as errors" OFF)
 set(HOTROW_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
