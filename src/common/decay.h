@@ -23,12 +23,13 @@ struct PowersOfAHalf {
   }
 };
 
+constexpr PowersOfAHalf kPowers;
+
 /// 2^-x for `x` in [0, 1000], within a few units in the last place, and exact for whole `x`.
 HOTROW_INLINE double half_to_the(double x) {
 #ifdef __CUDA_ARCH__
   return exp2(-x);
 #else
-  static constexpr PowersOfAHalf kPowers;
   const double scaled = x * PowersOfAHalf::kSteps;
   const auto steps = static_cast<std::uint64_t>(static_cast<std::int64_t>(scaled));
   const double r = (static_cast<double>(static_cast<std::int64_t>(steps)) - scaled) *
