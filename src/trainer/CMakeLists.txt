@@ -4,3 +4,5 @@ add_library(hotrow_trainer STATIC
   records.cpp row_store.cpp shuffler.cpp text_batch.cpp trainer.cpp weights.cpp)
 hotrow_configure(hotrow_trainer)
 target_link_libraries(hotrow_trainer PUBLIC hotrow)
+# An exported function of position-independent code cannot be inlined, even in its own file.
+set_target_properties(hotrow_trainer PROPERTIES CXX_VISIBILITY_PRESET hidden)
