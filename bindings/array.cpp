@@ -8,9 +8,7 @@ namespace {
 
 std::string class_of(nb::handle value) { return nb::inst_name(value).c_str(); }
 
-bool is_dlpack(nb::handle source) {
-  return PyCapsule_CheckExact(source.ptr()) || nb::hasattr(source, "__dlpack__");
-}
+bool is_dlpack(nb::handle source) { return nb::hasattr(source, "__dlpack__"); }
 
 /// Immutable arrays, such as JAX's, say so through the buffer protocol alone.
 bool has_read_only_buffer(nb::handle source) {
@@ -91,9 +89,8 @@ Result Result::sparse(const Array& like, const Shape& shape) {
 
 nb::object Result::finish() {
   if (out_) return nb::borrow(out_->source());
-  const nb::object owner = owner_of(std::move(buffer_));
-  if (is_numpy(like_.source())) return wrap_numpy(view_, owner, like_);
-  return wrap_dlpack(view_, owner, like_);
+  if (is_numpy(like_.source())) return wrap_numpy(view_, owner_of(std::move(buffer_)), like_);
+  return wrap_dlpack(view_, std::move(buffer_), like_.source());
 }
 
 nb::object Result::finish(std::int64_t rows) {

@@ -11,18 +11,37 @@ namespace hotrow::bindings {
 namespace {
 
 using Code = nb::dlpack::dtype_code;
+using Tensor = nb::dlpack::dltensor;
 
 /// DLPack's `DLManagedTensorVersioned`. The older `DLManagedTensor` starts with its tensor.
 struct VersionedTensor {
-  std::uint32_t major;
-  std::uint32_t minor;
-  void* manager;
-  void (*deleter)(VersionedTensor*);
-  std::uint64_t flags;
-  nb::dlpack::dltensor tensor;
+  std::uint32_t major = 1;
+  std::uint32_t minor = 1;
+  void* manager = nullptr;
+  void (*deleter)(VersionedTensor*) = nullptr;
+  std::uint64_t flags = 0;
+  Tensor tensor;
 };
 
 constexpr std::uint64_t kReadOnlyOrCopied = 1 | 2;
+
+/// DLPack's `DLPackExchangeAPI`: a library's C functions, ten times as quick as its `__dlpack__`.
+struct Exchange {
+  std::uint32_t major;
+  std::uint32_t minor;
+  void* older;
+  void* allocate;
+  int (*export_tensor)(void* object, VersionedTensor** out);
+  int (*import_tensor)(VersionedTensor* tensor, void** object);
+};
+
+const Exchange* exchange_of(nb::handle source) {
+  const nb::object capsule = nb::getattr(source.type(), "__dlpack_c_exchange_api__", nb::none());
+  if (PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api") == 0) return nullptr;
+  const auto* exchange =
+      static_cast<Exchange*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
+  return exchange->major == 1 ? exchange : nullptr;
+}
 
 /// In the order of `DType`, up to the types that are only bytes.
 constexpr std::array kCodes{Code::Bool,   Code::Int,   Code::Int,   Code::Int,     Code::Int,
@@ -36,6 +55,7 @@ nb::dlpack::dtype to_dlpack(DType dtype) {
 
 DType from_dlpack(Name name, nb::dlpack::dtype dtype) {
   for (std::size_t i = 0; i < kCodes.size(); ++i) {
+    if (static_cast<Code>(dtype.code) != kCodes.at(i)) continue;
     if (to_dlpack(static_cast<DType>(i)) == dtype) return static_cast<DType>(i);
   }
   const unsigned bits = dtype.bits * dtype.lanes;
@@ -46,8 +66,33 @@ DType from_dlpack(Name name, nb::dlpack::dtype dtype) {
   return static_cast<DType>(static_cast<int>(DType::kBytes1) + std::countr_zero(bits / 8));
 }
 
+struct Exported {
+  const Tensor* tensor;
+  std::uint64_t flags;
+  nb::object owner;
+};
+
+/// Leaves to `__dlpack__` the tensors that it may refuse: those that autograd tracks, those with a
+/// pending conjugation, and any that fail here.
+std::optional<Exported> export_quickly(nb::handle source) {
+  const Exchange* exchange = exchange_of(source);
+  if (exchange == nullptr || nb::getattr(source, "requires_grad", nb::none()).is(Py_True)) {
+    return std::nullopt;
+  }
+  VersionedTensor* managed = nullptr;
+  if (exchange->export_tensor(source.ptr(), &managed) != 0) {
+    PyErr_Clear();
+    return std::nullopt;
+  }
+  nb::object owner = nb::capsule(managed, [](void* owned) noexcept {
+    auto* tensor = static_cast<VersionedTensor*>(owned);
+    if (tensor->deleter != nullptr) tensor->deleter(tensor);
+  });
+  if (static_cast<Code>(managed->tensor.dtype.code) == Code::Complex) return std::nullopt;
+  return Exported{&managed->tensor, managed->flags, std::move(owner)};
+}
+
 nb::object export_capsule(Name name, nb::handle source) {
-  if (PyCapsule_CheckExact(source.ptr())) return nb::borrow(source);
   try {
     try {
       return source.attr("__dlpack__")(nb::arg("max_version") = nb::make_tuple(1, 1));
@@ -62,18 +107,44 @@ nb::object export_capsule(Name name, nb::handle source) {
   }
 }
 
-/// The capsule is never marked as used, so it frees its tensor itself when it goes.
-std::pair<const nb::dlpack::dltensor*, std::uint64_t> tensor_and_flags(Name name,
-                                                                       nb::handle capsule) {
+Exported export_tensor(Name name, nb::handle source) {
+  if (auto exported = export_quickly(source)) return std::move(*exported);
+  // The capsule is never marked as used, so it frees its tensor itself when it goes.
+  const nb::object capsule = export_capsule(name, source);
   if (PyCapsule_IsValid(capsule.ptr(), "dltensor") != 0) {
-    return {static_cast<nb::dlpack::dltensor*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor")), 0};
+    return {static_cast<Tensor*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor")), 0, capsule};
   }
   if (PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned") != 0) {
     const auto* versioned =
         static_cast<VersionedTensor*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor_versioned"));
-    if (versioned->major == 1) return {&versioned->tensor, versioned->flags};
+    if (versioned->major == 1) return {&versioned->tensor, versioned->flags, capsule};
   }
   throw TypeError(name.str() + " gave no unused DLPack tensor of version 0 or 1");
+}
+
+/// Its deleter needs no GIL, so any thread may drop the last reference.
+nb::object import_quickly(const Exchange& exchange, const View& view, nb::dlpack::dtype dtype,
+                          Buffer buffer) {
+  struct Owned {
+    VersionedTensor managed;
+    Buffer buffer;
+    Shape shape;
+    Shape strides;
+  };
+  auto* owned = new Owned{{}, std::move(buffer), view.shape(), contiguous_strides(view.shape(), 1)};
+  owned->managed = {
+      .manager = owned,
+      .deleter = [](VersionedTensor* self) { delete static_cast<Owned*>(self->manager); },
+      .tensor = {view.data(),
+                 {nb::device::cpu::value, 0},
+                 view.rank(),
+                 dtype,
+                 &owned->shape[0],
+                 &owned->strides[0],
+                 0}};
+  void* object = nullptr;
+  if (exchange.import_tensor(&owned->managed, &object) != 0) throw nb::python_error();
+  return nb::steal(static_cast<PyObject*>(object));
 }
 
 nb::object find_from_dlpack(nb::handle like) {
@@ -94,8 +165,7 @@ nb::object find_from_dlpack(nb::handle like) {
 }  // namespace
 
 Borrowed borrow_dlpack(Name name, nb::handle source) {
-  nb::object capsule = export_capsule(name, source);
-  const auto [tensor, flags] = tensor_and_flags(name, capsule);
+  auto [tensor, flags, owner] = export_tensor(name, source);
   const int device = tensor->device.device_type;
   if (device != nb::device::cpu::value && device != nb::device::cuda_host::value) {
     throw ValueError(name.str() + " is on DLPack device type " + std::to_string(device) +
@@ -103,23 +173,27 @@ Borrowed borrow_dlpack(Name name, nb::handle source) {
   }
   const DType dtype = from_dlpack(name, tensor->dtype);
   const Shape shape(std::span(tensor->shape, static_cast<std::size_t>(tensor->ndim)));
+  if (tensor->data == nullptr && shape.size() > 0) {
+    throw ValueError(name.str() + " has no memory behind it");
+  }
   Shape strides = contiguous_strides(shape, size_of(dtype));
   for (int d = 0; tensor->strides != nullptr && d < shape.rank(); ++d) {
     strides[d] = tensor->strides[d] * size_of(dtype);
   }
   return {View(static_cast<std::byte*>(tensor->data) + tensor->byte_offset, dtype, shape, strides),
-          std::move(capsule), (flags & kReadOnlyOrCopied) != 0};
+          std::move(owner), (flags & kReadOnlyOrCopied) != 0};
 }
 
-nb::object wrap_dlpack(const View& view, nb::handle owner, const Array& like) {
-  const nb::object from_dlpack = find_from_dlpack(like.source());
+nb::object wrap_dlpack(const View& view, Buffer buffer, nb::handle like) {
   const bool known = view.dtype() < DType::kBytes1;
-  if (from_dlpack.is_none() && known) return wrap_numpy(view, owner);
-
-  const Name name{"hotrow", "the input"};
   const nb::dlpack::dtype dtype =
-      known ? to_dlpack(view.dtype())
-            : tensor_and_flags(name, export_capsule(name, like.source())).first->dtype;
+      known ? to_dlpack(view.dtype()) : export_tensor({"hotrow", "the input"}, like).tensor->dtype;
+  if (const Exchange* exchange = exchange_of(like)) {
+    return import_quickly(*exchange, view, dtype, std::move(buffer));
+  }
+  const nb::object owner = owner_of(std::move(buffer));
+  const nb::object from_dlpack = find_from_dlpack(like);
+  if (from_dlpack.is_none() && known) return wrap_numpy(view, owner);
   const std::vector<std::size_t> shape(view.shape().begin(), view.shape().end());
   nb::object exported = nb::ndarray<nb::array_api>(view.data(), shape.size(), shape.data(), owner,
                                                    nullptr, dtype, nb::device::cpu::value)

@@ -5,11 +5,11 @@
 
 namespace hotrow::bindings {
 
-/// `source` has `__dlpack__`, or is a DLPack capsule.
+/// `source` has `__dlpack__`.
 Borrowed borrow_dlpack(Name name, nb::handle source);
 
-/// An array of `like`'s library on `view`'s memory, which `owner` keeps alive. If that library
+/// An array of `like`'s library on `view`'s memory, which lies in `buffer`. If that library
 /// has no `from_dlpack`, a NumPy array.
-nb::object wrap_dlpack(const View& view, nb::handle owner, const Array& like);
+nb::object wrap_dlpack(const View& view, Buffer buffer, nb::handle like);
 
 }  // namespace hotrow::bindings

@@ -47,6 +47,16 @@ Isa chosen_isa() {
   return isa;
 }
 
+bool streaming_pays() {
+#ifdef __x86_64__
+  // On Skylake servers they measured a third slower than prefetching the output.
+  return !__builtin_cpu_is("skylake-avx512") && !__builtin_cpu_is("cascadelake") &&
+         !__builtin_cpu_is("cooperlake");
+#else
+  return false;
+#endif
+}
+
 std::string_view instruction_set() { return kNames.at(static_cast<std::size_t>(chosen_isa())); }
 
 }  // namespace hotrow

@@ -1,4 +1,5 @@
 #include "backend/cpu/backend.h"
+#include "runtime/isa.h"
 #include "runtime/parallel.h"
 
 namespace hotrow::cpu {
@@ -6,6 +7,17 @@ namespace {
 
 /// An output of this size a thread would push the table's hot rows out of the cache.
 constexpr std::int64_t kStreamingBytes = 2 << 20;
+
+/// With many small slabs, prefetching must reach into the slabs that follow.
+std::int64_t slab_ahead(const ConstView& x, int dim, std::int64_t ids) {
+  constexpr std::int64_t kSmallSlab = 32 << 10;
+  constexpr std::int64_t kBytesAhead = 2048;
+  if (dim == 0) return 0;
+  const std::int64_t row_bytes = std::max<std::int64_t>(1, std::abs(x.strides()[dim]));
+  const std::int64_t touched =
+      std::min(x.dim(dim) * row_bytes, ids * std::max(row_bytes, kCacheLine));
+  return touched > kSmallSlab ? 0 : x.strides()[dim - 1] * (1 + (kBytesAhead / touched));
+}
 
 /// Calls `body(slab, first, count, at)` on runs of ids that cover all slabs; `at` is the run's
 /// first row in the output.
@@ -36,8 +48,8 @@ void CpuBackend::gather(const ConstView& x, int dim, Ids ids, const View& out) c
   if (x.is_contiguous(dim + 1)) {
     const Gather plan{.stride = stride,
                       .row_bytes = row_bytes,
-                      .prefetch = x.dim(dim) * std::abs(stride) > kGrainBytes / 2,
-                      .stream = rows * row_bytes >= kStreamingBytes * workers};
+                      .slab_ahead = slab_ahead(x, dim, std::ssize(ids)),
+                      .stream = rows * row_bytes >= kStreamingBytes * workers && streaming_pays()};
     for_each_run(slabs, std::ssize(ids), workers, [&](auto slab, auto first, auto count, auto at) {
       kernel(plan, x.data() + offset_of(x, 0, dim, slab), ids.data() + first, count,
              out.data() + (at * row_bytes));

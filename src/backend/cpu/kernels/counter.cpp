@@ -5,7 +5,7 @@
 namespace hotrow::cpu::HOTROW_ISA {
 namespace {
 
-constexpr std::int64_t kAhead = 2 * kLookAhead;  // Two lines an id, and little work to hide them
+constexpr std::int64_t kAhead = 24;
 
 void count_all(const Counting counting, const std::int64_t* ids, std::int64_t count) {
   for (std::int64_t i = -kAhead; i < count; ++i) {
@@ -14,8 +14,17 @@ void count_all(const Counting counting, const std::int64_t* ids, std::int64_t co
       prefetch(counting.prev_iter + ids[i + kAhead]);
     }
     if (i < 0) continue;
-    touch(counting.counter[ids[i]], counting.prev_iter[ids[i]], counting.iteration,
-          counting.halflife);
+    double& heat = counting.counter[ids[i]];
+    std::int64_t& last = counting.prev_iter[ids[i]];
+    const std::int64_t latest = max(last, counting.iteration);
+    const std::uint64_t gap = static_cast<std::uint64_t>(latest) - static_cast<std::uint64_t>(last);
+    if (gap < counting.tabled_gaps) [[likely]] {
+      heat = 1 + (heat * (counting.long_decays[gap / Counting::kDigit] *
+                          counting.short_decays[gap % Counting::kDigit]));
+      last = latest;
+    } else {
+      touch(heat, last, counting.iteration, counting.halflife);
+    }
   }
 }
 

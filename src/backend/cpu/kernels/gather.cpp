@@ -4,18 +4,22 @@
 namespace hotrow::cpu::HOTROW_ISA {
 namespace {
 
+/// A store to a line that is not in the cache stalls just as a load does.
+constexpr std::int64_t kOutputAhead = 1024;
+
+/// Calls `copy(to, from, coming)` for each row; `coming` is a later row, to be prefetched.
 template <class Copy>
 HOTROW_INLINE void copy_rows(const Gather plan, const std::byte* table, const std::int64_t* ids,
                              std::int64_t count, std::byte* out, Copy copy) {
+  const std::int64_t ahead = plan.slab_ahead != 0 ? 0 : look_ahead(plan.row_bytes);
+  const auto row = [&](std::int64_t i) { return table + (ids[i] * plan.stride); };
   std::int64_t i = 0;
-  if (plan.prefetch) {
-    for (; i + kLookAhead < count; ++i) {
-      prefetch_row(table + (ids[i + kLookAhead] * plan.stride), plan.row_bytes);
-      copy(out + (i * plan.row_bytes), table + (ids[i] * plan.stride));
-    }
+  for (; i < min(ahead, count); ++i) prefetch_row(row(i), plan.row_bytes);
+#pragma GCC unroll 2
+  for (i = 0; i + ahead < count; ++i) {
+    copy(out + (i * plan.row_bytes), row(i), displaced(row(i + ahead), plan.slab_ahead));
   }
-#pragma GCC unroll 4
-  for (; i < count; ++i) copy(out + (i * plan.row_bytes), table + (ids[i] * plan.stride));
+  for (; i < count; ++i) copy(out + (i * plan.row_bytes), row(i), row(i));
 }
 
 /// Rows of `kBytes` or more, in pieces of that size. The last piece overlaps the one before it.
@@ -27,38 +31,46 @@ void copy_in_pieces(const Gather& plan, const std::byte* table, const std::int64
     if constexpr (kBytes > 1) copy_in_pieces<kBytes / 2>(plan, table, ids, count, out);
     return;
   }
-  using Piece = Lanes<std::uint8_t, kBytes>;
-  if (last == 0) {
-    copy_rows({plan.stride, kBytes, plan.prefetch}, table, ids, count, out,
-              [](std::byte* to, const std::byte* from) { write(to, read<Piece>(from)); });
+  const auto copy_piece = [](std::byte* to, const std::byte* from, const std::byte* coming) {
+    prefetch(coming);
+    if constexpr (kBytes >= 16) prefetch(displaced(to, kOutputAhead));
+    using Piece = Lanes<std::uint8_t, min(kBytes, kVectorBytes)>;
+    for (int at = 0; at < kBytes; at += sizeof(Piece)) write(to + at, read<Piece>(from + at));
+  };
+  if (last == 0 && (reinterpret_cast<std::uintptr_t>(table) | plan.stride) % kBytes == 0) {
+    copy_rows({plan.stride, kBytes, plan.slab_ahead}, table, ids, count, out, copy_piece);
     return;
   }
-  copy_rows(plan, table, ids, count, out, [last](std::byte* to, const std::byte* from) {
-    for (std::int64_t at = 0; at < last; at += kBytes) write(to + at, read<Piece>(from + at));
-    write(to + last, read<Piece>(from + last));
+  copy_rows(plan, table, ids, count, out, [=](auto* to, auto* from, auto* coming) {
+    for (std::int64_t at = 0; at < last; at += kBytes) copy_piece(to + at, from + at, coming + at);
+    copy_piece(to + last, from + last, coming + last);
+    prefetch(coming + last + kBytes - 1);
   });
+}
+
+/// Rows and output are whole, aligned cache lines.
+void stream_rows(const Gather& plan, const std::byte* table, const std::int64_t* ids,
+                 std::int64_t count, std::byte* out) {
+  const std::int64_t bytes = plan.row_bytes;
+  copy_rows(plan, table, ids, count, out, [=](auto* to, auto* from, auto* coming) {
+    for (std::int64_t at = 0; at < bytes; at += 64) {
+      prefetch(coming + at);
+      stream_line(to + at, from + at);
+    }
+    prefetch(coming + bytes - 1);
+  });
+  finish_streaming();
 }
 
 }  // namespace
 
 void gather(const Gather& plan, const std::byte* table, const std::int64_t* ids, std::int64_t count,
             std::byte* out) {
-  const std::int64_t bytes = plan.row_bytes;
-  const std::uintptr_t alignment = reinterpret_cast<std::uintptr_t>(out) | bytes;
-  if (!plan.stream || alignment % 16 != 0) {
-    copy_in_pieces<kVectorBytes>(plan, table, ids, count, out);
-    return;
-  }
-  if (alignment % kVectorBytes == 0) {
-    copy_rows(plan, table, ids, count, out, [bytes](std::byte* to, const std::byte* from) {
-      for (std::int64_t at = 0; at < bytes; at += kVectorBytes) stream_vector(to + at, from + at);
-    });
+  if (plan.stream && (reinterpret_cast<std::uintptr_t>(out) | plan.row_bytes) % 64 == 0) {
+    stream_rows(plan, table, ids, count, out);
   } else {
-    copy_rows(plan, table, ids, count, out, [bytes](std::byte* to, const std::byte* from) {
-      for (std::int64_t at = 0; at < bytes; at += 16) stream_16(to + at, from + at);
-    });
+    copy_in_pieces<64>(plan, table, ids, count, out);
   }
-  finish_streaming();
 }
 
 }  // namespace hotrow::cpu::HOTROW_ISA

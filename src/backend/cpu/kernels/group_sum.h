@@ -11,7 +11,10 @@ template <class T>
 class GroupSum {
  public:
   HOTROW_INLINE GroupSum(const Groups& groups, const Terms& terms)
-      : groups_(groups), terms_(terms), last_entry_(groups.starts[groups.count] - 1) {}
+      : groups_(groups),
+        terms_(terms),
+        last_entry_(groups.starts[groups.count] - 1),
+        ahead_(look_ahead(terms.width * sizeof(T))) {}
 
   /// Writes the group's sum to `out`, on top of what is there if `add` is set.
   HOTROW_INLINE void operator()(std::int64_t group, T* out, bool add) const {
@@ -25,7 +28,7 @@ class GroupSum {
       if (add) block.each([&](auto& sum, auto at, int lanes) { sum = load<T>(out + at, lanes); });
       for (std::int64_t entry = begin; entry < end; ++entry) {
         if (block.column == 0) {
-          prefetch_row(data() + offset(position(min(entry + kLookAhead, last_entry_))),
+          prefetch_row(data() + offset(position(min(entry + ahead_, last_entry_))),
                        terms_.width * sizeof(T));
         }
         const std::int64_t from = position(entry);
@@ -73,6 +76,7 @@ class GroupSum {
   Groups groups_;
   Terms terms_;
   std::int64_t last_entry_;
+  std::int64_t ahead_;
 };
 
 }  // namespace hotrow::cpu::HOTROW_ISA

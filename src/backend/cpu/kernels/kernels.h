@@ -15,7 +15,8 @@ namespace hotrow::cpu {
 struct Gather {
   std::int64_t stride = 0;  ///< Bytes from one row to the next
   std::int64_t row_bytes = 0;
-  bool prefetch = false;
+  /// If not 0, the same ids are used this many bytes further on, and those rows are prefetched.
+  std::int64_t slab_ahead = 0;
   bool stream = false;  ///< Write past the cache
 };
 
@@ -36,10 +37,15 @@ enum class SumInto : std::uint8_t {
 };
 
 struct Counting {
+  static constexpr std::int64_t kDigit = 1024;
   std::int64_t* prev_iter;
   double* counter;
   std::int64_t iteration;
   double halflife;
+  /// The decay over a gap of `a * kDigit + b` is `long_decays[a] * short_decays[b]`.
+  const double* short_decays = nullptr;
+  const double* long_decays = nullptr;
+  std::uint64_t tabled_gaps = 0;  ///< Gaps from this on are worked out one by one
 };
 
 struct FeatureRows {

@@ -31,15 +31,19 @@ HOTROW_INLINE void round_all(const Real* reals, int count, Column& column) {
 
 template <class T>
 void read_column(const std::byte* from, std::int64_t stride, int count, Column& column) {
+  const auto cell = [&](int i) {
+    prefetch(displaced(from, (i + kBlock) * stride));
+    return read<T>(from + (i * stride));
+  };
   if constexpr (std::is_integral_v<T>) {
     for (int i = 0; i < count; ++i) {
-      const T value = read<T>(from + (i * stride));
+      const T value = cell(i);
       column.values[i] = static_cast<std::int64_t>(value);  // NOLINT(*-signed-char-misuse)
       column.known[i] = std::is_unsigned_v<T> && column.values[i] < 0 ? 0 : -1;
     }
   } else {
     alignas(64) T stored[kBlock];
-    for (int i = 0; i < count; ++i) stored[i] = read<T>(from + (i * stride));
+    for (int i = 0; i < count; ++i) stored[i] = cell(i);
     for (int i = count; i % kLanes<float> != 0; ++i) stored[i] = {};
     if constexpr (kIsHalf<T>) {
       alignas(64) float wide[kBlock];
@@ -107,6 +111,7 @@ void encode_ngrams(const FeatureRows& features, const NGramDigit* digits, std::i
     const auto count = static_cast<int>(min<std::int64_t>(kBlock, features.count - begin));
     const std::byte* rows = features.data + (begin * features.stride);
     for (int i = 0; i < count; ++i) out[begin + i] = 0;
+    for (int i = kBlock; i < 2 * kBlock; i += 8) prefetch(displaced(out + begin, i * sizeof(*out)));
     for (std::int64_t k = 0; k < digit_count; ++k) {
       read_typed(rows + digits[k].offset, features.stride, count, column);
       add_digit(digits[k], column, count, out + begin);

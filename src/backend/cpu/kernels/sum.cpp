@@ -9,10 +9,11 @@ template <class T>
   const GroupSum<T> sum(groups, terms);
   const std::int64_t* rows = groups.rows;
   const std::int64_t width = terms.width;
+  const std::int64_t ahead = look_ahead(width * sizeof(T));
   auto* target = reinterpret_cast<T*>(out);
   for (std::int64_t group = first; group < last; ++group) {
-    if (into != SumInto::kList && group + kLookAhead < last) {
-      prefetch_row(target + (rows[group + kLookAhead] * width), width * sizeof(T));
+    if (into != SumInto::kList && group + ahead < last) {
+      prefetch_row(target + (rows[group + ahead] * width), width * sizeof(T));
     }
     const std::int64_t row = into == SumInto::kList ? group : rows[group];
     sum(group, target + (row * width), into == SumInto::kAddToRows);

@@ -121,10 +121,11 @@ template <class Policy, class T>
   using Real = Sum<T>;
   const GroupSum<Real> sum(groups, terms);
   const RowUpdater<Policy, T> update_row(update, table, terms.width);
+  const std::int64_t ahead = look_ahead(terms.width * sizeof(T));
   auto* grad = reinterpret_cast<Real*>(scratch);
   write(grad + ((terms.width - 1) / kLanes<Real> * kLanes<Real>), Vec<Real>{});
   for (std::int64_t group = first; group < last; ++group) {
-    if (group + kLookAhead < last) update_row.prefetch_state(groups.rows[group + kLookAhead]);
+    if (group + ahead < last) update_row.prefetch_state(groups.rows[group + ahead]);
     sum_group(sum, group, grad);
     update_row(groups.rows[group], grad, groups.starts[group + 1] - groups.starts[group]);
   }

@@ -5,8 +5,16 @@
 
 namespace hotrow::cpu::HOTROW_ISA {
 
-/// How many ids ahead rows are prefetched.
-inline constexpr std::int64_t kLookAhead = 16;
+/// How many rows ahead to prefetch: enough to keep some 32 cache lines on their way.
+HOTROW_INLINE std::int64_t look_ahead(std::int64_t row_bytes) {
+  return row_bytes <= 64 ? 32 : (row_bytes <= 128 ? 16 : (row_bytes <= 256 ? 8 : 4));
+}
+
+/// An address for a prefetch, which may lie outside the array.
+HOTROW_INLINE const std::byte* displaced(const void* address, std::int64_t bytes) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return reinterpret_cast<const std::byte*>(reinterpret_cast<std::uintptr_t>(address) + bytes);
+}
 
 HOTROW_INLINE void prefetch(const void* address) { __builtin_prefetch(address, 0, 3); }
 
@@ -14,28 +22,24 @@ HOTROW_INLINE void prefetch(const void* address) { __builtin_prefetch(address, 0
 HOTROW_INLINE void prefetch_row(const void* row, std::int64_t bytes) {
   const auto* start = static_cast<const std::byte*>(row);
   bytes = min<std::int64_t>(bytes, 1024);
-  for (std::int64_t at = 0; at < bytes; at += 64) prefetch(start + at);
+  prefetch(start);
+  for (std::int64_t at = 64; at < bytes; at += 64) prefetch(start + at);
   prefetch(start + bytes - 1);
 }
 
-/// Writes 16 aligned bytes past the cache, where the CPU can. End with `finish_streaming`.
-HOTROW_INLINE void stream_16(void* to, const void* from) {
-#ifdef __x86_64__
-  _mm_stream_si128(static_cast<__m128i*>(to), read<__m128i>(from));
-#else
-  __builtin_memcpy(to, from, 16);
-#endif
-}
-
-/// The same for a whole aligned vector.
-HOTROW_INLINE void stream_vector(void* to, const void* from) {
+/// Writes an aligned line past the cache, where the CPU can. End with `finish_streaming`.
+HOTROW_INLINE void stream_line(std::byte* to, const std::byte* from) {
+  for (int at = 0; at < 64; at += kVectorBytes) {
 #ifdef __AVX512F__
-  _mm512_stream_si512(static_cast<__m512i*>(to), read<__m512i>(from));
+    _mm512_stream_si512(reinterpret_cast<__m512i*>(to + at), read<__m512i>(from + at));
 #elif defined(__AVX2__)
-  _mm256_stream_si256(static_cast<__m256i*>(to), read<__m256i>(from));
+    _mm256_stream_si256(reinterpret_cast<__m256i*>(to + at), read<__m256i>(from + at));
+#elif defined(__x86_64__)
+    _mm_stream_si128(reinterpret_cast<__m128i*>(to + at), read<__m128i>(from + at));
 #else
-  stream_16(to, from);
+    __builtin_memcpy(to + at, from + at, kVectorBytes);
 #endif
+  }
 }
 
 HOTROW_INLINE void finish_streaming() {

@@ -44,12 +44,12 @@ HOTROW_INLINE To bit_cast(From from) {
 }
 
 template <class T>
-HOTROW_INLINE T min(T a, T b) {
+HOTROW_INLINE constexpr T min(T a, T b) {
   return b < a ? b : a;
 }
 
 template <class T>
-HOTROW_INLINE T max(T a, T b) {
+HOTROW_INLINE constexpr T max(T a, T b) {
   return a < b ? b : a;
 }
 
