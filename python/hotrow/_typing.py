@@ -1,7 +1,7 @@
 """Names for the arrays that operators take."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import Any, Literal, Protocol, TypeAlias, TypeVar
 
 
 class Array(Protocol):
@@ -13,3 +13,5 @@ class Array(Protocol):
 ArrayT = TypeVar("ArrayT", bound=Array)
 Ids: TypeAlias = Array | Sequence[int] | Sequence[Sequence[int]]
 Integers: TypeAlias = Array | Sequence[int]
+Weights: TypeAlias = Array | Sequence[float] | Sequence[Sequence[float]]
+Mode: TypeAlias = Literal["sum", "mean", "max"]

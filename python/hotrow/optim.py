@@ -1,0 +1,104 @@
+"""The sparse optimisers of ``Tables``.
+
+Each touches only the rows in a batch, sums a row's gradients first, and keeps float32 moments.
+Below, ``w`` is a row and ``g`` its summed gradient.
+"""
+
+from dataclasses import KW_ONLY, asdict, dataclass
+from typing import Any, ClassVar
+
+from hotrow import _core
+
+__all__ = ["SGD", "Adagrad", "Adam", "CowClip", "Optimizer", "RowwiseAdagrad"]
+
+
+@dataclass(frozen=True)
+class CowClip:
+    """Scale ``g`` down to the norm ``n * max(ratio * norm(w), floor)``.
+
+    ``n`` is how often the row occurs in the batch.
+    """
+
+    ratio: float = 1.0
+    floor: float = 1e-5
+
+
+@dataclass(frozen=True)
+class Optimizer:
+    """What the rules share.
+
+    Attributes:
+        lr: The learning rate.
+        weight_decay: Applies to the rows that a batch touches.
+        halflife: Turns the row counter on, with this half-life in steps.
+        cowclip: Clips each row's gradient.
+    """
+
+    _rule: ClassVar[str] = ""
+
+    lr: float = 0.01
+    _: KW_ONLY
+    weight_decay: float = 0.0
+    halflife: float | None = None
+    cowclip: CowClip | None = None
+
+    def __post_init__(self) -> None:
+        _core.optimizer(self._settings())
+
+    def _settings(self) -> dict[str, Any]:
+        if not isinstance(self.cowclip, CowClip | None):
+            raise TypeError(f"{self._rule}: cowclip is {self.cowclip!r}, but must be a CowClip")
+        return {"rule": self._rule, **asdict(self)}
+
+    @staticmethod
+    def _from_settings(settings: dict[str, Any]) -> "Optimizer":
+        fields = dict(settings)
+        kind = {kind._rule: kind for kind in Optimizer.__subclasses__()}[fields.pop("rule")]
+        if fields["cowclip"] is not None:
+            fields["cowclip"] = CowClip(**fields["cowclip"])
+        if "betas" in fields:
+            fields["betas"] = tuple(fields["betas"])
+        return kind(**fields)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SGD(Optimizer):
+    """``w -= lr * (g + weight_decay * w)``"""
+
+    _rule = "sgd"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Adagrad(Optimizer):
+    """``g += weight_decay * w;  h += g * g;  w -= lr * g / (sqrt(h) + eps)``"""
+
+    _rule = "adagrad"
+
+    eps: float = 1e-10
+    initial_accumulator_value: float = 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class RowwiseAdagrad(Optimizer):
+    """``g += weight_decay * f * w;  h += mean(g * g);  w -= lr * g / (sqrt(h) + eps)``
+
+    There is one ``h`` a row. With a ``halflife``, ``f`` is ``halflife / count``, so that rare rows
+    decay more at each touch; else it is 1.
+    """
+
+    _rule = "rowwise_adagrad"
+
+    eps: float = 1e-8
+    initial_accumulator_value: float = 0.0
+
+
+@dataclass(frozen=True)
+class Adam(Optimizer):
+    """As ``torch.optim.SparseAdam``, with decoupled decay on the rows that are touched."""
+
+    _rule = "adam"
+
+    lr: float = 0.001
+    _: KW_ONLY
+    betas: tuple[float, float] = (0.9, 0.999)
+    eps: float = 1e-8

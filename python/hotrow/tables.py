@@ -1,0 +1,240 @@
+"""Embedding tables that train in one visit to each row."""
+
+import contextlib
+import dataclasses
+import os
+import threading
+from collections.abc import Mapping, Sequence, Sized
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from hotrow import _core, _storage
+from hotrow._typing import Array, Ids, Integers, Mode, Weights
+from hotrow.optim import Optimizer, RowwiseAdagrad
+from hotrow.vocabulary import Vocabulary
+
+_KIND = "tables"
+_PARTS = ("weights", "moments", "counter", "prev_iter")
+
+_State = tuple[dict[str, Any], Mapping[str, NDArray[Any]]]
+
+
+class Tables:
+    """Owns weights, optimiser state, counters and the step number.
+
+    A batch lists its bags feature by feature: ``features * batch + 1`` offsets into one array of
+    ids.
+
+    Args:
+        sizes: The rows and width of each table. With a ``Vocabulary`` for its rows, a table grows
+            with it, and the rows of evicted keys start afresh.
+        optimizer: One of ``hotrow.optim``. By default ``RowwiseAdagrad()``.
+        dtype: float32, float64, float16 or bfloat16. The last two give float32 results and are
+            updated with stochastic rounding.
+        mode: How a bag is pooled: "sum", "mean" or "max".
+        seed: For the first weights and the rounding.
+        features: The table that each feature reads. By default, one feature for each table.
+        init_scale: Rows start uniform within this of 0. By default ``1 / sqrt(width)``.
+    """
+
+    def __init__(
+        self,
+        sizes: Sequence[tuple[int | Vocabulary, int]],
+        optimizer: Optimizer | None = None,
+        *,
+        dtype: DTypeLike = np.float32,
+        mode: Mode = "sum",
+        seed: int = 0,
+        features: Integers | None = None,
+        init_scale: float | None = None,
+    ) -> None:
+        optimizer = RowwiseAdagrad() if optimizer is None else optimizer
+        if not isinstance(optimizer, Optimizer):
+            raise TypeError(f"Tables: optimizer is {optimizer!r}, but must be from hotrow.optim")
+        for number, size in enumerate(sizes):
+            if not isinstance(size, Sized) or len(size) != 2:
+                raise ValueError(f"Tables: sizes[{number}] is {size!r}, but must be (rows, width)")
+        options = {
+            "dtype": _dtype_name(dtype),
+            "mode": mode,
+            "seed": seed,
+            "features": features,
+            "init_scale": init_scale,
+        }
+        vocabularies = [rows if isinstance(rows, Vocabulary) else None for rows, _ in sizes]
+        shapes = [(rows.rows if isinstance(rows, Vocabulary) else rows, w) for rows, w in sizes]
+        self._native = _core.tables(shapes, optimizer._settings(), options)
+        options["features"] = list(range(len(sizes))) if features is None else features
+        self._start(optimizer, {k: np.asarray(v).tolist() for k, v in options.items()}, vocabularies)
+
+    def _start(
+        self, optimizer: Optimizer, options: dict[str, Any], vocabularies: list[Vocabulary | None]
+    ) -> None:
+        self._optimizer = optimizer
+        self._options = options
+        self._vocabularies = vocabularies
+        self._mapped: Mapping[str, NDArray[Any]] | None = None
+        self._lock = threading.Lock()  # keeps a save from seeing half a step
+        for vocabulary in self._distinct_vocabularies():
+            vocabulary._followers.add(self)
+
+    def forward(
+        self,
+        ids: Ids,
+        offsets: Integers | None,
+        *,
+        weights: Weights | None = None,
+        out: Array | None = None,
+    ) -> Any:
+        """Pool every feature's bags, into ``[batch, sum of the features' widths]``."""
+        bags = (ids, offsets, weights)
+        if self._mapped is None:
+            return _core.tables_forward(self._native, bags, out)
+        features, mode = self._options["features"], self._options["mode"]
+        return _core.pool_tables("Tables.forward", self.weights, features, bags, mode, None, out)
+
+    def update(
+        self, grad: Array, ids: Ids, offsets: Integers | None, *, weights: Weights | None = None
+    ) -> None:
+        """One step: the backward pass and the optimiser. ``grad`` has ``forward``'s shape."""
+        if self._mapped is not None:
+            raise ValueError("Tables.update: the tables were loaded with mmap=True, so are read-only")
+        with self._lock:
+            _core.tables_update(self._native, grad, (ids, offsets, weights))
+
+    @property
+    def weights(self) -> tuple[NDArray[Any], ...]:
+        """A view of each table. Ask again after a table has grown."""
+        return self._arrays("weights")
+
+    @property
+    def moments(self) -> tuple[NDArray[np.float32], ...]:
+        """Views of the optimiser's state, ``[rows, k]``.
+
+        ``k`` is 0 for SGD, 1 for row-wise Adagrad, the width for Adagrad, and twice that for Adam.
+        """
+        return self._arrays("moments")
+
+    @property
+    def counters(self) -> tuple[NDArray[np.float64], ...]:
+        """Views of each row's count when it was last touched. Empty without a ``halflife``."""
+        return self._arrays("counter")
+
+    @property
+    def vocabularies(self) -> tuple[Vocabulary | None, ...]:
+        """The vocabulary that each table follows, or None."""
+        return tuple(self._vocabularies)
+
+    @property
+    def step(self) -> int:
+        """The number of updates so far."""
+        return self._native.step()
+
+    @property
+    def optimizer(self) -> Optimizer:
+        """The optimiser's settings."""
+        return self._optimizer
+
+    @property
+    def lr(self) -> float:
+        """The learning rate. Set it between steps to follow a schedule."""
+        return self._optimizer.lr
+
+    @lr.setter
+    def lr(self, lr: float) -> None:
+        self._optimizer = dataclasses.replace(self._optimizer, lr=lr)
+        self._native.set_lr(float(lr))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a folder, atomically, with all state and the vocabularies."""
+        with contextlib.ExitStack() as held:
+            for vocabulary in sorted(self._distinct_vocabularies(), key=id):
+                held.enter_context(vocabulary._lock)
+            held.enter_context(self._lock)
+            _storage.save(path, _KIND, *self.__getstate__())
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], mmap: bool = False) -> "Tables":
+        """Read what ``save`` wrote. Training goes on exactly as if it had not stopped.
+
+        With ``mmap``, rows are read from the file as they are needed, so the tables may be larger
+        than memory. They are then read-only, and their checksums are not checked.
+        """
+        tables = cls.__new__(cls)
+        with _storage.opened(path, _KIND, verify=not mmap) as stored:
+            tables._restore(stored, mmap)
+        return tables
+
+    def _arrays(self, part: str) -> tuple[NDArray[Any], ...]:
+        numbers = range(len(self._vocabularies))
+        if self._mapped is not None:
+            return tuple(self._mapped[f"{part}.{number}"] for number in numbers)
+        return tuple(_core.tables_array(self._native, part, number) for number in numbers)
+
+    def _distinct_vocabularies(self) -> list[Vocabulary]:
+        return list(dict.fromkeys(v for v in self._vocabularies if v is not None))
+
+    def _follow(self, vocabulary: Vocabulary, recycled: NDArray[np.int64]) -> None:
+        if self._mapped is not None:
+            return
+        for number, followed in enumerate(self._vocabularies):
+            if followed is vocabulary:
+                _core.tables_follow(self._native, number, vocabulary.rows, recycled)
+
+    def __getstate__(self) -> _State:
+        arrays = {f"{part}.{n}": a for part in _PARTS for n, a in enumerate(self._arrays(part))}
+        distinct = self._distinct_vocabularies()
+        vocabularies = []
+        for number, vocabulary in enumerate(distinct):
+            facts, own = vocabulary.__getstate__()
+            vocabularies.append(facts)
+            arrays.update({f"vocabulary.{number}.{name}": array for name, array in own.items()})
+        settings = {
+            "optimizer": self._optimizer._settings(),
+            "options": self._options,
+            "step": self.step,
+            "vocabularies": vocabularies,
+            "follows": [None if v is None else distinct.index(v) for v in self._vocabularies],
+        }
+        return settings, arrays
+
+    def __setstate__(self, state: _State) -> None:
+        self._restore(state, mapped=False)
+
+    def _restore(self, state: _State, mapped: bool) -> None:
+        settings, arrays = state
+        distinct = [
+            Vocabulary._restore((facts, _under(f"vocabulary.{number}.", arrays)))
+            for number, facts in enumerate(settings["vocabularies"])
+        ]
+        vocabularies = [None if n is None else distinct[n] for n in settings["follows"]]
+        optimizer = Optimizer._from_settings(settings["optimizer"])
+        shapes = [arrays[f"weights.{number}"].shape for number in range(len(vocabularies))]
+        for (rows, _), vocabulary in zip(shapes, vocabularies, strict=True):
+            if vocabulary is not None and vocabulary.rows != rows:
+                raise ValueError(f"a table has {rows} rows, but its vocabulary {vocabulary.rows}")
+        # Mapped tables keep a native twin without rows, which checks the settings.
+        sizes = [(0 if mapped else rows, width) for rows, width in shapes]
+        self._native = _core.tables(sizes, optimizer._settings(), settings["options"])
+        self._native.set_step(settings["step"])
+        self._start(optimizer, settings["options"], vocabularies)
+        if mapped:
+            self._mapped = arrays
+            for vocabulary in distinct:
+                vocabulary.freeze()
+            return
+        for part in _PARTS:
+            for number, own in enumerate(self._arrays(part)):
+                _storage.copy_into(own, arrays[f"{part}.{number}"], f"{part}.{number}")
+
+
+def _under(prefix: str, arrays: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    return {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}
+
+
+def _dtype_name(dtype: Any) -> str:
+    """NumPy knows "bfloat16" only once ml_dtypes has been imported."""
+    name = str(dtype).removeprefix("torch.")
+    return name if name in ("bfloat16", "float16", "float32", "float64") else np.dtype(dtype).name

@@ -1,0 +1,113 @@
+"""A growing map from keys to rows."""
+
+import os
+import threading
+import weakref
+from collections.abc import Iterator, Mapping
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hotrow import _core, _storage
+
+_KIND = "vocabulary"
+
+
+class _Follower(Protocol):
+    def _follow(self, vocabulary: "Vocabulary", recycled: NDArray[np.int64]) -> None: ...
+
+
+class Vocabulary:
+    """Maps 64-bit keys, or strings, to rows without collisions. Row 0 stands for unknown keys.
+
+    The same batches give the same rows at any thread count. Give it to ``Tables`` in place of a
+    number of rows, and the table grows with it.
+
+    Args:
+        min_count: A key gets a row once its decayed count reaches this.
+        max_rows: Every row is below this. Then the coldest keys make way for new ones.
+        halflife: Of the counts, in calls of ``update``. By default they do not decay.
+    """
+
+    def __init__(
+        self, *, min_count: float = 1, max_rows: int | None = None, halflife: float | None = None
+    ) -> None:
+        self._start({"min_count": min_count, "max_rows": max_rows, "halflife": halflife}, None)
+
+    def _start(self, options: dict[str, Any], state: Mapping[str, Any] | None) -> None:
+        self._native = _core.vocabulary(options, state)
+        self._options = {name: np.asarray(value).item() for name, value in options.items()}
+        self._followers: weakref.WeakSet[_Follower] = weakref.WeakSet()
+        self._lock = threading.RLock()
+
+    def update(self, keys: Any) -> Any:
+        """One step: count the keys, admit and evict, and return their int64 rows.
+
+        ``keys`` is an array of int32, int64 or uint64, or a list or array of strings.
+        """
+        with self._lock:
+            rows, recycled = _core.vocabulary_update(self._native, keys)
+            for follower in self._followers:
+                follower._follow(self, recycled)
+        return rows
+
+    def lookup(self, keys: Any) -> Any:
+        """The keys' rows, 0 for those that have none. Changes nothing."""
+        return _core.vocabulary_lookup(self._native, keys)
+
+    @property
+    def rows(self) -> int:
+        """The height of a table that serves it: the admitted keys, and row 0."""
+        return self._native.rows()
+
+    def __len__(self) -> int:
+        """The number of admitted keys."""
+        return self.rows - 1
+
+    def __contains__(self, key: int | str) -> bool:
+        return bool(self.lookup([key])[0])
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.keys())
+
+    def keys(self) -> list[Any]:
+        """The keys of rows 1, 2, and so on. A uint64 key is listed as the int64 of its bits."""
+        return _core.vocabulary_keys(self._native)
+
+    def counts(self) -> NDArray[np.float64]:
+        """Each row's count, decayed to the latest step; 0 for row 0."""
+        return _core.vocabulary_counts(self._native)
+
+    @property
+    def frozen(self) -> bool:
+        """Whether ``update`` is, for now, the same as ``lookup``."""
+        return self._native.frozen()
+
+    def freeze(self, frozen: bool = True) -> None:
+        """Stop counting, admitting and evicting; or, with False, go on."""
+        self._native.set_frozen(bool(frozen))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a folder, atomically. An earlier save there is replaced."""
+        _storage.save(path, _KIND, *self.__getstate__())
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Vocabulary":
+        """Read what ``save`` wrote. It goes on exactly as the saved one would have."""
+        with _storage.opened(path, _KIND) as stored:
+            return cls._restore(stored)
+
+    @classmethod
+    def _restore(cls, state: tuple[dict[str, Any], Mapping[str, Any]]) -> "Vocabulary":
+        vocabulary = cls.__new__(cls)
+        vocabulary.__setstate__(state)
+        return vocabulary
+
+    def __getstate__(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+        facts, arrays = _core.vocabulary_state(self._native)
+        return {"options": self._options, **facts}, arrays
+
+    def __setstate__(self, state: tuple[dict[str, Any], Mapping[str, Any]]) -> None:
+        settings, arrays = state
+        self._start(settings["options"], {**settings, **arrays})
