@@ -15,11 +15,11 @@ import pyarrow.csv
 import typer
 
 import hotrow
+from hotrow._storage.atomic import replacing
 from hotrow.cli.display import print_scores, reporting
 from hotrow.data.messages import InputError, plural, quoted
 from hotrow.data.stream import check_paths
-from hotrow.models import folder, training
-from hotrow.models.atomic import replacing
+from hotrow.models import training
 from hotrow.models.model import Model
 from hotrow.models.options import Options
 
@@ -72,7 +72,7 @@ def _prepare(paths: list[str], threads: int | None) -> None:
 
 
 def _load(path: Path, no_header: bool, sep: str | None) -> Model:
-    model = folder.load(path)
+    model = Model.load(path)
     about = model.description
     header, separator = about.header and not no_header, _separator(sep) or about.separator
     return replace(model, description=replace(about, header=header, separator=separator))
@@ -115,12 +115,12 @@ def train(
         seed=seed,
     )
     _prepare(data if test is None else [*data, test], threads)
-    folder.check_destination(out)
+    Model.check_destination(out)
     with reporting() as reporter:
         trained, seconds, rate = training.train(data, options, reporter)
         record = trained.training
         record["test"] = None if test is None else trained.evaluate([test], reporter)
-        folder.save(trained, out)
+        trained.save(out)
     scores = {key: record[key] for key in ("validation", "test")}
     if as_json:
         sizes = {key: record[key] for key in ("rows", "epochs")}

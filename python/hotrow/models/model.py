@@ -2,18 +2,22 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hotrow import _storage
 from hotrow._core import trainer as core
 from hotrow.data.labels import Labels
 from hotrow.data.layout import Expected
 from hotrow.data.messages import InputError, Reporter
 from hotrow.data.oddities import Oddities
 from hotrow.data.stream import read_files
+
+_KIND = "model"
 
 
 class Scores(TypedDict):
@@ -58,6 +62,22 @@ class Model:
     scorer: core.Model
     training: dict[str, Any]
     """Options and results, kept for the record."""
+
+    @staticmethod
+    def check_destination(folder: Path) -> None:
+        """Raises now what `save` would raise after the training."""
+        _storage.check_destination(folder, _KIND)
+
+    def save(self, folder: Path) -> None:
+        settings = {"model": asdict(self.description), "training": self.training}
+        _storage.save(folder, _KIND, settings, self.scorer.arrays())
+
+    @classmethod
+    def load(cls, folder: Path) -> "Model":
+        with _storage.opened(folder, _KIND) as (settings, arrays):
+            about = Description(**settings["model"])
+            scorer = core.Model(about.specs(), about.crosses, about.rank, dict(arrays))
+            return cls(about, scorer, settings["training"])
 
     def evaluate(self, paths: Sequence[str], reporter: Reporter) -> Scores:
         labels = self._labels()

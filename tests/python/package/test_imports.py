@@ -7,7 +7,13 @@ import hotrow
 from support.process import run_python
 
 # A part of the package may import only from its own layer and those before it.
-LAYERS = [{"_core", "_runtime", "_typing"}, {"ops"}, {"data"}, {"models"}, {"cli", "__main__"}]
+LAYERS = [
+    {"_core", "_runtime", "_typing"},
+    {"ops", "_storage"},
+    {"data", "optim", "tables", "vocabulary"},
+    {"models"},
+    {"cli", "__main__"},
+]
 PACKAGE = Path(hotrow.__file__).parent
 
 

@@ -59,6 +59,9 @@ class Command:
     def manifest(model="model"):
         return json.loads(Path(model, "model.json").read_text())
 
+    def settings(self):
+        return self.manifest()["settings"]
+
     def bits(self, model="model"):
         return self.manifest(model)["arrays"]["sha256"]
 

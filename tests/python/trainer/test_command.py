@@ -47,7 +47,7 @@ def test_a_test_file_may_lack_the_header(command, shops):
 
 def test_ignored_columns_are_not_needed_later(command, shops):
     command.train(shops(), "--ignore", "Price,visits")
-    assert command.manifest()["model"]["columns"] == [["city", "categorical"]]
+    assert command.settings()["model"]["columns"] == [["city", "categorical"]]
     oslo, unseen, sao_paulo = command.predict("city\nOslo\nBern\nSão Paulo\n")
     assert oslo < unseen < sao_paulo
     assert "not seen in training: city (33%)" in command.ok("predict", "model", "new.csv").err

@@ -73,4 +73,9 @@ def test_a_newer_format_says_so(command, shops):
     command.train(shops())
     Path("model/model.json").write_text(json.dumps({**command.manifest(), "format_version": 99}))
     assert "upgrade hotrow" in command.error("evaluate", "model", "data.csv")
-    assert "not a model folder" in command.error("evaluate", "absent", "data.csv")
+
+
+def test_a_path_without_a_model_says_so(command, shops):
+    Path("data.csv").write_text(shops())
+    assert "absent: No such file" in command.error("evaluate", "absent", "data.csv")
+    assert "not a model folder" in command.error("evaluate", ".", "data.csv")

@@ -26,4 +26,4 @@ def test_avazu_leaves_out_its_id(command):
     files = [DATA / "avazu/train.csv.gz", "--test", DATA / "avazu/dev.csv"]
     result = command.json("train", *files, "--label", "click", "--out", "model")
     assert result["test"]["rows"] == 480
-    assert "id" not in dict(command.manifest()["model"]["columns"])
+    assert "id" not in dict(command.settings()["model"]["columns"])

@@ -73,7 +73,7 @@ def test_noise_stops_early_and_says_so(command):
     a, y = np.random.default_rng(0).integers(0, [[500], [2]], (2, 5000))
     notes = command.train(table(a=a, y=y)).err
     assert "no better than a constant guess" in notes
-    assert command.manifest()["training"]["epochs"] <= 2
+    assert command.settings()["training"]["epochs"] <= 2
 
 
 @pytest.mark.parametrize("model", ["linear", "fm"])

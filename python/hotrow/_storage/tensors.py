@@ -1,0 +1,99 @@
+"""The safetensors format, streamed out and mapped in. Its own library copies NumPy arrays whole."""
+
+import json
+import math
+import mmap
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_ALIGNMENT = 64
+_PIECE_BYTES = 1 << 20
+_LONGEST_HEADER = 100_000_000  # The format's own limit.
+_CODES = {
+    "bool": "BOOL",
+    "bfloat16": "BF16",
+    **{f"float{bits}": f"F{bits}" for bits in (16, 32, 64)},
+    **{f"int{bits}": f"I{bits}" for bits in (8, 16, 32, 64)},
+    **{f"uint{bits}": f"U{bits}" for bits in (8, 16, 32, 64)},
+}
+_TYPES = {code: name for name, code in _CODES.items()}
+
+
+def encode(arrays: Mapping[str, NDArray[Any]]) -> tuple[bytes, Iterator[bytes]]:
+    """A file's header, and the rest of it in small pieces."""
+    # The format allows no gaps, so only the order can align the arrays.
+    names = sorted(arrays, key=lambda name: (-math.gcd(arrays[name].nbytes, _ALIGNMENT), name))
+    entries, end = {}, 0
+    for name in names:
+        array = arrays[name]
+        if array.dtype.name not in _CODES or not array.dtype.isnative:
+            raise TypeError(f"the array {name!r} is of {array.dtype}, which cannot be saved")
+        start, end = end, end + array.nbytes
+        code = _CODES[array.dtype.name]
+        entries[name] = {"dtype": code, "shape": array.shape, "data_offsets": [start, end]}
+    text = json.dumps(entries, separators=(",", ":")).encode()
+    text += b" " * (-(8 + len(text)) % _ALIGNMENT)
+    flat = (np.atleast_1d(arrays[name]) for name in names)
+    pieces = (array[rows].tobytes() for array in flat for rows in _pieces(array))
+    return len(text).to_bytes(8, "little") + text, pieces
+
+
+def header_of(data: mmap.mmap) -> bytes:
+    length = int.from_bytes(data[:8], "little")
+    if length > min(len(data) - 8, _LONGEST_HEADER):
+        raise ValueError(f"the arrays' header claims {length:,} bytes, which is too many")
+    return data[: 8 + length]
+
+
+def decode(header: bytes, data: mmap.mmap) -> dict[str, NDArray[Any]]:
+    """Read-only views of `data`, which keep it mapped."""
+    entries = json.loads(header[8:])
+    entries.pop("__metadata__", None)
+    arrays, end = {}, len(header)
+    for name, entry in sorted(entries.items(), key=lambda item: item[1]["data_offsets"]):
+        dtype, shape = _dtype(entry["dtype"]), entry["shape"]
+        count = math.prod(shape) if all(type(n) is int and n >= 0 for n in shape) else -1
+        start, end = end, end + count * dtype.itemsize
+        claimed = [len(header) + offset for offset in entry["data_offsets"]]
+        if claimed != [start, end] or not start <= end <= len(data):
+            raise ValueError(f"the array {name!r}, of shape {shape}, does not fit its place")
+        arrays[name] = np.frombuffer(data, np.uint8, end - start, start).view(dtype).reshape(shape)
+    if end != len(data):
+        raise ValueError(f"{len(data) - end:,} bytes follow the last array")
+    return arrays
+
+
+def copy_into(own: NDArray[Any], stored: NDArray[Any], name: str) -> None:
+    """Copies an array without making all of its mapped pages resident."""
+    if (stored.dtype, stored.shape) != (own.dtype, own.shape):
+        raise ValueError(
+            f"the array {name!r} is {stored.dtype} of shape {stored.shape}, "
+            f"but must be {own.dtype} of shape {own.shape}"
+        )
+    source: Any = stored
+    while isinstance(source, np.ndarray | memoryview):
+        source = source.obj if isinstance(source, memoryview) else source.base
+    own, stored = np.atleast_1d(own, stored)
+    for rows in _pieces(own):
+        own[rows] = stored[rows]
+        if isinstance(source, mmap.mmap) and not stored.flags.writeable:
+            source.madvise(mmap.MADV_DONTNEED)
+
+
+def _pieces(array: NDArray[Any]) -> Iterator[slice]:
+    if array.size:
+        step = max(1, _PIECE_BYTES * len(array) // array.nbytes)
+        yield from (slice(start, start + step) for start in range(0, len(array), step))
+
+
+def _dtype(code: str) -> np.dtype[Any]:
+    if code not in _TYPES:
+        raise ValueError(f"an array has the unknown type {code!r}")
+    if code == "BF16":
+        import ml_dtypes  # Slow to import, and seldom needed.
+
+        return np.dtype(ml_dtypes.bfloat16)
+    return np.dtype(_TYPES[code])
