@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 import hotrow
-from benchmarks import machine, memory, report
+from benchmarks import footprint, machine, memory, report
 from benchmarks.cases import all_cases
 from benchmarks.harness import FULL, QUICK, measure
 
@@ -37,10 +37,12 @@ def main() -> None:
     arguments = parse_arguments()
     cases = [case for case in all_cases() if is_wanted(case.full_name, arguments.filters)]
     probes = [name for name in memory.PROBES if is_wanted(f"memory/{name}", arguments.filters)]
-    if not cases and not probes:
+    owners = [n for n in footprint.PROBES if is_wanted(f"footprint/{n}", arguments.filters)]
+    if not cases and not probes and not owners:
         sys.exit(f"no case matches {' or '.join(arguments.filters)}; --list prints the names")
     if arguments.list:
-        print(*(case.full_name for case in cases), *(f"memory/{p}" for p in probes), sep="\n")
+        names = [case.full_name for case in cases] + [f"memory/{name}" for name in probes]
+        print(*names, *(f"footprint/{name}" for name in owners), sep="\n")
         return
 
     hotrow.set_num_threads(arguments.threads)
@@ -52,14 +54,16 @@ def main() -> None:
             print(f"[{number}/{len(cases)}] {case.full_name}", file=sys.stderr)
         results.append(measure(case, QUICK if arguments.quick else FULL, host.copy_bandwidth))
     scratch = {name: memory.measure(name, arguments.threads) for name in probes}
+    footprints = {name: footprint.measure(name, arguments.threads) for name in owners}
 
-    print(report.markdown(host, results, scratch))
+    print(report.markdown(host, results, scratch, footprints))
     if arguments.json:
         figures = {
             "machine": asdict(host),
             "groups": [asdict(summary) for summary in report.summarise(results)],
             "cases": [asdict(result) for result in results],
             "scratch": {name: [asdict(use) for use in uses] for name, uses in scratch.items()},
+            "footprint": {name: list(map(asdict, found)) for name, found in footprints.items()},
         }
         arguments.json.write_text(json.dumps(figures, indent=1) + "\n")
 

@@ -38,6 +38,7 @@ class Contest:
     floor_bytes: float  # what a call must move: each distinct row once, the ids and the output
     outcome: Callable[[Call], Array] = returned_value  # runs step 0, and leaves no trace
     tolerance: float = 0  # relative
+    check: Callable[[], None] | None = None  # replaces that comparison, where the rules differ
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,10 @@ def take_turns(contenders: list[Call], effort: Effort) -> list[Timing]:
 
 def measure(case: Case, effort: Effort, copy_bandwidth: float) -> Result:
     contest = case.prepare()
-    check_agreement(case.full_name, contest)
+    if contest.check:
+        contest.check()
+    else:
+        check_agreement(case.full_name, contest)
     ours, *theirs = take_turns([contest.ours, *contest.peers.values()], effort)
     peers = dict(zip(contest.peers, theirs, strict=True))
     best = min(peers, key=lambda peer: peers[peer].seconds)

@@ -38,7 +38,7 @@ def copy_bandwidth() -> float:
 
 def versions() -> dict[str, str]:
     found = {"hotrow": hotrow.__version__, "Python": platform.python_version()}
-    for package in ("torch", "numpy", "paddlepaddle"):
+    for package in ("torch", "numpy", "paddlepaddle", "fbgemm-gpu-cpu"):
         try:
             found[package] = importlib.metadata.version(package)
         except importlib.metadata.PackageNotFoundError:

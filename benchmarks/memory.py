@@ -57,13 +57,19 @@ def status_bytes(field: str) -> int:
     return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
+def watch_peak() -> Callable[[], int]:
+    """Returns a function that tells how far this process's memory has risen, at most, since now."""
+    Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
+    before = status_bytes("VmRSS")
+    return lambda: status_bytes("VmHWM") - before
+
+
 def peak_growth(name: str, rows: int, ids: int, threads: int) -> int:
     hotrow.set_num_threads(threads)
     call = PROBES[name](rows, np.random.default_rng(0).integers(0, rows, ids))
-    Path("/proc/self/clear_refs").write_text("5")  # resets this process's high-water mark
-    before = status_bytes("VmRSS")
+    peak = watch_peak()
     call()
-    return status_bytes("VmHWM") - before
+    return peak()
 
 
 def measure(name: str, threads: int) -> list[Scratch]:

@@ -1,15 +1,63 @@
 // The methods of three operators that Caffe2 and Paddle no longer ship, as peers to measure
-// against, and the copy that sets the memory floor. Written from their descriptions.
+// against, written from their descriptions; the standard hash map; and the copy that sets the
+// memory floor.
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <map>
 #include <numbers>
+#include <string>
+#include <string_view>
+#include <unordered_map>
 #include <vector>
 
 using std::int64_t;
 using Positions = std::vector<std::map<int64_t, int64_t>>;
+using IntegerMap = std::unordered_map<int64_t, int64_t>;
+
+// Finds a view without making a string of it.
+struct StringHash : std::hash<std::string_view> {
+  using is_transparent = void;  // NOLINT(readability-identifier-naming)
+};
+using StringMap = std::unordered_map<std::string, int64_t, StringHash, std::equal_to<>>;
+
+// From Python's stable interface, which the process that loads this file provides.
+// NOLINTBEGIN(readability-identifier-naming)
+extern "C" void* PyList_GetItem(void* list, std::ptrdiff_t index);
+extern "C" const char* PyUnicode_AsUTF8AndSize(void* string, std::ptrdiff_t* size);
+// NOLINTEND(readability-identifier-naming)
+
+namespace {
+
+std::vector<std::string_view> views_of(void* list, int64_t count) {
+  std::vector<std::string_view> views(count);
+  for (int64_t i = 0; i < count; ++i) {
+    std::ptrdiff_t size = 0;
+    const char* text = PyUnicode_AsUTF8AndSize(PyList_GetItem(list, i), &size);
+    views[i] = std::string_view(text, size);
+  }
+  return views;
+}
+
+template <class Map, class Key>
+Map* number_keys(const Key* keys, int64_t count) {
+  auto* map = new Map();
+  map->reserve(2 * count);  // short chains
+  for (int64_t i = 0; i < count; ++i) map->emplace(keys[i], i + 1);
+  return map;
+}
+
+template <class Map, class Key>
+void find_keys(const Map& map, const Key* keys, int64_t count, int64_t* out, int64_t threads) {
+#pragma omp parallel for num_threads(threads)
+  for (int64_t i = 0; i < count; ++i) {
+    const auto found = map.find(keys[i]);
+    out[i] = found == map.end() ? 0 : found->second;
+  }
+}
+
+}  // namespace
 
 extern "C" {
 
@@ -100,6 +148,27 @@ void focus(const float* x, int64_t slices, int64_t side, float* out, int64_t thr
       }
     }
   }
+}
+
+IntegerMap* integers_new(const int64_t* keys, int64_t count) {
+  return number_keys<IntegerMap>(keys, count);
+}
+
+void integers_delete(IntegerMap* map) { delete map; }
+
+void integers_find(const IntegerMap* map, const int64_t* keys, int64_t count, int64_t* out,
+                   int64_t threads) {
+  find_keys(*map, keys, count, out, threads);
+}
+
+StringMap* strings_new(void* list, int64_t count) {
+  return number_keys<StringMap>(views_of(list, count).data(), count);
+}
+
+void strings_delete(StringMap* map) { delete map; }
+
+void strings_find(const StringMap* map, void* list, int64_t count, int64_t* out, int64_t threads) {
+  find_keys(*map, views_of(list, count).data(), count, out, threads);
 }
 
 }  // extern "C"

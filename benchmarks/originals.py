@@ -25,6 +25,12 @@ SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
     "ngram_delete": (None, [POINTER]),
     "ngram_encode": (None, [POINTER, INT, POINTER, INT, POINTER, INT]),
     "focus": (None, [POINTER, INT, INT, POINTER, INT]),
+    "integers_new": (POINTER, [POINTER, INT]),
+    "integers_delete": (None, [POINTER]),
+    "integers_find": (None, [POINTER, POINTER, INT, POINTER, INT]),
+    "strings_new": (POINTER, [ctypes.py_object, INT]),
+    "strings_delete": (None, [POINTER]),
+    "strings_find": (None, [POINTER, ctypes.py_object, INT, POINTER, INT]),
 }
 
 
@@ -33,7 +39,7 @@ def library() -> ctypes.CDLL:
     if not LIBRARY.exists() or LIBRARY.stat().st_mtime < SOURCE.stat().st_mtime:
         LIBRARY.parent.mkdir(parents=True, exist_ok=True)
         subprocess.run([*COMPILER, *FLAGS, str(SOURCE), "-o", str(LIBRARY)], check=True)
-    loaded = ctypes.CDLL(str(LIBRARY))
+    loaded = ctypes.PyDLL(str(LIBRARY))  # keeps the GIL, for reading lists
     for name, (result, arguments) in SIGNATURES.items():
         function = getattr(loaded, name)
         function.restype, function.argtypes = result, arguments
@@ -74,3 +80,29 @@ def similarity_focus(x: Array) -> Array:
     out = np.empty_like(x)
     library().focus(x.ctypes.data, len(x), x.shape[2], out.ctypes.data, hotrow.get_num_threads())
     return out
+
+
+class IntegerMap:
+    """Maps distinct int64 keys to 1, 2 and so on, and other keys to 0."""
+
+    def __init__(self, keys: Array) -> None:
+        self.map = library().integers_new(keys.ctypes.data, len(keys))
+        weakref.finalize(self, library().integers_delete, self.map)
+
+    def __call__(self, keys: Array) -> Array:
+        out, threads = np.empty(len(keys), np.int64), hotrow.get_num_threads()
+        library().integers_find(self.map, keys.ctypes.data, len(keys), out.ctypes.data, threads)
+        return out
+
+
+class StringMap:
+    """The same for strings."""
+
+    def __init__(self, keys: list[str]) -> None:
+        self.map = library().strings_new(keys, len(keys))
+        weakref.finalize(self, library().strings_delete, self.map)
+
+    def __call__(self, keys: list[str]) -> Array:
+        out, threads = np.empty(len(keys), np.int64), hotrow.get_num_threads()
+        library().strings_find(self.map, keys, len(keys), out.ctypes.data, threads)
+        return out

@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from benchmarks.footprint import Figure
 from benchmarks.harness import Group, Result, Timing
 from benchmarks.machine import Machine
 from benchmarks.memory import SIZES, Scratch
@@ -96,7 +97,26 @@ def scratch_table(scratch: dict[str, list[Scratch]]) -> str:
     return table("memory: peak beyond inputs and outputs", header, rows)
 
 
-def markdown(host: Machine, results: list[Result], scratch: dict[str, list[Scratch]]) -> str:
+def footprint_table(footprints: dict[str, list[Figure]]) -> str:
+    def limit(figure: Figure) -> str:
+        if figure.limit is None:
+            return ""
+        return f"{figure.limit:g}, {'met' if figure.value <= figure.limit else 'missed'}"
+
+    rows = [
+        [name, figure.what, f"{figure.value:.4g}", limit(figure)]
+        for name, figures in footprints.items()
+        for figure in figures
+    ]
+    return table("footprint: memory, with all state", ["Case", "Figure", "Value", "Limit"], rows)
+
+
+def markdown(
+    host: Machine,
+    results: list[Result],
+    scratch: dict[str, list[Scratch]],
+    footprints: dict[str, list[Figure]],
+) -> str:
     parts = [
         f"{host.cpu}; {host.instruction_set}; threads: {host.threads}; "
         f"huge pages: {host.huge_pages}; "
@@ -107,6 +127,8 @@ def markdown(host: Machine, results: list[Result], scratch: dict[str, list[Scrat
     parts += [group_table(group, members) for group, members in by_group(results).items()]
     if scratch:
         parts.append(scratch_table(scratch))
+    if footprints:
+        parts.append(footprint_table(footprints))
     if results:
         parts.append(summary_table(results))
     return "\n\n".join(parts)

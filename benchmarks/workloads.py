@@ -10,7 +10,9 @@ import hotrow
 from benchmarks.harness import Array
 
 ROWS = 2_000_000
-IDS = 4096 * 20
+BAGS, BAG_LENGTH = 4096, 20
+IDS = BAGS * BAG_LENGTH
+TABLE_HEIGHTS = np.geomspace(3, 5_000_000, 26).round().astype(int).tolist()
 BATCHES = 17  # together they touch more rows than a cache holds
 
 
@@ -26,6 +28,17 @@ def draw_ids(distribution: str, rows: int, count: int, batches: int = BATCHES) -
         draws = np.sort(rng.random((batches, count))) * cumulative[-1]  # sorted: a quicker search
         return list(rng.permuted(row_of_rank[np.searchsorted(cumulative, draws)], axis=1))
     raise ValueError(f"no distribution is called {distribution}")
+
+
+def even_offsets(count: int) -> Array:
+    return np.append(np.arange(0, count, BAG_LENGTH), count)
+
+
+def uneven_offsets(count: int) -> Array:
+    """Most bags hold a few ids or none, and a few hold thousands."""
+    rng = np.random.default_rng(7)
+    shares = rng.permutation(np.arange(1, BAGS + 1) ** -1.2)
+    return np.append(0, rng.multinomial(count, shares / shares.sum()).cumsum())
 
 
 def distinct(ids: Array) -> int:
