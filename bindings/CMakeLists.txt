@@ -7,10 +7,15 @@ add_subdirectory(${hotrow_SOURCE_DIR}/src/trainer trainer)
 
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS
   array.cpp
+  bags.cpp
   dlpack.cpp
+  keys.cpp
   module.cpp
   numpy.cpp
   operators.cpp
+  tables.cpp
+  fused.cpp
+  vocabulary.cpp
   trainer.cpp)
 hotrow_configure(_core)
 target_link_libraries(_core PRIVATE hotrow hotrow_trainer Python::NumPy)

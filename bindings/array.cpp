@@ -100,11 +100,6 @@ nb::object Result::finish(std::int64_t rows) {
   return finish();
 }
 
-nb::object owner_of(Buffer buffer) {
-  return nb::capsule(new Buffer(std::move(buffer)),
-                     [](void* owned) noexcept { delete static_cast<Buffer*>(owned); });
-}
-
 std::int64_t integer(Name name, nb::handle value) {
   const auto index = nb::steal(PyBool_Check(value.ptr()) ? nullptr : PyNumber_Index(value.ptr()));
   if (!index.is_valid()) {

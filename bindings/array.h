@@ -75,8 +75,12 @@ class Result {
   bool is_zero_ = false;
 };
 
-/// An object that frees `buffer` when the last array that refers to it goes.
-nb::object owner_of(Buffer buffer);
+/// An object that keeps `memory` until the last array that refers to it goes.
+template <class Memory>
+nb::object owner_of(Memory memory) {
+  return nb::capsule(new Memory(std::move(memory)),
+                     [](void* owned) noexcept { delete static_cast<Memory*>(owned); });
+}
 
 std::int64_t integer(Name name, nb::handle value);
 std::optional<std::int64_t> optional_integer(Name name, nb::handle value);

@@ -15,6 +15,10 @@ void define(Scope& scope, const char* name, Returned (*function)(Arguments...)) 
 }
 
 void bind_operators(nb::module_& module);
+void bind_bags(nb::module_& module);
+void bind_tables(nb::module_& module);
+void bind_fused(nb::module_& module);
+void bind_vocabulary(nb::module_& module);
 void bind_trainer(nb::module_& module);
 
 }  // namespace hotrow::bindings

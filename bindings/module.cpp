@@ -21,5 +21,9 @@ NB_MODULE(_core, module) {
   module.def("instruction_set", hotrow::instruction_set);
   module.def("get_num_threads", hotrow::get_num_threads);
   hotrow::bindings::bind_operators(module);
+  hotrow::bindings::bind_bags(module);
+  hotrow::bindings::bind_tables(module);
+  hotrow::bindings::bind_fused(module);
+  hotrow::bindings::bind_vocabulary(module);
   hotrow::bindings::bind_trainer(module);
 }

@@ -3,6 +3,7 @@ find_package(Threads REQUIRED)
 
 add_library(hotrow
   backend/backend.cpp
+  backend/cpu/bag.cpp
   backend/cpu/copy.cpp
   backend/cpu/counter.cpp
   backend/cpu/dispatch.cpp
@@ -10,25 +11,34 @@ add_library(hotrow
   backend/cpu/gather.cpp
   backend/cpu/group.cpp
   backend/cpu/ngram.cpp
+  backend/cpu/quantize.cpp
   backend/cpu/scan.cpp
   backend/cpu/sum.cpp
   backend/cpu/update.cpp
   common/dtype.cpp
   common/hash.cpp
   common/shape.cpp
+  ops/bag_batch.cpp
   ops/checks.cpp
+  ops/embedding_bag.cpp
   ops/index_select.cpp
   ops/lookup_table.cpp
   ops/ngram.cpp
   ops/position_table.cpp
+  ops/quantized.cpp
   ops/rowwise_adagrad.cpp
   ops/rowwise_counter.cpp
   ops/similarity_focus.cpp
   ops/sparse_rows.cpp
+  ops/tables.cpp
+  ops/training.cpp
   runtime/isa.cpp
   runtime/memory.cpp
   runtime/parallel.cpp
-  runtime/version.cpp)
+  runtime/version.cpp
+  vocabulary/eviction_queue.cpp
+  vocabulary/vocabulary.cpp
+  vocabulary/waiting_room.cpp)
 add_library(hotrow::hotrow ALIAS hotrow)
 hotrow_configure(hotrow)
 target_include_directories(hotrow PUBLIC $<BUILD_INTERFACE:${hotrow_SOURCE_DIR}/include>)
@@ -38,7 +48,7 @@ set_source_files_properties(runtime/version.cpp PROPERTIES
 
 # The same kernels, compiled once for each instruction set, each in a namespace of its own.
 function(hotrow_add_kernels isa)
-  set(kernels counter focus gather ngram scan sum table update)
+  set(kernels bag counter focus gather ngram quantize scan sum table update)
   list(TRANSFORM kernels REPLACE "(.+)" "backend/cpu/kernels/\\1.cpp")
   add_library(hotrow_kernels_${isa} OBJECT ${kernels})
   hotrow_configure(hotrow_kernels_${isa})

@@ -5,12 +5,11 @@
 #include <optional>
 
 #include "hotrow/context.h"
+#include "hotrow/pooling.h"
 #include "hotrow/quantized.h"
 #include "hotrow/view.h"
 
 namespace hotrow {
-
-enum class Pooling : std::uint8_t { kSum, kMean, kMax };
 
 /// Bag `b` is `ids[offsets[b]]` up to `ids[offsets[b + 1]]`. `offsets` starts at 0, never falls and
 /// ends at the number of ids. Without it, `ids` is `[bags, length]`.

@@ -9,10 +9,11 @@
 namespace hotrow {
 
 /// `x = code * scale + bias`. An 8-bit row is `width` codes, a float32 scale and a float32 bias. A
-/// 4-bit row is `width / 2` bytes, even columns in the low half, a float16 scale and a float16 bias.
+/// 4-bit row is `width / 2` bytes, even columns in the low half, a float16 scale and a float16
+/// bias.
 struct QuantizedTable {
   ConstView packed;  ///< uint8 `[rows, bytes]`
-  int bits = 8;
+  std::int64_t bits = 8;
 };
 
 /// `[rows, bytes]`, for a `[rows, width]` table.

@@ -1,20 +1,31 @@
 """Fast, checked operators for the sparse side of machine learning."""
 
-from hotrow import _core
+from hotrow import _core, optim
 from hotrow._runtime import empty, get_num_threads, instruction_set, set_num_threads
+from hotrow.ops.bag import embedding_bag, embedding_bag_grad, embedding_bag_weights_grad
 from hotrow.ops.counter import rowwise_counter
 from hotrow.ops.focus import similarity_focus
 from hotrow.ops.lookup import lookup_table, lookup_table_grad
 from hotrow.ops.ngram import NGramEncoder, ngram_from_categorical
+from hotrow.ops.quantized import QuantizedTable, dequantize_rows, quantize_rows
 from hotrow.ops.rowwise_adagrad import rowwise_adagrad
 from hotrow.ops.select import index_add, index_select, index_select_grad
 from hotrow.ops.sparse_rows import SparseRows
+from hotrow.tables import Tables
+from hotrow.vocabulary import Vocabulary
 
 __version__: str = _core.version()
 
 __all__ = [
     "NGramEncoder",
+    "QuantizedTable",
     "SparseRows",
+    "Tables",
+    "Vocabulary",
+    "dequantize_rows",
+    "embedding_bag",
+    "embedding_bag_grad",
+    "embedding_bag_weights_grad",
     "empty",
     "get_num_threads",
     "index_add",
@@ -24,6 +35,8 @@ __all__ = [
     "lookup_table",
     "lookup_table_grad",
     "ngram_from_categorical",
+    "optim",
+    "quantize_rows",
     "rowwise_adagrad",
     "rowwise_counter",
     "set_num_threads",

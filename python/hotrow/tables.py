@@ -67,7 +67,9 @@ class Tables:
         shapes = [(rows.rows if isinstance(rows, Vocabulary) else rows, w) for rows, w in sizes]
         self._native = _core.tables(shapes, optimizer._settings(), options)
         options["features"] = list(range(len(sizes))) if features is None else features
-        self._start(optimizer, {k: np.asarray(v).tolist() for k, v in options.items()}, vocabularies)
+        self._start(
+            optimizer, {k: np.asarray(v).tolist() for k, v in options.items()}, vocabularies
+        )
 
     def _start(
         self, optimizer: Optimizer, options: dict[str, Any], vocabularies: list[Vocabulary | None]
@@ -100,7 +102,9 @@ class Tables:
     ) -> None:
         """One step: the backward pass and the optimiser. ``grad`` has ``forward``'s shape."""
         if self._mapped is not None:
-            raise ValueError("Tables.update: the tables were loaded with mmap=True, so are read-only")
+            raise ValueError(
+                "Tables.update: the tables were loaded with mmap=True, so are read-only"
+            )
         with self._lock:
             _core.tables_update(self._native, grad, (ids, offsets, weights))
 

@@ -5,26 +5,15 @@
 #include <optional>
 #include <span>
 
+#include "backend/arguments.h"
+#include "common/bags.h"
+#include "common/fresh_rows.h"
 #include "common/ngram.h"
-#include "common/optimizers.h"
-#include "common/terms.h"
 #include "hotrow/context.h"
 #include "hotrow/view.h"
 #include "runtime/memory.h"
 
 namespace hotrow {
-
-using Ids = std::span<const std::int64_t>;
-
-/// A `[outer, size, inner]` array, whose middle dimension the ids index.
-struct Slabs {
-  std::byte* data;
-  std::int64_t outer;
-  std::int64_t size;
-};
-
-/// What the rows of a sum start from.
-enum class Start : std::uint8_t { kTarget, kZero };
 
 /// Views are contiguous and aligned unless a method says "any strides".
 class Backend {
@@ -39,10 +28,14 @@ class Backend {
   /// int32 to int64, or any float type to float32 or float64.
   virtual void convert(const ConstView& from, const View& to) const = 0;
   virtual void zero(const View& out) const = 0;
+  /// 0, `step`, 2 * `step`, ...
+  virtual void sequence(std::int64_t step, std::int64_t count, std::int64_t* out) const = 0;
 
   /// The position of the first id outside `[0, limit)`.
   [[nodiscard]] virtual std::optional<std::int64_t> find_id_outside(Ids ids,
                                                                     std::int64_t limit) const = 0;
+  /// The position of the first offset that is below the one before it.
+  [[nodiscard]] virtual std::optional<std::int64_t> find_fall(Ids offsets) const = 0;
   /// The largest magnitude in a float array: infinity or NaN if it holds one.
   [[nodiscard]] virtual double largest_magnitude(const ConstView& values) const = 0;
   /// The position of the first element of a float array that is not finite.
@@ -55,17 +48,28 @@ class Backend {
   /// `x` may have any strides.
   virtual void gather(const ConstView& x, int dim, Ids ids, const View& out) const = 0;
 
-  /// Sets each row that an id other than `skip` names to its start plus its terms, in order.
-  /// Slab `k` of the target takes the terms that follow those of the slabs before it.
-  virtual void sum_rows(const Slabs& target, Ids ids, std::int64_t skip, const Terms& terms,
-                        Start start) const = 0;
+  /// Sets each row that the gradient names to its start plus its terms, in order. Slab `k` of the
+  /// target takes the terms that follow those of the slabs before it.
+  virtual void sum_rows(const Slabs& target, const RowTerms& gradient, Start start) const = 0;
   /// Writes the distinct ids, sorted, and their sums. Returns their number.
-  virtual std::int64_t merge_rows(Ids ids, std::int64_t height, std::int64_t skip,
-                                  const Terms& terms, std::int64_t* rows,
-                                  std::byte* sums) const = 0;
-  /// Sums each row's terms, which are of the table's `sum_type`, and applies the rule.
-  virtual void update_rows(const View& table, Ids ids, std::int64_t skip, const Terms& terms,
-                           const Update& update) const = 0;
+  [[nodiscard]] virtual std::int64_t merge_rows(const RowTerms& gradient, std::int64_t height,
+                                                const Merged& out) const = 0;
+  /// Sums each row's terms, which are of its table's `sum_type`, and applies the rule.
+  virtual void update_rows(std::span<const TableUpdate> tables) const = 0;
+  /// The rows are `ids`, which are distinct, or if that is null `first`, `first + 1`, ...
+  virtual void start_rows(const FreshRows& fresh, const std::int64_t* ids, std::int64_t first,
+                          std::int64_t count) const = 0;
+
+  /// `out` is `[batch, columns]`, of the tables' type or of their `sum_type`.
+  virtual void pool(std::span<const Feature> features, const BagList& bags,
+                    const View& out) const = 0;
+  /// Points each id at the gradient of its bag.
+  virtual void spread_bags(std::span<const Feature> features, std::span<const Placement> placements,
+                           const BagList& bags, const Spread& spread) const = 0;
+  /// For each id, the product of its row and the gradient of its bag.
+  virtual void dot_bags(std::span<const Feature> features, const BagList& bags,
+                        const ConstView& grad, const View& out) const = 0;
+  virtual void quantize(const ConstView& table, int bits, const View& out) const = 0;
 
   virtual void count_rows(const View& prev_iter, const View& counter, Ids ids,
                           std::int64_t iteration, double halflife) const = 0;

@@ -99,6 +99,25 @@ void Checks::extent(std::string_view name, std::int64_t value) const {
   if (value < 0) fail(name, " is ", value, ", but must not be negative");
 }
 
+void Checks::step(std::string_view name, std::int64_t value) const {
+  if (value < 0 || value >= std::int64_t{1} << 62) {
+    fail(name, " is ", value, ", but must be from 0 to 2^62 - 1");
+  }
+}
+
+int Checks::bits(std::int64_t bits) const {
+  if (bits != 8 && bits != 4) fail("bits is ", bits, ", but must be 8 or 4");
+  return static_cast<int>(bits);
+}
+
+void Checks::features(Ids features, std::int64_t tables) const {
+  if (features.empty()) fail("features is empty, but must name at least one table");
+  for (std::size_t f = 0; f < features.size(); ++f) {
+    if (features[f] >= 0 && features[f] < tables) continue;
+    fail("features[", f, "] is ", features[f], ", but there are ", tables, " tables");
+  }
+}
+
 int Checks::dim(std::int64_t dim, const Argument& array) const {
   const int rank = array.view.rank();
   if (rank == 0) fail(array.name, " has shape [], but must have at least 1 dimension");
@@ -149,16 +168,17 @@ double Checks::finite(const Backend& device, const Argument& values) const {
        ", but must be finite");
 }
 
-void Checks::finite_sums(const Backend& device, Ids ids, std::int64_t height, std::int64_t skip,
-                         const Terms& terms, double bound) const {
-  const auto count = std::ssize(ids);
+void Checks::finite_sums(const Backend& device, const RowTerms& gradient, std::int64_t height,
+                         double bound) const {
+  const Terms& terms = gradient.terms;
+  const auto count = std::ssize(gradient.ids);
   const double limit = terms.dtype == DType::kFloat64 ? std::numeric_limits<double>::max()
                                                       : std::numeric_limits<float>::max();
   if (bound * static_cast<double>(count) < limit / 2) return;
   std::vector<std::int64_t> rows(count);
   const Temporary sums(terms.dtype, {count, terms.width});
   const std::int64_t distinct =
-      device.merge_rows(ids, height, skip, terms, rows.data(), sums.view().data());
+      device.merge_rows(gradient, height, {rows.data(), sums.view().data(), terms.dtype});
   if (const auto position =
           device.find_not_finite({sums.view().data(), terms.dtype, {distinct, terms.width}})) {
     fail("the gradients of row ", rows[*position / terms.width], " add up past the range of ",

@@ -52,6 +52,12 @@ class Checks {
   void positive(std::string_view name, double value) const;
   /// A count that is at least 0.
   void extent(std::string_view name, std::int64_t value) const;
+  /// A number of steps, with room to go on.
+  void step(std::string_view name, std::int64_t value) const;
+  /// 8 or 4.
+  [[nodiscard]] int bits(std::int64_t bits) const;
+  /// The table that each feature reads.
+  void features(Ids features, std::int64_t tables) const;
   /// Returns `dim` counted from the front.
   [[nodiscard]] int dim(std::int64_t dim, const Argument& array) const;
   /// Returns the row, or `kNoId`.
@@ -67,8 +73,8 @@ class Checks {
   /// Returns the largest magnitude in a contiguous float array.
   double finite(const Backend& device, const Argument& values) const;
   /// Finite terms can still add up to infinity. `bound` is the most that one term can be.
-  void finite_sums(const Backend& device, Ids ids, std::int64_t height, std::int64_t skip,
-                   const Terms& terms, double bound) const;
+  void finite_sums(const Backend& device, const RowTerms& gradient, std::int64_t height,
+                   double bound) const;
 
  private:
   std::string_view op_;

@@ -31,9 +31,10 @@ void add_slices(const Checks& check, const Backend& device, const Argument& targ
   const Operand terms(device, source.view);
 
   if (clear) device.zero(target);
-  const Slabs slabs{target.data(), target.shape().slice(0, axis).size(), target.dim(axis)};
+  const Slabs slabs{target.data(), target.dtype(), target.shape().slice(0, axis).size(),
+                    target.dim(axis)};
   const std::int64_t inner = target.shape().slice(axis + 1, target.rank()).size();
-  device.sum_rows(slabs, ids.ids(), kNoId, terms.terms(inner), start);
+  device.sum_rows(slabs, {ids.ids(), terms.terms(inner)}, start);
 }
 
 }  // namespace

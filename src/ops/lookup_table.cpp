@@ -42,8 +42,8 @@ void lookup_table_grad(const Context& context, const ConstView& grad, const Cons
   const Operand rows = check.ids_below(device, {"ids", ids}, out.dim(0));
   const Operand terms(device, grad);
   if (!options.out_is_zero) device.zero(out);
-  device.sum_rows({out.data(), 1, out.dim(0)}, rows.ids(), skip, terms.terms(out.dim(1)),
-                  Start::kZero);
+  device.sum_rows({out.data(), out.dtype(), 1, out.dim(0)},
+                  {rows.ids(), terms.terms(out.dim(1)), skip}, Start::kZero);
 }
 
 std::int64_t lookup_table_sparse_grad(const Context& context, const ConstView& grad,

@@ -1,6 +1,6 @@
 #include "hotrow/rowwise_adagrad.h"
 
-#include "ops/checks.h"
+#include "ops/training.h"
 
 namespace hotrow {
 namespace {
@@ -32,17 +32,7 @@ void rowwise_adagrad(const Context& context, const View& table, const View& mome
   check.not_negative("eps", options.eps);
   check.not_negative("weight_decay", options.weight_decay);
   check_counter(check, options, table, moment);
-  if (grad.height != table.dim(0)) {
-    check.fail("the gradient's height is ", grad.height, ", but the table has ", table.dim(0),
-               " rows");
-  }
-  check.floats({"values", grad.values});
-  const Operand rows = check.sparse_rows(device, grad);
-  check.shape({"values", grad.values}, {grad.rows.dim(0), table.dim(1)});
-  const Operand values(device, grad.values, sum_type(table.dtype()));
-  const Terms terms = values.terms(table.dim(1));
-  check.finite_sums(device, rows.ids(), grad.height, kNoId, terms,
-                    check.finite(device, {"values", values.view()}));
+  const SparseGradient gradient(check, device, table, grad);
 
   Update update{.rule = Rules::index_of<RowwiseAdagrad>(),
                 .step = {.lr = options.lr, .eps = options.eps, .decay = options.weight_decay},
@@ -53,7 +43,8 @@ void rowwise_adagrad(const Context& context, const View& table, const View& mome
     update.counts = options.counter->data();
     update.counts_stride = options.counter->strides()[0];
   }
-  device.update_rows(table, rows.ids(), kNoId, terms, update);
+  const TableUpdate job{table.data(), table.dtype(), table.dim(0), gradient.terms(), update};
+  device.update_rows({&job, 1});
 }
 
 }  // namespace hotrow

@@ -15,8 +15,8 @@ std::int64_t merge_rows(const Context& context, const SparseRows& sparse, const 
   check.output({"the merged values", values}, sparse.values.dtype(), sparse.values.shape(),
                {{"rows", sparse.rows}, {"values", sparse.values}, {"the merged rows", rows}});
   const Operand terms(device, sparse.values);
-  return device.merge_rows(ids.ids(), sparse.height, kNoId, terms.terms(values.dim(1)),
-                           rows.as<std::int64_t>(), values.data());
+  return device.merge_rows({ids.ids(), terms.terms(values.dim(1))}, sparse.height,
+                           {rows.as<std::int64_t>(), values.data(), values.dtype()});
 }
 
 }  // namespace hotrow

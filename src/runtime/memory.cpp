@@ -104,6 +104,7 @@ class Pool {
 Buffer::Buffer(std::int64_t bytes) {
   if (bytes < kSmallestMapping) {
     data_ = static_cast<std::byte*>(::operator new(bytes, kAlignment));
+    capacity_ = bytes;
     return;
   }
   capacity_ = capacity_for(bytes);
@@ -123,6 +124,24 @@ Buffer Buffer::zeros(std::int64_t bytes) {
   buffer.data_ = map_pages(buffer.capacity_);
   buffer.source_ = Source::kPages;
   return buffer;
+}
+
+void Buffer::grow(std::int64_t bytes) {
+  if (bytes <= capacity_) return;
+  Buffer larger = zeros(std::max(bytes, capacity_ + (capacity_ / 2)));
+#ifdef MREMAP_FIXED
+  if (source_ == Source::kPages) {
+    if (mremap(data_, capacity_, larger.capacity_, MREMAP_MAYMOVE | MREMAP_FIXED, larger.data_) ==
+        MAP_FAILED) {
+      larger.data_ = nullptr;  // The call may have unmapped it, and another thread may own it now
+      throw std::bad_alloc();
+    }
+    madvise(larger.data_, larger.capacity_, MADV_HUGEPAGE);
+    data_ = nullptr;
+  }
+#endif
+  if (data_ != nullptr) std::memcpy(larger.data_, data_, capacity_);
+  *this = std::move(larger);
 }
 
 Buffer::~Buffer() {

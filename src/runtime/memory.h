@@ -31,6 +31,11 @@ class Buffer {
   ~Buffer();
 
   [[nodiscard]] std::byte* data() const { return data_; }
+  [[nodiscard]] std::int64_t capacity() const { return capacity_; }
+
+  /// Makes room for `bytes` in a buffer from `zeros`. The data may move, but a large block's pages
+  /// are remapped and not copied.
+  void grow(std::int64_t bytes);
 
  private:
   enum class Source : std::uint8_t { kHeap, kPool, kPages };

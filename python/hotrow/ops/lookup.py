@@ -1,23 +1,31 @@
 """Gathering rows of a table, and the gradient of that."""
 
-from typing import Literal, overload
+from typing import Any, Literal, overload
 
 from hotrow import _core
 from hotrow._typing import Array, ArrayT, Ids
+from hotrow.ops.quantized import QuantizedTable
 from hotrow.ops.sparse_rows import SparseRows
 
 
-def lookup_table(table: ArrayT, ids: Ids, *, out: ArrayT | None = None) -> ArrayT:
+@overload
+def lookup_table(table: ArrayT, ids: Ids, *, out: ArrayT | None = None) -> ArrayT: ...
+@overload
+def lookup_table(table: QuantizedTable, ids: Ids, *, out: Array | None = None) -> Any: ...
+def lookup_table(table: Array | QuantizedTable, ids: Ids, *, out: Array | None = None) -> Any:
     """Return ``table[ids]``, of shape ``ids.shape + (width,)``.
 
     Args:
-        table: ``[rows, width]``, of any element type of 1, 2, 4, 8 or 16 bytes.
+        table: ``[rows, width]``, of any element type of 1, 2, 4, 8 or 16 bytes; or packed
+            rows, which give float32.
         ids: int32 or int64, of any shape.
         out: A contiguous array to write, instead of a new one.
 
     Raises:
         IndexError: An id is outside ``[0, rows)``. Nothing was written.
     """
+    if isinstance(table, QuantizedTable):
+        return _core.quantized_lookup(table.packed, table.bits, ids, out)
     return _core.lookup_table(table, ids, out)
 
 

@@ -23,9 +23,11 @@ class CpuBackend final : public Backend {
   void copy(const ConstView& from, const View& to) const override;
   void convert(const ConstView& from, const View& to) const override;
   void zero(const View& out) const override;
+  void sequence(std::int64_t step, std::int64_t count, std::int64_t* out) const override;
 
   [[nodiscard]] std::optional<std::int64_t> find_id_outside(Ids ids,
                                                             std::int64_t limit) const override;
+  [[nodiscard]] std::optional<std::int64_t> find_fall(Ids offsets) const override;
   [[nodiscard]] double largest_magnitude(const ConstView& values) const override;
   [[nodiscard]] std::optional<std::int64_t> find_not_finite(const ConstView& values) const override;
   std::int64_t positions_without(Ids ids, std::int64_t skip,
@@ -33,12 +35,19 @@ class CpuBackend final : public Backend {
 
   void gather(const ConstView& x, int dim, Ids ids, const View& out) const override;
 
-  void sum_rows(const Slabs& target, Ids ids, std::int64_t skip, const Terms& terms,
-                Start start) const override;
-  std::int64_t merge_rows(Ids ids, std::int64_t height, std::int64_t skip, const Terms& terms,
-                          std::int64_t* rows, std::byte* sums) const override;
-  void update_rows(const View& table, Ids ids, std::int64_t skip, const Terms& terms,
-                   const Update& update) const override;
+  void sum_rows(const Slabs& target, const RowTerms& gradient, Start start) const override;
+  [[nodiscard]] std::int64_t merge_rows(const RowTerms& gradient, std::int64_t height,
+                                        const Merged& out) const override;
+  void update_rows(std::span<const TableUpdate> tables) const override;
+  void start_rows(const FreshRows& fresh, const std::int64_t* ids, std::int64_t first,
+                  std::int64_t count) const override;
+
+  void pool(std::span<const Feature> features, const BagList& bags, const View& out) const override;
+  void spread_bags(std::span<const Feature> features, std::span<const Placement> placements,
+                   const BagList& bags, const Spread& spread) const override;
+  void dot_bags(std::span<const Feature> features, const BagList& bags, const ConstView& grad,
+                const View& out) const override;
+  void quantize(const ConstView& table, int bits, const View& out) const override;
 
   void count_rows(const View& prev_iter, const View& counter, Ids ids, std::int64_t iteration,
                   double halflife) const override;

@@ -11,7 +11,7 @@ void CpuBackend::copy(const ConstView& from, const View& to) const {
     return;
   }
   const Scratch<std::int64_t> all(from.dim(0));
-  for (std::int64_t i = 0; i < from.dim(0); ++i) all[i] = i;
+  sequence(1, from.dim(0), all.data());
   gather(from, 0, Ids(all.data(), from.dim(0)), to);
 }
 
@@ -23,6 +23,10 @@ void CpuBackend::convert(const ConstView& from, const View& to) const {
     kernel(from.data() + (begin * from_bytes), from.dtype(), to.data() + (begin * to_bytes),
            to.dtype(), end - begin);
   });
+}
+
+void CpuBackend::sequence(std::int64_t step, std::int64_t count, std::int64_t* out) const {
+  for (std::int64_t i = 0; i < count; ++i) out[i] = i * step;
 }
 
 void CpuBackend::zero(const View& out) const {

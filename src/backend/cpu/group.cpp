@@ -57,23 +57,31 @@ void radix_pass(Entry entry, std::int64_t count, int shift, int bits, int worker
 
 }  // namespace
 
-RowGroups::RowGroups(Ids ids, std::int64_t height, std::int64_t skip)
-    : entries_(std::ssize(ids)), spare_(std::ssize(ids)), starts_(std::ssize(ids) + 1) {
-  const std::int64_t count = std::ssize(ids);
-  const int position_bits = bits_for(count);
+RowGroups::RowGroups(const RowTerms& gradient, std::int64_t height)
+    : entries_(std::ssize(gradient.ids)),
+      spare_(std::ssize(gradient.ids)),
+      starts_(std::ssize(gradient.ids) + 1) {
+  const Terms& terms = gradient.terms;
+  const std::int64_t skip = gradient.skip;
+  const std::int64_t count = std::ssize(gradient.ids);
+  // Where a term needs nothing but its offset, carrying that along saves looking it up at random.
+  const bool plain = terms.scales == nullptr && terms.winners == nullptr && terms.times == nullptr;
+  const std::int64_t* offsets = plain ? terms.offsets : nullptr;
+  const int position_bits = bits_for(offsets != nullptr ? terms.offset_limit : count);
   // Skipped ids become `height`, so that they sort last and can be cut off.
   const int id_bits = std::max(1, bits_for(skip == kNoId ? height - 1 : height));
   if (count < kFewestForRadix || id_bits + position_bits > 64) {
-    sort_by_comparing(ids, skip);
+    sort_by_comparing(gradient.ids, skip);
     return;
   }
 
   const int workers = worker_count(count, kIdsForAThread);
-  const int widest = std::min(kWidestDigit, position_bits - 2);
+  const int widest = std::min(kWidestDigit, bits_for(count) - 2);
   const int passes = (id_bits + widest - 1) / widest;
   const int digit_bits = (id_bits + passes - 1) / passes;
-  const auto pack = [=, data = ids.data()](std::int64_t i) {
-    return (static_cast<std::uint64_t>(data[i] == skip ? height : data[i]) << position_bits) | i;
+  const auto pack = [=, ids = gradient.ids.data()](std::int64_t i) {
+    const auto id = static_cast<std::uint64_t>(ids[i] == skip ? height : ids[i]);
+    return (id << position_bits) | (offsets != nullptr ? offsets[i] : i);
   };
   radix_pass(pack, count, position_bits, digit_bits, workers, entries_.data());
   for (int done = digit_bits; done < id_bits; done += digit_bits) {
@@ -85,6 +93,7 @@ RowGroups::RowGroups(Ids ids, std::int64_t height, std::int64_t skip)
       entries_.data(), entries_.data() + count,
       [&](auto entry) { return entry >> position_bits < static_cast<std::uint64_t>(height); });
   find_runs(kept - entries_.data(), position_bits, workers);
+  groups_.by_offset = offsets != nullptr;
 }
 
 void RowGroups::find_runs(std::int64_t count, int position_bits, int workers) {

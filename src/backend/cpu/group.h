@@ -11,8 +11,8 @@ namespace hotrow::cpu {
 
 class RowGroups {
  public:
-  /// Ids are below `height`. Those equal to `skip` are left out.
-  RowGroups(Ids ids, std::int64_t height, std::int64_t skip);
+  /// The ids are below `height`.
+  RowGroups(const RowTerms& gradient, std::int64_t height);
 
   [[nodiscard]] const Groups& groups() const { return groups_; }
 

@@ -21,6 +21,13 @@ std::optional<std::int64_t> CpuBackend::find_id_outside(Ids ids, std::int64_t li
   return bad - ids.begin();
 }
 
+std::optional<std::int64_t> CpuBackend::find_fall(Ids offsets) const {
+  if (kernels().never_falls(offsets.data(), std::ssize(offsets))) return std::nullopt;
+  const auto fall = std::ranges::is_sorted_until(offsets);
+  if (fall == offsets.end()) return std::nullopt;
+  return fall - offsets.begin();
+}
+
 double CpuBackend::largest_magnitude(const ConstView& values) const {
   const auto kernel = kernels().largest_magnitude;
   const std::int64_t bytes = size_of(values.dtype());

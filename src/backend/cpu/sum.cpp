@@ -2,19 +2,20 @@
 
 namespace hotrow::cpu {
 
-void CpuBackend::sum_rows(const Slabs& target, Ids ids, std::int64_t skip, const Terms& terms,
-                          Start start) const {
-  if (ids.empty() || terms.width == 0 || target.outer == 0) return;
-  const RowGroups grouped(ids, target.size, skip);
+void CpuBackend::sum_rows(const Slabs& target, const RowTerms& gradient, Start start) const {
+  const Terms& terms = gradient.terms;
+  const std::int64_t count = std::ssize(gradient.ids);
+  if (count == 0 || terms.width == 0 || target.outer == 0) return;
+  const RowGroups grouped(gradient, target.size);
   const auto kernel = kernels().sum_groups;
-  const std::int64_t row_bytes = terms.width * size_of(terms.dtype);
+  const std::int64_t row_bytes = terms.width * size_of(target.dtype);
   const SumInto into = start == Start::kTarget ? SumInto::kAddToRows : SumInto::kSetRows;
-  const int workers = worker_count(target.outer * std::ssize(ids), row_grain(row_bytes));
+  const int workers = worker_count(target.outer * count, row_grain(row_bytes));
   const auto sum_slab = [&](std::int64_t slab, std::int64_t first, std::int64_t last) {
     Terms slab_terms = terms;
-    slab_terms.data += slab * std::ssize(ids) * row_bytes;
+    slab_terms.data += slab * count * terms.width * size_of(terms.dtype);
     kernel(grouped.groups(), first, last, slab_terms, into,
-           target.data + (slab * target.size * row_bytes));
+           target.data + (slab * target.size * row_bytes), target.dtype);
   };
 
   if (target.outer >= std::int64_t{4} * workers) {
@@ -28,15 +29,20 @@ void CpuBackend::sum_rows(const Slabs& target, Ids ids, std::int64_t skip, const
   });
 }
 
-std::int64_t CpuBackend::merge_rows(Ids ids, std::int64_t height, std::int64_t skip,
-                                    const Terms& terms, std::int64_t* rows, std::byte* sums) const {
-  const RowGroups grouped(ids, height, skip);
+std::int64_t CpuBackend::merge_rows(const RowTerms& gradient, std::int64_t height,
+                                    const Merged& out) const {
+  const Terms& terms = gradient.terms;
+  const RowGroups grouped(gradient, height);
   const Groups& groups = grouped.groups();
   const auto kernel = kernels().sum_groups;
-  const int workers = worker_count(std::ssize(ids), row_grain(terms.width * size_of(terms.dtype)));
+  const int workers =
+      worker_count(std::ssize(gradient.ids), row_grain(terms.width * size_of(terms.dtype)));
   grouped.for_each_range(workers, [&](auto first, auto last, int) {
-    std::copy(groups.rows + first, groups.rows + last, rows + first);
-    if (terms.width > 0) kernel(groups, first, last, terms, SumInto::kList, sums);
+    std::copy(groups.rows + first, groups.rows + last, out.rows + first);
+    for (auto group = first; out.counts != nullptr && group < last; ++group) {
+      out.counts[group] = static_cast<double>(groups.starts[group + 1] - groups.starts[group]);
+    }
+    if (terms.width > 0) kernel(groups, first, last, terms, SumInto::kList, out.sums, out.dtype);
   });
   return groups.count;
 }

@@ -6,6 +6,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "common/bags.h"
+#include "common/fresh_rows.h"
 #include "common/ngram.h"
 #include "common/optimizers.h"
 #include "common/terms.h"
@@ -28,12 +30,34 @@ struct Groups {
   const std::uint64_t* entries;
   std::uint64_t position_mask;
   std::int64_t count;
+  bool by_offset = false;  ///< Entries hold the offsets of their terms instead of their places
 };
 
 enum class SumInto : std::uint8_t {
   kAddToRows,
   kSetRows,
   kList,  ///< Group `g` goes to row `g`
+};
+
+struct TableRows {
+  const std::byte* data;
+  DType dtype;
+  int bits;  ///< 8 or 4 for packed rows, else 0
+  std::int64_t width;
+  std::int64_t stride;
+};
+
+/// One feature: its offsets start at its own first bag.
+struct FeatureBags {
+  TableRows table;
+  BagList bags;
+  std::int64_t skip;
+};
+
+struct PooledRows {
+  std::byte* data;
+  DType dtype;
+  std::int64_t stride;
 };
 
 struct Counting {
@@ -75,6 +99,8 @@ struct Matching {
 using ConvertKernel = void(const std::byte* from, DType from_type, std::byte* to, DType to_type,
                            std::int64_t count);
 using AllBelowKernel = bool(const std::int64_t* ids, std::int64_t count, std::int64_t limit);
+/// For offsets that start at 0.
+using NeverFallsKernel = bool(const std::int64_t* offsets, std::int64_t count);
 using LargestMagnitudeKernel = double(const std::byte* values, DType dtype, std::int64_t count);
 /// A run of sorted entries starts where the bits above `shift` change.
 using CountRunsKernel = std::int64_t(const std::uint64_t* entries, std::int64_t begin,
@@ -85,11 +111,20 @@ using ListRunsKernel = std::int64_t(const std::uint64_t* entries, std::int64_t b
 using GatherKernel = void(const Gather& plan, const std::byte* table, const std::int64_t* ids,
                           std::int64_t count, std::byte* out);
 using SumGroupsKernel = void(const Groups& groups, std::int64_t first, std::int64_t last,
-                             const Terms& terms, SumInto into, std::byte* out);
+                             const Terms& terms, SumInto into, std::byte* out, DType out_type);
 /// `scratch` holds one row of sums, in whole cache lines.
 using UpdateGroupsKernel = void(const Groups& groups, std::int64_t first, std::int64_t last,
                                 const Terms& terms, const Update& update, std::byte* table,
                                 DType dtype, std::byte* scratch);
+using StartRowKernel = void(const FreshRows& fresh, std::int64_t row);
+using PoolBagsKernel = void(const FeatureBags& feature, std::int64_t first, std::int64_t last,
+                            const PooledRows& out);
+/// Writes, for each column of each bag, the position of its largest entry, plus `shift`.
+using FindWinnersKernel = void(const FeatureBags& feature, std::int64_t first, std::int64_t last,
+                               std::int64_t shift, std::int64_t* winners, std::int64_t pitch);
+using DotBagsKernel = void(const FeatureBags& feature, std::int64_t first, std::int64_t last,
+                           const std::byte* grad, std::int64_t grad_stride, std::byte* out);
+using PackRowKernel = void(const float* values, std::int64_t width, int bits, std::byte* out);
 /// Counts only the ids whose rows fall to `owner`, out of `owners`.
 using CountRowsKernel = void(const Counting& counting, const std::int64_t* ids, std::int64_t count,
                              int owner, int owners);
@@ -101,12 +136,18 @@ using MatchSliceKernel = bool(const Slice& slice, const Matching& matching);
 struct Kernels {
   ConvertKernel* convert;
   AllBelowKernel* all_below;
+  NeverFallsKernel* never_falls;
   LargestMagnitudeKernel* largest_magnitude;
   CountRunsKernel* count_runs;
   ListRunsKernel* list_runs;
   GatherKernel* gather;
   SumGroupsKernel* sum_groups;
   UpdateGroupsKernel* update_groups;
+  StartRowKernel* start_row;
+  PoolBagsKernel* pool_bags;
+  FindWinnersKernel* find_winners;
+  DotBagsKernel* dot_bags;
+  PackRowKernel* pack_row;
   CountRowsKernel* count_rows;
   EncodeNGramsKernel* encode_ngrams;
   MatchSliceKernel* match_slice;
@@ -116,12 +157,18 @@ struct Kernels {
 namespace HOTROW_ISA {
 ConvertKernel convert;
 AllBelowKernel all_below;
+NeverFallsKernel never_falls;
 LargestMagnitudeKernel largest_magnitude;
 CountRunsKernel count_runs;
 ListRunsKernel list_runs;
 GatherKernel gather;
 SumGroupsKernel sum_groups;
 UpdateGroupsKernel update_groups;
+StartRowKernel start_row;
+PoolBagsKernel pool_bags;
+FindWinnersKernel find_winners;
+DotBagsKernel dot_bags;
+PackRowKernel pack_row;
 CountRowsKernel count_rows;
 EncodeNGramsKernel encode_ngrams;
 MatchSliceKernel match_slice;

@@ -10,7 +10,11 @@ void convert_all(const From* from, To* to, std::int64_t count) {
   if constexpr (kIsHalf<From>) {
     for_each_vector<float>(count, [&](std::int64_t at, int lanes) {
       const Floats values = load<From>(from + at, lanes);
-      for (int i = 0; i < lanes; ++i) to[at + i] = values[i];
+      if constexpr (std::is_same_v<To, float>) {
+        store<float>(to + at, values, lanes);
+      } else {
+        for (int i = 0; i < lanes; ++i) to[at + i] = values[i];
+      }
     });
   } else {
     for (std::int64_t i = 0; i < count; ++i) to[i] = static_cast<To>(from[i]);
@@ -46,6 +50,15 @@ bool all_below(const std::int64_t* ids, std::int64_t count, std::int64_t limit) 
   for (std::int64_t i = 0; i < count; ++i) {
     const auto id = static_cast<std::uint64_t>(ids[i]);
     signs |= id | (static_cast<std::uint64_t>(limit) - 1 - id);
+  }
+  return signs >> 63 == 0;
+}
+
+bool never_falls(const std::int64_t* offsets, std::int64_t count) {
+  std::uint64_t signs = 0;
+  for (std::int64_t i = 1; i < count; ++i) {
+    const auto offset = static_cast<std::uint64_t>(offsets[i]);
+    signs |= offset | (offset - static_cast<std::uint64_t>(offsets[i - 1]));
   }
   return signs >> 63 == 0;
 }

@@ -44,7 +44,7 @@ class RowUpdater {
   }
 
   /// `grad` is the sum of the row's `count` terms, in whole vectors with zeros at the end.
-  HOTROW_INLINE void operator()(std::int64_t row, Real* grad, std::int64_t count) const {
+  HOTROW_INLINE void operator()(std::int64_t row, Real* grad, double count) const {
     T* weights = table_ + (row * width_);
     float* moments = update_.moments + (row * moment_width_);
     Step<Real> step = step_;
@@ -74,7 +74,7 @@ class RowUpdater {
     });
     if (update_.counter != nullptr) {
       touch(update_.counter[row], update_.prev_iter[row], update_.iteration, update_.halflife,
-            static_cast<double>(count));
+            count);
     }
   }
 
@@ -95,7 +95,7 @@ class RowUpdater {
     return count > 0 ? static_cast<Real>(update_.halflife / count) : 1;
   }
 
-  HOTROW_INLINE void clip(const T* weights, Real* grad, std::int64_t count) const {
+  HOTROW_INLINE void clip(const T* weights, Real* grad, double count) const {
     const Real scale = clip_scale(
         Root{}(sum_of_squares([&](std::int64_t at, int) { return read<V>(grad + at); })),
         Root{}(sum_of_squares([&](auto at, int lanes) { return load<T>(weights + at, lanes); })),
@@ -127,11 +127,33 @@ template <class Policy, class T>
   for (std::int64_t group = first; group < last; ++group) {
     if (group + ahead < last) update_row.prefetch_state(groups.rows[group + ahead]);
     sum_group(sum, group, grad);
-    update_row(groups.rows[group], grad, groups.starts[group + 1] - groups.starts[group]);
+    update_row(groups.rows[group], grad, sum.times(group));
   }
 }
 
 }  // namespace
+
+void start_row(const FreshRows& fresh, std::int64_t row) {
+  const std::uint64_t key = mix64(fresh.seed, row);
+  visit_float(fresh.dtype, [&]<class T>(T) {
+    T* weights = reinterpret_cast<T*>(fresh.weights) + (row * fresh.width);
+    for_each_vector<float>(fresh.width, [&](std::int64_t at, int lanes) {
+      const auto random = bit_cast<Vec<std::int32_t>>(noise(key, at));
+      const Floats values = (convert_lanes<float>(random) * (fresh.scale * 0x1p-31F)) + 0.0F;
+      if constexpr (std::is_same_v<T, double>) {
+        for (int i = 0; i < lanes; ++i) weights[at + i] = values[i];
+      } else {
+        store<T>(weights + at, values, lanes);
+      }
+    });
+  });
+  for (std::int64_t i = 0; i < fresh.moment_width; ++i) {
+    fresh.moments[(row * fresh.moment_width) + i] = fresh.moment;
+  }
+  if (fresh.counter == nullptr) return;
+  fresh.counter[row] = 0;
+  fresh.prev_iter[row] = 0;
+}
 
 void update_groups(const Groups& groups, std::int64_t first, std::int64_t last, const Terms& terms,
                    const Update& update, std::byte* table, DType dtype, std::byte* scratch) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backend/cpu/simd/formats.h"
+#include "backend/cpu/simd/memory.h"
 
 namespace hotrow::cpu::HOTROW_ISA {
 
@@ -11,6 +12,14 @@ struct Block {
   std::int64_t column;
   int last_count;
   Vec<Real> sums[N];
+
+  /// Prefetches this stretch of another row, whose elements have `kBits` bits.
+  template <int kBits>
+  HOTROW_INLINE void prefetch_from(const void* row) const {
+    const std::byte* start = static_cast<const std::byte*>(row) + ((column * kBits) >> 3);
+#pragma GCC unroll 8
+    for (int at = 0; at <= (N - 1) * kLanes<Real> * kBits / 8; at += 64) prefetch(start + at);
+  }
 
   /// Calls `body(sum, column, count)` on each vector.
   template <class Body>

@@ -1,0 +1,173 @@
+// Bags and packed rows.
+#include "bags.h"
+
+#include <nanobind/stl/string.h>
+
+#include "ops/bag_batch.h"
+
+namespace hotrow::bindings {
+
+BagArrays::BagArrays(const char* op, nb::handle bags)
+    : ids_(Array::ids({op, "ids"}, bags[0])),
+      offsets_(bags[1].is_none() ? std::nullopt
+                                 : std::optional(Array::ids({op, "offsets"}, bags[1]))),
+      weights_(optional_input({op, "weights"}, bags[2])),
+      bags_{ids_, offsets_, weights_} {}
+
+Pooling pooling(const char* op, nb::handle mode) {
+  const std::string name = nb::isinstance<nb::str>(mode) ? nb::cast<std::string>(mode) : "";
+  if (name == "sum") return Pooling::kSum;
+  if (name == "mean") return Pooling::kMean;
+  if (name == "max") return Pooling::kMax;
+  Checks(op).fail("mode is ", nb::repr(mode).c_str(), ", but must be 'sum', 'mean' or 'max'");
+}
+
+BagOptions bag_options(const char* op, nb::handle mode, nb::handle padding_idx) {
+  return {pooling(op, mode), optional_integer({op, "padding_idx"}, padding_idx)};
+}
+
+Optimizer optimizer_from(const char* op, nb::handle settings) {
+  const auto given = [&](const char* name) { return settings.attr("get")(name); };
+  Optimizer optimizer{.rule = nb::cast<std::string>(settings["rule"]),
+                      .lr = real({op, "lr"}, settings["lr"]),
+                      .eps = optional_real({op, "eps"}, given("eps")),
+                      .weight_decay = real({op, "weight_decay"}, settings["weight_decay"]),
+                      .initial_accumulator_value = optional_real({op, "initial_accumulator_value"},
+                                                                 given("initial_accumulator_value"))
+                                                       .value_or(0),
+                      .halflife = optional_real({op, "halflife"}, given("halflife"))};
+  if (const nb::object betas = given("betas"); !betas.is_none()) {
+    if (PySequence_Check(betas.ptr()) == 0 || nb::len(betas) != 2) {
+      Checks(op).fail("betas is ", nb::repr(betas).c_str(), ", but must be two numbers");
+    }
+    optimizer.beta1 = real({op, "betas[0]"}, betas[0]);
+    optimizer.beta2 = real({op, "betas[1]"}, betas[1]);
+  }
+  if (const nb::object clip = given("cowclip"); !clip.is_none()) {
+    optimizer.cowclip = {real({op, "cowclip.ratio"}, clip["ratio"]),
+                         real({op, "cowclip.floor"}, clip["floor"])};
+  }
+  return optimizer;
+}
+
+namespace {
+
+using nb::handle;
+
+nb::object py_embedding_bag(handle table_in, handle bags_in, handle mode, handle padding_idx,
+                            handle out) {
+  const char* op = "embedding_bag";
+  const auto table = Array::input({op, "table"}, table_in);
+  const BagArrays arrays(op, bags_in);
+  const BagOptions options = bag_options(op, mode, padding_idx);
+  const std::int64_t width = checked_table(Checks(op), table.view()).width();
+  Result result({op, "out"}, out, table, table.view().dtype(), {bag_count(arrays.bags()), width});
+  without_gil([&] { embedding_bag({}, table.view(), arrays.bags(), result.view(), options); });
+  return result.finish();
+}
+
+nb::object py_embedding_bag_grad(handle grad_in, handle table_in, handle bags_in, handle mode,
+                                 handle padding_idx, handle sparse) {
+  const char* op = "embedding_bag_grad";
+  const auto grad = Array::input({op, "grad"}, grad_in);
+  const auto table = Array::input({op, "table"}, table_in);
+  const BagArrays arrays(op, bags_in);
+  BagOptions options = bag_options(op, mode, padding_idx);
+  const Shape shape = checked_table(Checks(op), table.view()).view.shape();
+  if (nb::bool_(sparse)) {
+    const std::int64_t most = std::min(arrays.ids().view().size(), shape[0]);
+    Result rows(table, DType::kInt64, {most});
+    Result values(table, table.view().dtype(), {most, shape[1]});
+    const std::int64_t count = without_gil([&] {
+      return embedding_bag_sparse_grad({}, grad, table, arrays.bags(), rows.view(), values.view(),
+                                       options);
+    });
+    return nb::make_tuple(rows.finish(count), values.finish(count), shape[0]);
+  }
+  Result result = Result::sparse(table, shape);
+  options.out_is_zero = result.is_zero();
+  without_gil([&] { embedding_bag_grad({}, grad, table, arrays.bags(), result.view(), options); });
+  return result.finish();
+}
+
+nb::object py_embedding_bag_weights_grad(handle grad_in, handle table_in, handle bags_in,
+                                         handle padding_idx) {
+  const char* op = "embedding_bag_weights_grad";
+  const auto grad = Array::input({op, "grad"}, grad_in);
+  const auto table = Array::input({op, "table"}, table_in);
+  const BagArrays arrays(op, bags_in);
+  const BagOptions options{.padding_idx = optional_integer({op, "padding_idx"}, padding_idx)};
+  Result result(table, table.view().dtype(), arrays.ids().view().shape());
+  without_gil(
+      [&] { embedding_bag_weights_grad({}, grad, table, arrays.bags(), result.view(), options); });
+  return result.finish();
+}
+
+struct Packed {
+  Packed(const char* op, handle packed, handle bits)
+      : array(Array::input({op, "packed"}, packed)),
+        table{array, integer({op, "bits"}, bits)},
+        width(checked_table(Checks(op), table).width()) {}
+
+  Array array;
+  QuantizedTable table;
+  std::int64_t width;
+};
+
+nb::object py_quantized_shape(handle packed_in, handle bits) {
+  const Packed packed("QuantizedTable", packed_in, bits);
+  return nb::make_tuple(packed.table.packed.dim(0), packed.width);
+}
+
+nb::object py_quantized_bag(handle packed_in, handle bits, handle bags_in, handle mode,
+                            handle padding_idx, handle out) {
+  const char* op = "embedding_bag";
+  const Packed packed(op, packed_in, bits);
+  const BagArrays arrays(op, bags_in);
+  const BagOptions options = bag_options(op, mode, padding_idx);
+  Result result({op, "out"}, out, packed.array, DType::kFloat32,
+                {bag_count(arrays.bags()), packed.width});
+  without_gil([&] { embedding_bag({}, packed.table, arrays.bags(), result.view(), options); });
+  return result.finish();
+}
+
+nb::object py_quantized_lookup(handle packed_in, handle bits, handle ids_in, handle out) {
+  const char* op = "lookup_table";
+  const Packed packed(op, packed_in, bits);
+  const auto ids = Array::ids({op, "ids"}, ids_in);
+  Result result({op, "out"}, out, packed.array, DType::kFloat32,
+                ids.view().shape().append(packed.width));
+  without_gil([&] { lookup_table({}, packed.table, ids, result.view()); });
+  return result.finish();
+}
+
+nb::object py_quantize_rows(handle table_in, handle bits_in) {
+  const char* op = "quantize_rows";
+  const auto table = Array::input({op, "table"}, table_in);
+  const std::int64_t bits = integer({op, "bits"}, bits_in);
+  Result result(table, DType::kUInt8, quantize_rows_shape(table, bits));
+  without_gil([&] { quantize_rows({}, table, bits, result.view()); });
+  return result.finish();
+}
+
+nb::object py_dequantize_rows(handle packed_in, handle bits) {
+  const Packed packed("dequantize_rows", packed_in, bits);
+  Result result(packed.array, DType::kFloat32, dequantize_rows_shape(packed.table));
+  without_gil([&] { dequantize_rows({}, packed.table, result.view()); });
+  return result.finish();
+}
+
+}  // namespace
+
+void bind_bags(nb::module_& module) {
+  define(module, "embedding_bag", py_embedding_bag);
+  define(module, "embedding_bag_grad", py_embedding_bag_grad);
+  define(module, "embedding_bag_weights_grad", py_embedding_bag_weights_grad);
+  define(module, "quantized_shape", py_quantized_shape);
+  define(module, "quantized_bag", py_quantized_bag);
+  define(module, "quantized_lookup", py_quantized_lookup);
+  define(module, "quantize_rows", py_quantize_rows);
+  define(module, "dequantize_rows", py_dequantize_rows);
+}
+
+}  // namespace hotrow::bindings

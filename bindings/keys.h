@@ -1,0 +1,40 @@
+// The keys of a vocabulary, from Python's arrays and lists.
+#pragma once
+
+#include <string_view>
+
+#include "array.h"
+
+namespace hotrow::bindings {
+
+class Keys {
+ public:
+  Keys(Name name, nb::handle source);
+
+  /// Calls `body(keys, rows)` without the GIL, with a `ConstView` or a span of strings, and returns
+  /// the rows in the shape and kind of the keys.
+  template <class Body>
+  nb::object rows(const Body& body) const {
+    Result result(array_, DType::kInt64, shape_);
+    const auto count = std::ssize(strings_);
+    without_gil([&] {
+      if (count == 0) {
+        body(ConstView(array_), result.view());
+      } else {
+        body(std::span(strings_), View(result.view().data(), DType::kInt64, {count}));
+      }
+    });
+    return result.finish();
+  }
+
+ private:
+  Array read(Name name, nb::handle source);
+  Array read_items(Name name, nb::handle items);
+
+  nb::tuple items_;  // Keeps the strings alive
+  std::vector<std::string_view> strings_;
+  Shape shape_;
+  Array array_;  // The integers; for strings, an empty NumPy array
+};
+
+}  // namespace hotrow::bindings

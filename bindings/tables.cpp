@@ -1,0 +1,91 @@
+// The `Tables` class.
+#include <nanobind/stl/string.h>
+
+#include "bags.h"
+#include "numpy.h"
+#include "ops/checks.h"
+
+namespace hotrow::bindings {
+namespace {
+
+using nb::handle;
+
+DType dtype_named(const std::string& name) {
+  using enum DType;
+  for (const DType dtype : {kFloat32, kFloat64, kFloat16, kBFloat16}) {
+    if (name == name_of(dtype)) return dtype;
+  }
+  Checks("Tables").fail<TypeError>("dtype is ", name,
+                                   ", but must be float32, float64, float16 or bfloat16");
+}
+
+Tables py_tables(handle sizes_in, handle settings, handle given) {
+  const char* op = "Tables";
+  std::vector<TableSize> sizes;
+  for (const handle size : sizes_in) {
+    const std::string name = "sizes[" + std::to_string(sizes.size()) + "]";
+    const auto both = integers({op, name.c_str()}, size);
+    sizes.push_back({both.at(0), both.at(1)});
+  }
+  TablesOptions options{.optimizer = optimizer_from(op, settings),
+                        .dtype = dtype_named(nb::cast<std::string>(given["dtype"])),
+                        .mode = pooling(op, given["mode"]),
+                        .seed = static_cast<std::uint64_t>(integer({op, "seed"}, given["seed"])),
+                        .init_scale = optional_real({op, "init_scale"}, given["init_scale"])};
+  if (!given["features"].is_none()) {
+    options.features = integers({op, "features"}, given["features"]);
+    if (!sizes.empty()) Checks(op).features(options.features, std::ssize(sizes));
+  }
+  return without_gil([&] { return Tables(sizes, options); });
+}
+
+nb::object py_forward(const Tables& tables, handle bags_in, handle out) {
+  const char* op = "Tables.forward";
+  const BagArrays arrays(op, bags_in);
+  const Shape shape = without_gil([&] { return tables.output_shape(arrays.bags()); });
+  Result result({op, "out"}, out, arrays.ids(), tables.output_dtype(), shape);
+  without_gil([&] { tables.forward({}, arrays.bags(), result.view()); });
+  return result.finish();
+}
+
+void py_update(Tables& tables, handle grad_in, handle bags_in) {
+  const char* op = "Tables.update";
+  const auto grad = Array::input({op, "grad"}, grad_in);
+  const BagArrays arrays(op, bags_in);
+  without_gil([&] { tables.update({}, grad, arrays.bags()); });
+}
+
+void py_follow(Tables& tables, std::int64_t table, std::int64_t rows, handle recycled_in) {
+  const auto recycled = Array::ids({"Tables", "recycled"}, recycled_in);
+  without_gil([&] {
+    tables.grow(table, rows);
+    tables.reset_rows(table, recycled);
+  });
+}
+
+nb::object py_array(const Tables& tables, const std::string& part, std::int64_t table) {
+  const auto get = [&] {
+    if (part == "weights") return tables.weights(table);
+    if (part == "moments") return tables.moments(table);
+    return part == "counter" ? tables.counter(table) : tables.prev_iter(table);
+  };
+  const SharedView shared = without_gil(get);
+  return wrap_numpy(shared.view, owner_of(shared.owner));
+}
+
+}  // namespace
+
+void bind_tables(nb::module_& module) {
+  const nb::call_guard<nb::gil_scoped_release> released;
+  nb::class_<Tables>(module, "Tables")
+      .def("step", &Tables::step, released)
+      .def("set_step", &Tables::set_step, released)
+      .def("set_lr", &Tables::set_lr, released);
+  define(module, "tables", py_tables);
+  define(module, "tables_forward", py_forward);
+  define(module, "tables_update", py_update);
+  module.def("tables_follow", py_follow);
+  module.def("tables_array", py_array);
+}
+
+}  // namespace hotrow::bindings

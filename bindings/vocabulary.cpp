@@ -1,0 +1,136 @@
+// The `Vocabulary` class.
+#include "keys.h"
+#include "numpy.h"
+#include "ops/checks.h"
+
+namespace hotrow::bindings {
+namespace {
+
+using nb::handle;
+
+template <class T>
+nb::object to_array(std::vector<T> values) {
+  values.reserve(1);  // NumPy takes a null pointer as a request to allocate
+  const View view(values);
+  return wrap_numpy(view, owner_of(std::move(values)));
+}
+
+template <class T>
+std::vector<T> to_vector(handle state, const char* name) {
+  const Checks check("Vocabulary");
+  const auto array = Array::input({"Vocabulary", name}, state[name]);
+  check.dtype({name, array}, dtype_of<T>());
+  check.rank({name, array}, 1);
+  std::vector<T> values(array.view().size());
+  backend({}).copy(array, values);
+  return values;
+}
+
+/// Strings are stored as their bytes in a row, and where each ends.
+std::vector<std::string> to_strings(handle state) {
+  const auto text = to_vector<std::uint8_t>(state, "text");
+  std::vector<std::string> strings;
+  std::int64_t begin = 0;
+  for (const std::int64_t end : to_vector<std::int64_t>(state, "text_ends")) {
+    if (end < begin || end > std::ssize(text)) {
+      Checks("Vocabulary")
+          .fail("text_ends[", strings.size(), "] is ", end, ", but must be from ", begin, " to ",
+                text.size());
+    }
+    strings.emplace_back(text.begin() + begin, text.begin() + end);
+    begin = end;
+  }
+  return strings;
+}
+
+Vocabulary py_vocabulary(handle given, handle saved) {
+  const char* op = "Vocabulary";
+  const VocabularyOptions options{real({op, "min_count"}, given["min_count"]),
+                                  optional_integer({op, "max_rows"}, given["max_rows"]),
+                                  optional_real({op, "halflife"}, given["halflife"])};
+  if (saved.is_none()) return Vocabulary(options);
+  const VocabularyState state{to_vector<std::int64_t>(saved, "keys"),
+                              to_strings(saved),
+                              to_vector<double>(saved, "counts"),
+                              to_vector<std::int64_t>(saved, "last_steps"),
+                              to_vector<std::int64_t>(saved, "waiting_keys"),
+                              to_vector<float>(saved, "waiting_counts"),
+                              to_vector<std::uint32_t>(saved, "waiting_steps"),
+                              integer({op, "step"}, saved["step"]),
+                              saved["holds_strings"].is(Py_True),
+                              saved["frozen"].is(Py_True)};
+  return without_gil([&] { return Vocabulary(options, state); });
+}
+
+nb::object py_state(const Vocabulary& vocabulary) {
+  VocabularyState state = without_gil([&] { return vocabulary.state(); });
+  std::vector<std::uint8_t> text;
+  std::vector<std::int64_t> ends;
+  for (const std::string& key : state.strings) {
+    text.insert(text.end(), key.begin(), key.end());
+    ends.push_back(std::ssize(text));
+  }
+  const nb::dict facts;
+  facts["step"] = state.step;
+  facts["holds_strings"] = state.holds_strings;
+  facts["frozen"] = state.frozen;
+  const nb::dict arrays;
+  arrays["keys"] = to_array(std::move(state.keys));
+  arrays["text"] = to_array(std::move(text));
+  arrays["text_ends"] = to_array(std::move(ends));
+  arrays["counts"] = to_array(std::move(state.counts));
+  arrays["last_steps"] = to_array(std::move(state.last_steps));
+  arrays["waiting_keys"] = to_array(std::move(state.waiting_keys));
+  arrays["waiting_counts"] = to_array(std::move(state.waiting_counts));
+  arrays["waiting_steps"] = to_array(std::move(state.waiting_steps));
+  return nb::make_tuple(facts, arrays);
+}
+
+nb::list py_keys(const Vocabulary& vocabulary) {
+  const VocabularyState state = without_gil([&] { return vocabulary.state(); });
+  nb::list keys;
+  for (const std::int64_t key : state.keys) keys.append(key);
+  for (const std::string& key : state.strings) {
+    const auto text = nb::steal(PyUnicode_DecodeUTF8(key.data(), std::ssize(key), nullptr));
+    PyErr_Clear();
+    keys.append(text.is_valid() ? text : nb::bytes(key.data(), key.size()));
+  }
+  return keys;
+}
+
+nb::object py_update(Vocabulary& vocabulary, handle keys) {
+  std::vector<std::int64_t> recycled;
+  const nb::object rows =
+      Keys({"Vocabulary.update", "keys"}, keys).rows([&](const auto& batch, const View& out) {
+        recycled = vocabulary.update(batch, out);
+      });
+  return nb::make_tuple(rows, to_array(std::move(recycled)));
+}
+
+nb::object py_lookup(const Vocabulary& vocabulary, handle keys) {
+  return Keys({"Vocabulary.lookup", "keys"}, keys).rows([&](const auto& batch, const View& out) {
+    vocabulary.lookup(batch, out);
+  });
+}
+
+nb::object py_counts(const Vocabulary& vocabulary) {
+  return to_array(without_gil([&] { return vocabulary.counts(); }));
+}
+
+}  // namespace
+
+void bind_vocabulary(nb::module_& module) {
+  const nb::call_guard<nb::gil_scoped_release> released;
+  nb::class_<Vocabulary>(module, "Vocabulary")
+      .def("rows", &Vocabulary::rows, released)
+      .def("frozen", &Vocabulary::frozen, released)
+      .def("set_frozen", &Vocabulary::set_frozen, released);
+  define(module, "vocabulary", py_vocabulary);
+  define(module, "vocabulary_state", py_state);
+  define(module, "vocabulary_keys", py_keys);
+  define(module, "vocabulary_update", py_update);
+  define(module, "vocabulary_lookup", py_lookup);
+  define(module, "vocabulary_counts", py_counts);
+}
+
+}  // namespace hotrow::bindings

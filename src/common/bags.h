@@ -1,0 +1,23 @@
+// Checked bags, as back ends see them.
+#pragma once
+
+#include <cstdint>
+
+#include "common/portable.h"
+#include "hotrow/pooling.h"
+
+namespace hotrow {
+
+/// Bags, feature by feature: bag `b` of feature `f` is number `f * batch + b`.
+struct BagList {
+  const std::int64_t* ids = nullptr;
+  const std::int64_t* offsets = nullptr;
+  const void* weights = nullptr;  ///< Of the type that sums use. Null means 1
+  std::int64_t batch = 0;
+  Pooling mode = Pooling::kSum;
+};
+
+/// The bytes of a packed row that follow its codes: the scale and the bias.
+HOTROW_INLINE constexpr std::int64_t trailer_bytes(int bits) { return bits == 8 ? 8 : 4; }
+
+}  // namespace hotrow

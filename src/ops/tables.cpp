@@ -1,0 +1,223 @@
+#include "hotrow/tables.h"
+
+#include <cmath>
+#include <cstring>
+#include <mutex>
+#include <numeric>
+#include <shared_mutex>
+
+#include "common/hash.h"
+#include "ops/training.h"
+
+namespace hotrow {
+namespace {
+
+/// An array of rows that can grow, and that views may outlive.
+class RowArray {
+ public:
+  RowArray(DType dtype, const Shape& row_shape) : dtype_(dtype), shape_{0} {
+    for (const std::int64_t extent : row_shape) shape_ = shape_.append(extent);
+  }
+
+  /// May throw, and changes nothing that can be seen. `set_rows` then cannot fail.
+  void reserve(std::int64_t rows) {
+    const std::int64_t bytes = Shape{rows, row_bytes()}.size();
+    if (bytes <= buffer_->capacity()) return;
+    if (buffer_.use_count() == 1) {
+      buffer_->grow(bytes);
+      return;
+    }
+    // Moving the pages would leave the views dangling, so they keep the old ones.
+    auto larger = std::make_shared<Buffer>(Buffer::zeros(bytes + (bytes / 8)));
+    std::memcpy(larger->data(), buffer_->data(), shape_[0] * row_bytes());
+    buffer_ = std::move(larger);
+  }
+  void set_rows(std::int64_t rows) { shape_[0] = rows; }
+
+  [[nodiscard]] View view() const { return {buffer_->data(), dtype_, shape_}; }
+  [[nodiscard]] SharedView share() const { return {view(), buffer_}; }
+
+ private:
+  [[nodiscard]] std::int64_t row_bytes() const {
+    return shape_.slice(1, shape_.rank()).append(size_of(dtype_)).size();
+  }
+
+  DType dtype_;
+  Shape shape_;
+  std::shared_ptr<Buffer> buffer_ = std::make_shared<Buffer>(Buffer::zeros(0));
+};
+
+struct Table {
+  RowArray weights;
+  RowArray moments;
+  RowArray counter{DType::kFloat64, {}};
+  RowArray prev_iter{DType::kInt64, {}};
+};
+
+}  // namespace
+
+struct Tables::State {
+  TablesOptions options;
+  CheckedOptimizer optimizer;
+  std::vector<Table> tables = {};
+  std::int64_t step = 0;
+  mutable std::shared_mutex mutex = {};
+
+  [[nodiscard]] std::size_t number(const Checks& check, std::int64_t table) const {
+    if (table >= 0 && table < std::ssize(tables)) return table;
+    check.fail<IndexError>("table is ", table, ", but there are ", tables.size(), " tables");
+  }
+
+  [[nodiscard]] SharedView share(std::int64_t table, RowArray Table::* part) const {
+    const std::shared_lock lock(mutex);
+    return (tables[number(Checks("Tables"), table)].*part).share();
+  }
+
+  [[nodiscard]] std::vector<BagTable> readable() const {
+    std::vector<BagTable> all;
+    all.reserve(tables.size());
+    for (const Table& table : tables) all.push_back({table.weights.view()});
+    return all;
+  }
+
+  /// `ids` names the rows or, if it is null, they are `first`, `first + 1`, ...
+  void start_rows(std::size_t number, const std::int64_t* ids, std::int64_t first,
+                  std::int64_t count) const {
+    const Table& table = tables[number];
+    const View weights = table.weights.view();
+    const bool counted = optimizer.settings().halflife.has_value();
+    const double scale = options.init_scale.value_or(1 / std::sqrt(weights.dim(1)));
+    backend({}).start_rows(
+        {.weights = weights.data(),
+         .dtype = weights.dtype(),
+         .width = weights.dim(1),
+         .scale = static_cast<float>(scale),
+         .seed = mix64(~options.seed, number),
+         .moments = table.moments.view().as<float>(),
+         .moment_width = table.moments.view().dim(1),
+         .moment = static_cast<float>(optimizer.settings().initial_accumulator_value),
+         .counter = counted ? table.counter.view().as<double>() : nullptr,
+         .prev_iter = table.prev_iter.view().as<std::int64_t>()},
+        ids, first, count);
+  }
+};
+
+Tables::Tables(const std::vector<TableSize>& sizes, const TablesOptions& options) {
+  const Checks check("Tables");
+  state_.reset(new State{options, CheckedOptimizer(check, options.optimizer)});
+  if (sizes.empty()) check.fail("sizes is empty, but must list at least one table");
+  check.floats({"dtype", ConstView(nullptr, options.dtype, {0})});
+  if (options.init_scale) check.not_negative("init_scale", *options.init_scale);
+  std::vector<std::int64_t>& features = state_->options.features;
+  if (features.empty()) {
+    features.resize(sizes.size());
+    std::iota(features.begin(), features.end(), 0);
+  }
+  check.features(features, std::ssize(sizes));
+  for (const auto& [rows, width] : sizes) {
+    if (rows < 0 || width < 1 || width > std::numeric_limits<std::int32_t>::max()) {
+      check.fail("sizes[", state_->tables.size(), "] is (", rows, ", ", width,
+                 "), but rows must not be negative, and a width must be from 1 to 2^31 - 1");
+    }
+    state_->tables.push_back(
+        {{options.dtype, {width}}, {DType::kFloat32, {state_->optimizer.moment_width(width)}}});
+  }
+  for (std::int64_t t = 0; t < size(); ++t) grow(t, sizes[t].rows);
+}
+
+Tables::Tables(Tables&&) noexcept = default;
+Tables& Tables::operator=(Tables&&) noexcept = default;
+Tables::~Tables() = default;
+
+Shape Tables::output_shape(const Bags& bags) const {
+  const std::shared_lock lock(state_->mutex);
+  return pooled_shape(Checks("Tables.forward"), state_->readable(), state_->options.features, bags);
+}
+
+DType Tables::output_dtype() const { return sum_type(state_->options.dtype); }
+
+void Tables::forward(const Context& context, const Bags& bags, const View& out) const {
+  const std::shared_lock lock(state_->mutex);
+  const Checks check("Tables.forward");
+  const std::vector<BagTable> tables = state_->readable();
+  const BagBatch batch(check, backend(context), tables, state_->options.features, bags,
+                       {.mode = state_->options.mode});
+  batch.check_output({"out", out}, output_dtype(), batch.shape());
+  batch.pool(out);
+}
+
+void Tables::update(const Context& context, const ConstView& grad, const Bags& bags) {
+  const std::scoped_lock lock(state_->mutex);
+  std::vector<TableState> tables;
+  tables.reserve(state_->tables.size());
+  for (const Table& t : state_->tables) {
+    tables.push_back({t.weights.view(), t.moments.view(), t.counter.view(), t.prev_iter.view()});
+  }
+  update_tables(Checks("Tables.update"), backend(context), tables, state_->options.features, grad,
+                bags, {.mode = state_->options.mode}, state_->optimizer,
+                {state_->step + 1, state_->options.seed});
+  ++state_->step;
+}
+
+void Tables::grow(std::int64_t table, std::int64_t rows) {
+  const std::scoped_lock lock(state_->mutex);
+  const Checks check("Tables.grow");
+  const std::size_t number = state_->number(check, table);
+  Table& own = state_->tables[number];
+  const std::int64_t before = own.weights.view().dim(0);
+  if (rows < before) check.fail("rows is ", rows, ", but the table already has ", before);
+  std::vector<RowArray*> arrays{&own.weights, &own.moments};
+  if (state_->optimizer.settings().halflife)
+    arrays.insert(arrays.end(), {&own.counter, &own.prev_iter});
+  for (RowArray* array : arrays) array->reserve(rows);
+  for (RowArray* array : arrays) array->set_rows(rows);
+  state_->start_rows(number, nullptr, before, rows - before);
+}
+
+void Tables::reset_rows(std::int64_t table, const ConstView& rows) {
+  const std::scoped_lock lock(state_->mutex);
+  const Checks check("Tables.reset_rows");
+  const std::size_t number = state_->number(check, table);
+  const Operand ids =
+      check.ids_below(backend({}), {"rows", rows}, state_->tables[number].weights.view().dim(0));
+  // Each row once, so that no two threads write the same one.
+  std::vector<std::int64_t> distinct(ids.ids().begin(), ids.ids().end());
+  std::ranges::sort(distinct);
+  distinct.erase(std::unique(distinct.begin(), distinct.end()), distinct.end());
+  state_->start_rows(number, distinct.data(), 0, std::ssize(distinct));
+}
+
+std::int64_t Tables::size() const { return std::ssize(state_->tables); }
+
+SharedView Tables::weights(std::int64_t table) const {
+  return state_->share(table, &Table::weights);
+}
+SharedView Tables::moments(std::int64_t table) const {
+  return state_->share(table, &Table::moments);
+}
+SharedView Tables::counter(std::int64_t table) const {
+  return state_->share(table, &Table::counter);
+}
+SharedView Tables::prev_iter(std::int64_t table) const {
+  return state_->share(table, &Table::prev_iter);
+}
+
+std::int64_t Tables::step() const {
+  const std::shared_lock lock(state_->mutex);
+  return state_->step;
+}
+
+void Tables::set_step(std::int64_t step) {
+  Checks("Tables").step("step", step);
+  const std::scoped_lock lock(state_->mutex);
+  state_->step = step;
+}
+
+void Tables::set_lr(double lr) {
+  const std::scoped_lock lock(state_->mutex);
+  Optimizer settings = state_->optimizer.settings();
+  settings.lr = lr;
+  state_->optimizer = CheckedOptimizer(Checks("Tables"), settings);
+}
+
+}  // namespace hotrow

@@ -1,0 +1,66 @@
+// Training on arrays that the caller owns: what `Tables` and the PyTorch layers are built on.
+#pragma once
+
+#include "hotrow/optimizer.h"
+#include "ops/bag_batch.h"
+
+namespace hotrow {
+
+/// A table and its optimiser's state. Without a half-life the last two are empty.
+struct TableState {
+  View weights;
+  View moments;
+  View counter;
+  View prev_iter;
+};
+
+/// An `Optimizer` that was checked, and the rule that it names.
+class CheckedOptimizer {
+ public:
+  CheckedOptimizer(const Checks& check, Optimizer settings);
+
+  [[nodiscard]] const Optimizer& settings() const { return settings_; }
+  /// The moments of a row of `width` weights.
+  [[nodiscard]] std::int64_t moment_width(std::int64_t width) const;
+
+  /// Checks a table's state. `step` counts from 1; `seed` is the table's own.
+  [[nodiscard]] Update update(const Checks& check, const TableState& table, std::int64_t step,
+                              std::uint64_t seed) const;
+
+ private:
+  Optimizer settings_;
+  int rule_ = 0;
+};
+
+struct Clock {
+  std::int64_t step;  ///< From 1
+  std::uint64_t seed;
+};
+
+/// The fused backward pass and update of a batch of bags.
+void update_tables(const Checks& check, const Backend& device, std::span<const TableState> tables,
+                   Ids features, const ConstView& grad, const Bags& bags, const BagOptions& options,
+                   const CheckedOptimizer& optimizer, Clock clock);
+
+/// The same update, from a gradient that was formed. `counts` (float64, one for each of its rows)
+/// says how many ids each stands for, to the counter and to CowClip; by default 1.
+void update_table(const Checks& check, const Backend& device, const TableState& table,
+                  const SparseRows& grad, const std::optional<ConstView>& counts,
+                  const CheckedOptimizer& optimizer, Clock clock);
+
+/// Checks a formed gradient for `table`, finiteness included, and holds it as terms.
+class SparseGradient {
+ public:
+  SparseGradient(const Checks& check, const Backend& device, const View& table,
+                 const SparseRows& grad);
+
+  [[nodiscard]] RowTerms terms() const {
+    return {rows_.ids(), values_.terms(values_.view().dim(1))};
+  }
+
+ private:
+  Operand rows_;
+  Operand values_;
+};
+
+}  // namespace hotrow

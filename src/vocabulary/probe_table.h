@@ -1,0 +1,122 @@
+// A hash table of small slots, with linear probing.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <utility>
+
+#include "common/hash.h"
+#include "runtime/memory.h"
+
+namespace hotrow {
+
+/// A `Slot` has a 64-bit `key` and `used()`; one that is all zeros is free.
+template <class Slot>
+class ProbeTable {
+ public:
+  /// How many keys ahead a batch should `prefetch`.
+  static constexpr std::int64_t kLookAhead = 24;
+
+  /// For a table that lives for one call: its memory comes from the pool.
+  static ProbeTable scratch(std::int64_t keys) {
+    const std::int64_t capacity = (2 * keys) + 2;
+    ProbeTable table(capacity, Buffer(capacity * sizeof(Slot)));
+    std::fill_n(table.slots(), capacity, Slot{});
+    return table;
+  }
+  explicit ProbeTable(std::int64_t capacity = 16)
+      : ProbeTable(capacity, Buffer::zeros(capacity * sizeof(Slot))) {}
+
+  [[nodiscard]] std::int64_t size() const { return size_; }
+
+  void prefetch(std::uint64_t key) const {
+    const std::int64_t at = home(key);
+    __builtin_prefetch(slots() + at);
+    __builtin_prefetch(slots() + std::min(at + 2, capacity_));
+  }
+
+  /// The slot of this key that `matches`, or else the free slot where it would go.
+  template <class Matches>
+  [[nodiscard]] Slot& find(std::uint64_t key, const Matches& matches) const {
+    for (std::int64_t at = home(key);; at = next(at)) {
+      Slot& slot = slots()[at];
+      if (!slot.used() || (slot.key == key && matches(slot))) return slot;
+    }
+  }
+  [[nodiscard]] Slot& find(std::uint64_t key) const {
+    return find(key, [](const Slot&) { return true; });
+  }
+
+  /// Fills the free slot that `find` gave.
+  void fill(Slot& free, const Slot& slot) {
+    free = slot;
+    ++size_;
+  }
+
+  /// Adds a slot without looking for its key. The load stays between 0.5 and 0.7, and the table
+  /// grows no further than `most_keys` needs.
+  void insert(const Slot& slot, std::int64_t most_keys) {
+    if (10 * (size_ + 1) > 7 * capacity_) {
+      ProbeTable larger((std::min(size_ * 7 / 5, most_keys) * 10 / 7) + 16);
+      // Homes keep their order at any capacity, so this writes memory from start to end.
+      for_each([&](const Slot& old) { larger.place(old); });
+      *this = std::move(larger);
+    }
+    place(slot);
+  }
+
+  /// Later slots move up, so that no marker is left to slow searches down.
+  void erase(Slot& slot) {
+    std::int64_t hole = &slot - slots();
+    for (std::int64_t at = next(hole); slots()[at].used(); at = next(at)) {
+      if (distance(home(slots()[at].key), at) < distance(hole, at)) continue;
+      slots()[std::exchange(hole, at)] = slots()[at];
+    }
+    slots()[hole] = Slot{};
+    --size_;
+  }
+
+  template <class Unwanted>
+  void erase_if(const Unwanted& unwanted) {
+    // From a free slot on, each slot that stays can only move toward its home.
+    std::int64_t at = 0;
+    while (slots()[at].used()) ++at;
+    size_ = 0;
+    for (std::int64_t left = capacity_; left > 0; --left, at = next(at)) {
+      const Slot slot = std::exchange(slots()[at], Slot{});
+      if (slot.used() && !unwanted(slot)) place(slot);
+    }
+  }
+
+  template <class Visit>
+  void for_each(const Visit& visit) const {
+    for (std::int64_t at = 0; at < capacity_; ++at) {
+      if (slots()[at].used()) visit(slots()[at]);
+    }
+  }
+
+ private:
+  ProbeTable(std::int64_t capacity, Buffer buffer)
+      : buffer_(std::move(buffer)), capacity_(capacity) {}
+
+  [[nodiscard]] Slot* slots() const { return reinterpret_cast<Slot*>(buffer_.data()); }
+  [[nodiscard]] std::int64_t home(std::uint64_t key) const {
+    return static_cast<std::int64_t>(
+        (static_cast<__uint128_t>(mix64(key)) * static_cast<std::uint64_t>(capacity_)) >> 64);
+  }
+  [[nodiscard]] std::int64_t next(std::int64_t at) const {
+    return at + 1 == capacity_ ? 0 : at + 1;
+  }
+  [[nodiscard]] std::int64_t distance(std::int64_t from, std::int64_t to) const {
+    return to >= from ? to - from : to + capacity_ - from;
+  }
+  void place(const Slot& slot) {
+    fill(find(slot.key, [](const Slot&) { return false; }), slot);
+  }
+
+  Buffer buffer_;
+  std::int64_t capacity_;
+  std::int64_t size_ = 0;
+};
+
+}  // namespace hotrow
