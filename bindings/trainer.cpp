@@ -9,6 +9,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+#include <array>
 #include <system_error>
 #include <utility>
 
@@ -37,17 +39,36 @@ nb::object to_numpy(std::vector<T> values) {
   return nb::ndarray<nb::numpy, T>(owned->data(), {owned->size()}, owner).cast();
 }
 
-State to_state(const nb::dict& arrays) {
-  State state;
+// The element types of a model's arrays.
+constexpr std::array kTypes{std::pair(DType::kFloat32, nb::dtype<float>()),
+                            std::pair(DType::kFloat64, nb::dtype<double>()),
+                            std::pair(DType::kInt64, nb::dtype<std::int64_t>()),
+                            std::pair(DType::kUInt8, nb::dtype<std::uint8_t>())};
+
+nb::object share(const SharedView& array) {
+  using Owner = std::shared_ptr<void>;
+  const nb::capsule owner(new Owner(array.owner),
+                          [](void* p) noexcept { delete static_cast<Owner*>(p); });
+  const std::vector<std::size_t> shape(array.view.shape().begin(), array.view.shape().end());
+  const auto* type = std::ranges::find(kTypes, array.view.dtype(), [](auto t) { return t.first; });
+  return nb::ndarray<nb::numpy, nb::ro>(array.view.data(), shape.size(), shape.data(), owner,
+                                        nullptr, type->second)
+      .cast();
+}
+
+using StoredArrays = std::map<std::string, nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>>;
+
+// What no model holds is left out, and so is reported as absent if it is needed.
+Stored borrow(const StoredArrays& arrays) {
+  Stored stored;
   for (const auto& [name, array] : arrays) {
-    StateArray& entry = state[nb::cast<std::string>(name)];
-    if (Vector<float> floats; nb::try_cast(array, floats, false)) {
-      entry = std::vector(floats.data(), floats.data() + floats.size());
-    } else if (Vector<std::uint64_t> keys; nb::try_cast(array, keys, false)) {
-      entry = std::vector(keys.data(), keys.data() + keys.size());
-    }
+    const auto* type = std::ranges::find(kTypes, array.dtype(), [](auto t) { return t.second; });
+    if (type == kTypes.end() || array.ndim() < 1 || array.ndim() > 2) continue;
+    const std::int64_t* size = array.shape_ptr();
+    const Shape shape = array.ndim() == 1 ? Shape{size[0]} : Shape{size[0], size[1]};
+    stored.emplace(name, ConstView(array.data(), type->first, shape));
   }
-  return state;
+  return stored;
 }
 
 // The capsules own the exported batch, and release it when they go.
@@ -123,18 +144,19 @@ void bind_model(nb::module_& module) {
   nb::class_<Model>(module, "Model")
       .def("__init__",
            [](Model* self, const ColumnSpecs& columns, const CrossSpecs& crosses, std::int64_t rank,
-              const nb::dict& arrays) {
-             new (self) Model(columns, crosses, rank, to_state(arrays));
+              const StoredArrays& arrays) {
+             new (self) Model(columns, crosses, rank, borrow(arrays));
            })
-      .def("arrays",
-           [](const Model& model) {
-             nb::dict arrays;
-             for (auto& [name, array] : model.save()) {
-               arrays[nb::cast(name)] =
-                   std::visit([](auto& values) { return to_numpy(std::move(values)); }, array);
-             }
-             return arrays;
-           })
+      .def(
+          "arrays",
+          [](const Model& model, bool with_optimizer) {
+            nb::dict arrays;
+            for (const auto& [name, array] : model.save(with_optimizer)) {
+              arrays[nb::cast(name)] = share(array);
+            }
+            return arrays;
+          },
+          "with_optimizer"_a = false)
       .def("score", [](const Model& model, const Cells& cells) {
         EncodedBatch encoded;
         Model::Workspace work;
@@ -161,7 +183,7 @@ void bind_training(nb::module_& module) {
            [](const Dataset& data) {
              std::map<std::string, std::int64_t> counts;
              for (const Column& column : data.encoder.columns()) {
-               if (column.has_values()) counts[column.name] = column.values.size() - 1;
+               if (column.has_values()) counts[column.name] = column.values.rows() - 1;
              }
              return counts;
            })
@@ -171,20 +193,18 @@ void bind_training(nb::module_& module) {
       .def_prop_ro("validation_rows",
                    [](const Dataset& data) { return data.store.rows(Part::kValidation); });
 
-  nb::class_<StepRule>(module, "StepRule")
-      .def(nb::init<double, double, double>(), "lr"_a, "l2"_a, "halflife"_a);
   nb::class_<Trainer>(module, "Trainer")
       .def(
           "__init__",
           [](Trainer* self, Dataset& data, const CrossSpecs& crosses, std::int64_t rank,
-             std::int64_t batch_size, StepRule rule, float prior, bool swap_labels,
-             std::uint64_t seed) {
+             std::int64_t batch_size, double lr, double l2, double halflife, float prior,
+             bool swap_labels, std::uint64_t seed) {
             const nb::gil_scoped_release released;
-            new (self) Trainer(std::move(data),
-                               {crosses, rank, batch_size, rule, prior, swap_labels, seed});
+            new (self) Trainer(std::move(data), {crosses, rank, batch_size, lr, l2, halflife, prior,
+                                                 swap_labels, seed});
           },
-          "dataset"_a, "crosses"_a, "rank"_a, "batch_size"_a, "rule"_a, "prior"_a, "swap_labels"_a,
-          "seed"_a)
+          "dataset"_a, "crosses"_a, "rank"_a, "batch_size"_a, "lr"_a, "l2"_a, "halflife"_a,
+          "prior"_a, "swap_labels"_a, "seed"_a)
       .def("restart", &Trainer::restart, WithoutGil())
       .def("begin_epoch", &Trainer::begin_epoch)
       .def(

@@ -1,7 +1,7 @@
 # Behind the `hotrow` command. Private: it is not installed with the C++ package.
 add_library(hotrow_trainer STATIC
-  buckets.cpp cells.cpp dictionary.cpp encoder.cpp features.cpp kinds.cpp metrics.cpp model.cpp
-  records.cpp row_store.cpp shuffler.cpp text_batch.cpp trainer.cpp weights.cpp)
+  buckets.cpp cells.cpp encoder.cpp features.cpp kinds.cpp metrics.cpp model.cpp
+  records.cpp row_store.cpp shuffler.cpp state.cpp text_batch.cpp trainer.cpp)
 hotrow_configure(hotrow_trainer)
 target_link_libraries(hotrow_trainer PUBLIC hotrow)
 # An exported function of position-independent code cannot be inlined, even in its own file.

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <limits>
 #include <numeric>
+
+#include "hotrow/error.h"
 
 namespace hotrow::trainer {
 namespace {
@@ -63,9 +66,10 @@ Buckets::Buckets(std::vector<float> sample) {
   merge_cuts();
 }
 
-Buckets::Buckets(State& state, const std::string& prefix) {
+Buckets::Buckets(const Stored& stored, const std::string& prefix) {
   for (std::size_t level = 0; level < cuts_.size(); ++level) {
-    cuts_[level] = take<float>(state, prefix + "/" + std::to_string(kResolutions[level]));
+    const auto cuts = get<float>(stored, prefix + "/" + std::to_string(kResolutions[level]));
+    cuts_[level].assign(cuts.begin(), cuts.end());
     if (!std::ranges::all_of(cuts_[level], [](float cut) { return std::isfinite(cut); })) {
       throw ValueError("the array '" + prefix + "' has a cut that is not finite");
     }
@@ -75,7 +79,21 @@ Buckets::Buckets(State& state, const std::string& prefix) {
 
 void Buckets::save(State& state, const std::string& prefix) const {
   for (std::size_t level = 0; level < cuts_.size(); ++level) {
-    state[prefix + "/" + std::to_string(kResolutions[level])] = cuts_[level];
+    put(state, prefix + "/" + std::to_string(kResolutions[level]), cuts_[level]);
+  }
+}
+
+// All searches take each step together, with no branch on the data, so that none waits for another.
+void Buckets::find_spans(std::span<const float> numbers, std::span<std::uint32_t> spans) const {
+  std::fill_n(spans.begin(), numbers.size(), 0);
+  for (auto step = static_cast<std::uint32_t>(all_cuts_.size() / 2); step > 0; step /= 2) {
+    const float* cuts = &all_cuts_[step - 1];
+    for (std::size_t i = 0; i < numbers.size(); ++i) {
+      spans[i] += step * static_cast<std::uint32_t>(cuts[spans[i]] <= numbers[i]);
+    }
+  }
+  for (std::size_t i = 0; i < numbers.size(); ++i) {
+    spans[i] += static_cast<std::uint32_t>(!std::isnan(numbers[i]));
   }
 }
 

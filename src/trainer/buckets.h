@@ -2,8 +2,8 @@
 #pragma once
 
 #include <array>
-#include <cmath>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -15,26 +15,22 @@ class Buckets {
  public:
   static constexpr std::array kResolutions{4, 16, 64, 256};
   static constexpr int kCrossedLevel = 1;
-  /// A number's bucket at each resolution. Bucket 0 is for missing numbers.
-  using Levels = std::array<std::uint16_t, kResolutions.size()>;
 
   /// A value frequent enough to fill a bucket gets its own, and the others share the rest.
   explicit Buckets(std::vector<float> sample);
-  Buckets(State& state, const std::string& prefix);
+  Buckets(const Stored& stored, const std::string& prefix);
   void save(State& state, const std::string& prefix) const;
 
   [[nodiscard]] std::int64_t size(int level) const { return std::ssize(cuts_[level]) + 2; }
 
-  const Levels& operator()(float number) const {
-    // No branch on the data: it would be mispredicted at every step.
-    std::size_t below = 0;
-    for (std::size_t step = all_cuts_.size() / 2; step > 0; step /= 2) {
-      below += step * static_cast<std::size_t>(all_cuts_[below + step - 1] <= number);
-    }
-    return levels_[(below + 1) * static_cast<std::size_t>(!std::isnan(number))];
-  }
+  /// Where each number lies among the cuts of all resolutions. Span 0 is for missing numbers.
+  void find_spans(std::span<const float> numbers, std::span<std::uint32_t> spans) const;
+  /// A span's bucket at one resolution. Bucket 0 is for missing numbers.
+  std::int32_t operator()(std::uint32_t span, int level) const { return levels_[span][level]; }
 
  private:
+  using Levels = std::array<std::uint16_t, kResolutions.size()>;
+
   void merge_cuts();
 
   std::array<std::vector<float>, kResolutions.size()> cuts_;  // Where buckets start, bar the first.

@@ -129,7 +129,7 @@ Number parse_number(std::string_view cell, bool decimal_comma) {
   return number;
 }
 
-std::uint64_t category_key(std::string_view cell) {
+std::string_view category_name(std::string_view cell) {
   if (cell.ends_with('0')) {
     const std::size_t sign = cell.starts_with('-') ? 1 : 0;
     const std::size_t point = sign + leading_digits(cell.substr(sign));
@@ -139,12 +139,16 @@ std::uint64_t category_key(std::string_view cell) {
       cell = cell.substr(0, point);
     }
   }
-  return xxh64(cell.data(), cell.size());
+  return cell;
 }
 
 std::uint64_t number_key(std::string_view cell, const Number& number) {
-  if (number.form == Form::kMissing || number.form == Form::kText) return category_key("");
-  if (number.form == Form::kCode || std::abs(number.value) >= 1e15) return category_key(cell);
+  static const std::uint64_t missing = xxh64("", 0);
+  if (number.form == Form::kMissing || number.form == Form::kText) return missing;
+  if (number.form == Form::kCode || std::abs(number.value) >= 1e15) {
+    const std::string_view name = category_name(cell);
+    return xxh64(name.data(), name.size());
+  }
   return std::bit_cast<std::uint64_t>(number.value + 0.0);  // The sum turns -0 into 0.
 }
 

@@ -23,10 +23,11 @@ struct Number {
 /// Reads a trimmed cell. `decimal_comma` only settles the forms that have two readings.
 Number parse_number(std::string_view cell, bool decimal_comma);
 
-/// The key of a trimmed cell as a category. 1 and 1.0 share a key; 007 and 7 do not.
-std::uint64_t category_key(std::string_view cell);
+/// The category of a trimmed cell. 1 and 1.0 are the same; 007 and 7 are not.
+std::string_view category_name(std::string_view cell);
 
-/// The key of a cell in a column of whole numbers, given what `parse_number` made of it.
+/// The key of a cell in a column of whole numbers, given what `parse_number` made of it: the
+/// bits of its number as a double, or else the hash of its category.
 std::uint64_t number_key(std::string_view cell, const Number& number);
 
 }  // namespace hotrow::trainer

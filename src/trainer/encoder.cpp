@@ -11,6 +11,14 @@ namespace hotrow::trainer {
 namespace {
 
 constexpr std::int64_t kCellsPerThread = 16384;
+constexpr std::int64_t kTransposedRows = 64;
+
+// One thread's memory for a column.
+struct Scratch {
+  std::vector<std::string_view> names;
+  std::vector<std::uint64_t> keys;
+  std::vector<std::int64_t> found;
+};
 
 Word to_word(const Number& number) {
   using Limits = std::numeric_limits<float>;
@@ -21,21 +29,39 @@ Word to_word(const Number& number) {
   return std::bit_cast<Word>(static_cast<float>(value));
 }
 
-ColumnReport read_cells(const TextColumn& cells, Kind kind, bool decimal_comma,
-                        std::span<std::uint64_t> keys, std::span<Word> numbers) {
+void read_names(const TextColumn& cells, std::span<std::string_view> names) {
+  for (std::int64_t row = 0; row < std::ssize(names); ++row) {
+    names[row] = category_name(trim(cells[row]));
+  }
+}
+
+// `keys` may be empty.
+ColumnReport read_numbers(const TextColumn& cells, bool decimal_comma, std::span<Word> numbers,
+                          std::span<std::uint64_t> keys) {
   ColumnReport report;
-  for (std::int64_t row = 0; row < std::ssize(keys); ++row) {
+  for (std::int64_t row = 0; row < std::ssize(numbers); ++row) {
     const std::string_view cell = trim(cells[row]);
-    if (kind == Kind::kCategorical) {
-      keys[row] = category_key(cell);
-      continue;
-    }
     const Number number = parse_number(cell, decimal_comma);
     if (number.form == Number::Form::kText && report.texts++ == 0) report.first_text_row = row;
     numbers[row] = to_word(number);
-    if (kind == Kind::kInteger) keys[row] = number_key(cell, number);
+    if (!keys.empty()) keys[row] = number_key(cell, number);
   }
   return report;
+}
+
+// Slot 0, the label's, is left as 0.
+Rows transpose(std::span<const Word> by_slot, std::int64_t width) {
+  Rows rows{width, std::vector<Word>(by_slot.size())};
+  const std::int64_t count = rows.size();
+  for (std::int64_t begin = 0; begin < count; begin += kTransposedRows) {
+    const std::int64_t end = std::min(count, begin + kTransposedRows);
+    for (std::int64_t slot = 1; slot < width; ++slot) {
+      for (std::int64_t row = begin; row < end; ++row) {
+        rows.words[(row * width) + slot] = by_slot[(slot * count) + row];
+      }
+    }
+  }
+  return rows;
 }
 
 }  // namespace
@@ -50,16 +76,15 @@ Encoder::Encoder(const ColumnSpecs& specs) {
   }
 }
 
-Encoder::Encoder(const ColumnSpecs& specs, State& state) : Encoder(specs) {
+Encoder::Encoder(const ColumnSpecs& specs, const Stored& stored) : Encoder(specs) {
   for (Column& column : columns_) {
-    if (!column.has_values()) continue;
-    column.values = Dictionary(take<std::uint64_t>(state, "values/" + column.name));
+    if (column.has_values()) column.values = get_vocabulary(stored, "values/" + column.name);
   }
 }
 
 void Encoder::save(State& state) const {
   for (const Column& column : columns_) {
-    if (column.has_values()) state["values/" + column.name] = column.values.keys();
+    if (column.has_values()) put_vocabulary(state, "values/" + column.name, column.values);
   }
 }
 
@@ -76,33 +101,39 @@ EncodedBatch Encoder::encode(const TextBatch& batch, const FindRows& find_rows) 
 
   // A column has one owner, so its values are numbered alike at any thread count.
   const int workers = worker_count(count * std::ssize(columns_), kCellsPerThread);
-  parallel_tasks(std::ssize(columns_), workers, [&](std::int64_t index, int) {
+  std::vector<Scratch> scratch(workers);
+  parallel_tasks(std::ssize(columns_), workers, [&](std::int64_t index, int worker) {
     const Column& column = columns_[index];
-    std::vector<std::uint64_t> keys(count);
-    reports[index] = read_cells(batch.columns[index], column.kind, batch.decimal_commas[index],
-                                keys, slot(column.number_slot));
-    if (!column.has_values()) return;
-    find_rows(index, keys, slot(column.value_slot));
+    auto& [names, keys, found] = scratch[worker];
+    found.resize(count);
+    if (column.has_numbers()) {
+      keys.resize(column.has_values() ? count : 0);
+      reports[index] = read_numbers(batch.columns[index], batch.decimal_commas[index],
+                                    slot(column.number_slot), keys);
+      if (!column.has_values()) return;
+      find_rows(index, ConstView(keys), View(found));
+    } else {
+      names.resize(count);
+      read_names(batch.columns[index], names);
+      find_rows(index, std::span<const std::string_view>(names), View(found));
+    }
+    if (column.values.rows() > std::numeric_limits<Word>::max()) {
+      throw ValueError("the column '" + column.name + "' has more than 2^31 distinct values");
+    }
+    std::ranges::copy(found, slot(column.value_slot).begin());
     reports[index].unseen = std::ranges::count(slot(column.value_slot), 0);
   });
-
-  Rows rows{width_, std::vector<Word>(by_slot.size())};
-  for (std::int64_t row = 0; row < count; ++row) {
-    for (std::int64_t at = 1; at < width_; ++at) {
-      rows.words[(row * width_) + at] = by_slot[(at * count) + row];
-    }
-  }
-  return {std::move(rows), std::move(reports)};
+  return {transpose(by_slot, width_), std::move(reports)};
 }
 
 EncodedBatch Encoder::update(const TextBatch& batch) {
-  return encode(batch, [&](std::int64_t column, const auto& keys, std::span<Word> rows) {
+  return encode(batch, [&](std::int64_t column, const auto& keys, const View& rows) {
     columns_[column].values.update(keys, rows);
   });
 }
 
 EncodedBatch Encoder::lookup(const TextBatch& batch) const {
-  return encode(batch, [&](std::int64_t column, const auto& keys, std::span<Word> rows) {
+  return encode(batch, [&](std::int64_t column, const auto& keys, const View& rows) {
     columns_[column].values.lookup(keys, rows);
   });
 }

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "trainer/dictionary.h"
+#include "hotrow/vocabulary.h"
 #include "trainer/kinds.h"
 #include "trainer/rows.h"
 #include "trainer/state.h"
@@ -19,8 +19,8 @@ using ColumnSpecs = std::vector<std::pair<std::string, Kind>>;
 struct Column {
   std::string name;
   Kind kind = Kind::kCategorical;
-  Dictionary values;
-  std::int64_t value_slot = 0;   ///< Where a row holds the dictionary's row, if `has_values()`.
+  Vocabulary values;             ///< Of `category_name`s, or in an integer column of `number_key`s.
+  std::int64_t value_slot = 0;   ///< Where a row holds the vocabulary's row, if `has_values()`.
   std::int64_t number_slot = 0;  ///< Where a row holds the number or NaN, if `has_numbers()`.
 
   [[nodiscard]] bool has_values() const { return kind != Kind::kNumeric; }
@@ -29,7 +29,7 @@ struct Column {
 
 /// What the user should hear about one column of one batch.
 struct ColumnReport {
-  std::int64_t unseen = 0;  ///< Cells whose value the dictionary lacks.
+  std::int64_t unseen = 0;  ///< Cells whose value the vocabulary lacks.
   std::int64_t texts = 0;   ///< Cells that should have been numbers, and count as missing.
   std::int64_t first_text_row = 0;
 };
@@ -42,7 +42,14 @@ struct EncodedBatch {
 class Encoder {
  public:
   explicit Encoder(const ColumnSpecs& specs);
-  Encoder(const ColumnSpecs& specs, State& state);
+  Encoder(const ColumnSpecs& specs, const Stored& stored);
+  // Declared, since a vector of vocabularies claims that it can be copied.
+  Encoder(Encoder&&) = default;
+  Encoder& operator=(Encoder&&) = default;
+  Encoder(const Encoder&) = delete;
+  Encoder& operator=(const Encoder&) = delete;
+  ~Encoder() = default;
+
   void save(State& state) const;
 
   /// Admits new values. `batch` has the columns of `columns()`, in order.

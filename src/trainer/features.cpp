@@ -1,8 +1,11 @@
 #include "trainer/features.h"
 
+#include <algorithm>
+#include <array>
 #include <limits>
 #include <map>
 #include <numeric>
+#include <utility>
 
 #include "hotrow/error.h"
 #include "runtime/parallel.h"
@@ -11,6 +14,8 @@ namespace hotrow::trainer {
 namespace {
 
 constexpr std::int64_t kIdsPerThread = 8192;
+// Few enough to stay in the first cache while each of their columns is read.
+constexpr std::int64_t kBlockRows = 64;
 
 // The main fields that stand for a column. They differ only where it has values and numbers.
 struct MainFields {
@@ -30,53 +35,48 @@ Features::Features(const Encoder& encoder, const CrossSpecs& crosses, const Rows
     numbers_.push_back({column.name, column.number_slot, Buckets(std::move(numbers)), {}});
   }
   lay_out(encoder, crosses);
-  number_fields();
 }
 
-Features::Features(const Encoder& encoder, const CrossSpecs& crosses, State& state) {
+Features::Features(const Encoder& encoder, const CrossSpecs& crosses, const Stored& stored) {
   for (const Column& column : encoder.columns()) {
     if (!column.has_numbers()) continue;
-    numbers_.push_back({column.name, column.number_slot, {state, "cuts/" + column.name}, {}});
+    numbers_.push_back({column.name, column.number_slot, {stored, "cuts/" + column.name}, {}});
   }
   lay_out(encoder, crosses);
-  for (std::size_t i = 0; i < crosses_.size(); ++i) {
-    crosses_[i].values = Dictionary(take<std::uint64_t>(state, "crosses/" + std::to_string(i)));
+  for (CrossField& cross : crosses_) {
+    cross.values = get_vocabulary(stored, fields_[cross.field].name);
   }
-  number_fields();
+  size_crosses();
 }
 
 void Features::save(State& state) const {
   for (const NumberFields& number : numbers_) number.buckets.save(state, "cuts/" + number.name);
-  for (std::size_t i = 0; i < crosses_.size(); ++i) {
-    state["crosses/" + std::to_string(i)] = crosses_[i].values.keys();
+  for (const CrossField& cross : crosses_) {
+    put_vocabulary(state, fields_[cross.field].name, cross.values);
   }
 }
 
 void Features::lay_out(const Encoder& encoder, const CrossSpecs& crosses) {
-  constexpr int kCrossed = Buckets::kCrossedLevel;
   std::map<std::string, MainFields> main;
   auto next_number = numbers_.begin();
   for (const Column& column : encoder.columns()) {
-    const std::int64_t first = fields();
+    const std::int64_t first = std::ssize(fields_);
     if (column.has_values()) {
-      values_.push_back({column.value_slot, add_field(column.values.size())});
+      const std::int64_t field = add_field("values/" + column.name, column.values.rows());
+      values_.push_back({column.value_slot, field});
     }
-    if (column.has_numbers()) {
-      next_number->levels.push_back({kCrossed, add_field(next_number->buckets.size(kCrossed))});
-      ++next_number;
-    }
-    main[column.name] = {first, fields() - 1};
+    if (column.has_numbers()) add_level(*next_number++, Buckets::kCrossedLevel);
+    main[column.name] = {first, std::ssize(fields_) - 1};
   }
-  main_fields_ = fields();
+  main_fields_ = fields_.size();
 
   for (NumberFields& number : numbers_) {
     for (int level = 0; level < std::ssize(Buckets::kResolutions); ++level) {
       // A column with few values runs out of buckets: finer levels would repeat a coarser one.
-      const std::int64_t size = number.buckets.size(level);
-      const auto repeats = [&](const LevelField& other) { return sizes_[other.field] == size; };
-      if (std::ranges::none_of(number.levels, repeats)) {
-        number.levels.push_back({level, add_field(size)});
-      }
+      const auto repeats = [&](const LevelField& other) {
+        return fields_[other.field].rows == number.buckets.size(level);
+      };
+      if (std::ranges::none_of(number.levels, repeats)) add_level(number, level);
     }
   }
 
@@ -91,86 +91,106 @@ void Features::lay_out(const Encoder& encoder, const CrossSpecs& crosses) {
     add_cross(exact);
     if (coarse != exact) add_cross(coarse);
   }
-  add_field(1);  // The bias.
+  add_field("bias", 1);
 }
 
-std::int64_t Features::add_field(std::int64_t size) {
-  sizes_.push_back(size);
-  return fields() - 1;
+std::int64_t Features::add_field(std::string name, std::int64_t rows) {
+  fields_.push_back({std::move(name), rows});
+  return std::ssize(fields_) - 1;
 }
 
-void Features::add_cross(const std::vector<std::int64_t>& fields) {
+void Features::add_level(NumberFields& number, int level) {
+  std::string name = "buckets/" + number.name + "/" + std::to_string(Buckets::kResolutions[level]);
+  number.levels.push_back({level, add_field(std::move(name), number.buckets.size(level))});
+}
+
+void Features::add_cross(const std::vector<std::int64_t>& parts) {
+  std::vector<std::int64_t> columns;
   std::vector<std::vector<std::int64_t>> vocabularies;
-  for (const std::int64_t field : fields) {
-    auto& codes = vocabularies.emplace_back(sizes_[field]);
+  for (const std::int64_t field : parts) {
+    columns.push_back(std::ssize(columns));
+    auto& codes = vocabularies.emplace_back(fields_[field].rows);
     std::iota(codes.begin(), codes.end(), 0);
   }
-  crosses_.push_back({NGramEncoder(fields, vocabularies), {}, add_field(1)});
+  const std::int64_t field = add_field("crosses/" + std::to_string(crosses_.size()), 1);
+  crosses_.push_back({parts, NGramEncoder(columns, vocabularies), Vocabulary(), field});
 }
 
-void Features::number_fields() {
-  for (const CrossField& cross : crosses_) sizes_[cross.field] = cross.values.size();
-  starts_.assign(1, 0);
-  for (const std::int64_t size : sizes_) {
-    const std::int64_t end = starts_.back() + size;
-    if (end > std::numeric_limits<std::int32_t>::max()) {
-      throw ValueError("the columns and crosses have more than 2^31 values in all");
+void Features::size_crosses() {
+  for (const CrossField& cross : crosses_) {
+    fields_[cross.field].rows = cross.values.rows();
+    if (cross.values.rows() > std::numeric_limits<std::int32_t>::max()) {
+      throw ValueError("a cross has more than 2^31 distinct values");
     }
-    starts_.push_back(static_cast<std::int32_t>(end));
   }
 }
 
-void Features::column_codes(const Rows& rows, std::int64_t begin,
-                            std::span<std::int32_t> codes) const {
-  for (std::int64_t row = begin; !codes.empty(); ++row, codes = codes.subspan(fields())) {
-    const std::span<const Word> words = rows[row];
-    for (const ValueField& value : values_) codes[value.field] = words[value.slot];
+// Fills every field but the crosses.
+void Features::column_ids(const Rows& rows, std::vector<std::int32_t>& ids) const {
+  const std::int64_t count = rows.size();
+  ids.resize(fields_.size() * count);
+  const std::int64_t grain = 1 + (kIdsPerThread / (kBlockRows * std::ssize(fields_)));
+  const auto fill_block = [&](std::int64_t first, std::int64_t size) {
+    for (const ValueField& value : values_) {
+      std::int32_t* out = &ids[(value.field * count) + first];
+      for (std::int64_t row = 0; row < size; ++row) out[row] = rows[first + row][value.slot];
+    }
+    std::array<float, kBlockRows> numbers{};
+    std::array<std::uint32_t, kBlockRows> spans{};
     for (const NumberFields& number : numbers_) {
-      const Buckets::Levels& buckets = number.buckets(std::bit_cast<float>(words[number.slot]));
-      for (const LevelField& level : number.levels) codes[level.field] = buckets[level.level];
+      for (std::int64_t row = 0; row < size; ++row) {
+        numbers[row] = rows.number(first + row, number.slot);
+      }
+      number.buckets.find_spans(std::span(numbers).first(size), spans);
+      for (const auto [level, field] : number.levels) {
+        std::int32_t* out = &ids[(field * count) + first];
+        for (std::int64_t row = 0; row < size; ++row) out[row] = number.buckets(spans[row], level);
+      }
     }
-    codes[fields() - 1] = 0;
-  }
+  };
+  parallel_for((count + kBlockRows - 1) / kBlockRows, grain,
+               [&](std::int64_t begin, std::int64_t end) {
+                 for (std::int64_t block = begin; block < end; ++block) {
+                   const std::int64_t first = block * kBlockRows;
+                   fill_block(first, std::min(kBlockRows, count - first));
+                 }
+               });
+  std::ranges::fill(std::span(ids).last(count), 0);  // The bias.
 }
 
-void Features::cross_keys(const CrossField& cross, std::span<const std::int32_t> codes,
-                          std::span<std::uint64_t> keys) const {
-  const std::int64_t count = std::ssize(keys);
-  cross.encoder({}, ConstView(codes.data(), {count, fields()}),
-                View(keys.data(), DType::kInt64, {count}));
+std::vector<std::int64_t> Features::CrossField::keys(std::span<const std::int32_t> ids,
+                                                     std::int64_t count) const {
+  const std::int64_t width = std::ssize(parts);
+  std::vector<std::int32_t> codes(count * width);
+  for (std::int64_t part = 0; part < width; ++part) {
+    const auto column = ids.subspan(parts[part] * count, count);
+    for (std::int64_t row = 0; row < count; ++row) codes[(row * width) + part] = column[row];
+  }
+  std::vector<std::int64_t> result(count);
+  encoder({}, ConstView(codes.data(), {count, width}), result);
+  return result;
 }
 
 void Features::admit(const Rows& rows) {
-  std::vector<std::int32_t> codes(rows.size() * fields());
-  column_codes(rows, 0, codes);
+  std::vector<std::int32_t> ids;
+  column_ids(rows, ids);
   const int workers = worker_count(rows.size() * std::ssize(crosses_), kIdsPerThread);
   parallel_tasks(std::ssize(crosses_), workers, [&](std::int64_t index, int) {
-    std::vector<std::uint64_t> keys(rows.size());
-    std::vector<std::int32_t> found(rows.size());
-    cross_keys(crosses_[index], codes, keys);
-    crosses_[index].values.update(keys, found);
+    std::vector<std::int64_t> found(rows.size());
+    crosses_[index].values.update(crosses_[index].keys(ids, rows.size()), found);
   });
-  number_fields();
+  size_crosses();
 }
 
 void Features::operator()(const Rows& rows, std::vector<std::int32_t>& ids) const {
-  const std::int64_t width = fields();
-  ids.resize(rows.size() * width);
-  parallel_for(rows.size(), 1 + (kIdsPerThread / width), [&](std::int64_t begin, std::int64_t end) {
-    const std::int64_t count = end - begin;
-    const auto codes = std::span(ids).subspan(begin * width, count * width);
-    column_codes(rows, begin, codes);
-    std::vector<std::uint64_t> keys(count);
-    std::vector<std::int32_t> found(count);
-    for (const CrossField& cross : crosses_) {
-      cross_keys(cross, codes, keys);
-      cross.values.lookup(keys, found);
-      for (std::int64_t row = 0; row < count; ++row)
-        codes[(row * width) + cross.field] = found[row];
-    }
-    for (std::int64_t row = 0; row < count; ++row) {
-      for (std::int64_t at = 0; at < width; ++at) codes[(row * width) + at] += starts_[at];
-    }
+  const std::int64_t count = rows.size();
+  column_ids(rows, ids);
+  const int workers = worker_count(count * std::ssize(crosses_), kIdsPerThread);
+  parallel_tasks(std::ssize(crosses_), workers, [&](std::int64_t index, int) {
+    const CrossField& cross = crosses_[index];
+    std::vector<std::int64_t> found(count);
+    cross.values.lookup(cross.keys(ids, count), found);
+    std::ranges::copy(found, ids.begin() + (cross.field * count));
   });
 }
 

@@ -1,100 +1,137 @@
 #include "trainer/model.h"
 
 #include <algorithm>
+#include <array>
+#include <limits>
 #include <numeric>
 #include <utility>
 
-#include "common/hash.h"
 #include "hotrow/error.h"
 
 namespace hotrow::trainer {
 namespace {
 
-constexpr float kInitialFactor = 0.05F;
+constexpr double kInitialFactor = 0.05;
 
-std::vector<float> take_sized(State& state, const std::string& name, std::int64_t size) {
-  std::vector<float> array = take<float>(state, name);
-  if (std::ssize(array) != size) {
-    throw ValueError("the array '" + name + "' has " + std::to_string(array.size()) +
-                     " elements, but the columns need " + std::to_string(size));
-  }
-  return array;
+std::unique_ptr<Tables> make_tables(std::span<const Field> fields, std::int64_t width,
+                                    const TablesOptions& options) {
+  std::vector<TableSize> sizes;
+  for (const Field& field : fields) sizes.push_back({field.rows, width});
+  return std::make_unique<Tables>(sizes, options);
 }
 
-// In [-1, 1).
-float uniform(std::uint64_t bits) { return (static_cast<float>(bits >> 40) * 0x1p-23F) - 1; }
+std::unique_ptr<Tables> load_tables(const Stored& stored, const std::string& prefix,
+                                    std::span<const Field> fields, std::int64_t width) {
+  for (const Field& field : fields) {
+    check_array(stored, prefix + "/" + field.name, DType::kFloat32, {field.rows, width});
+  }
+  auto tables = make_tables(fields, width, {.optimizer = {.rule = "sgd"}, .init_scale = 0});
+  for (std::int64_t table = 0; table < std::ssize(fields); ++table) {
+    std::ranges::copy(get<float>(stored, prefix + "/" + fields[table].name),
+                      tables->weights(table).view.as<float>());
+  }
+  return tables;
+}
+
+void save_tables(State& state, const std::string& prefix, std::span<const Field> fields,
+                 const Tables& tables, bool with_optimizer) {
+  for (std::int64_t table = 0; table < std::ssize(fields); ++table) {
+    const std::string name = prefix + "/" + fields[table].name;
+    state.emplace(name, tables.weights(table));
+    if (!with_optimizer) continue;
+    state.emplace("moments/" + name, tables.moments(table));
+    state.emplace("counter/" + name, tables.counter(table));
+    state.emplace("prev_iter/" + name, tables.prev_iter(table));
+  }
+  if (with_optimizer) put(state, "step/" + prefix, std::vector{tables.step()});
+}
+
+// The batch's bags in the first `fields` fields.
+Bags bags_of(const Model::Workspace& work, std::int64_t fields) {
+  const std::int64_t count = fields * std::ssize(work.logits);
+  return {ConstView(work.ids.data(), {count}), ConstView(work.offsets.data(), {count + 1})};
+}
+
+// In lanes, so that the additions do not wait for each other.
+float sum_of(std::span<const float> terms) {
+  std::array<float, 8> lanes{};
+  for (; terms.size() >= lanes.size(); terms = terms.subspan(lanes.size())) {
+    for (std::size_t lane = 0; lane < lanes.size(); ++lane) lanes[lane] += terms[lane];
+  }
+  return std::accumulate(terms.begin(), terms.end(), 0.0F) +
+         std::accumulate(lanes.begin(), lanes.end(), 0.0F);
+}
 
 }  // namespace
 
 Model::Model(Encoder encoder, Features features, std::int64_t rank)
     : encoder_(std::move(encoder)), features_(std::move(features)), rank_(rank) {}
 
-Model::Model(const ColumnSpecs& columns, const CrossSpecs& crosses, std::int64_t rank, State state)
-    : encoder_(columns, state),
-      features_(encoder_, crosses, state),
+Model::Model(const ColumnSpecs& columns, const CrossSpecs& crosses, std::int64_t rank,
+             const Stored& stored)
+    : encoder_(columns, stored),
+      features_(encoder_, crosses, stored),
       rank_(rank),
-      prior_(take_sized(state, "prior", 1)[0]),
-      linear_(take_sized(state, "weights", weight_count()), 1) {
-  if (rank_ != 0) factors_ = Weights(take_sized(state, "factors", factor_count()), rank_);
+      prior_(*check_array(stored, "prior", DType::kFloat32, {1}).as<float>()),
+      linear_(load_tables(stored, "weights", features_.fields(), 1)) {
+  if (rank_ != 0) factors_ = load_tables(stored, "factors", features_.main_fields(), rank_);
 }
 
-State Model::save() const {
+State Model::save(bool with_optimizer) const {
   State state;
   encoder_.save(state);
   features_.save(state);
-  state["prior"] = std::vector{prior_};
-  state["weights"] = linear_.values();
-  if (rank_ != 0) state["factors"] = factors_.values();
+  put(state, "prior", std::vector{prior_});
+  save_tables(state, "weights", features_.fields(), *linear_, with_optimizer);
+  if (factors_) save_tables(state, "factors", features_.main_fields(), *factors_, with_optimizer);
   return state;
-}
-
-std::int64_t Model::weight_count() const { return features_.ids_in(features_.fields()); }
-
-std::int64_t Model::factor_count() const {
-  return features_.ids_in(features_.main_fields()) * rank_;
 }
 
 // Pairs grow as the square of the fields, and would drown the weights of a wide table.
 float Model::pair_scale() const {
-  return std::min(1.0F, 4 / static_cast<float>(features_.main_fields()));
+  return std::min(1.0F, 4 / static_cast<float>(features_.main_fields().size()));
 }
 
-void Model::restart(float prior, std::uint64_t seed) {
+void Model::restart(float prior, const Optimizer& optimizer, std::uint64_t seed) {
   prior_ = prior;
-  linear_ = Weights(std::vector<float>(weight_count()), 1);
+  linear_.reset();  // Old and new tables are never held at once.
+  factors_.reset();
+  linear_ = make_tables(features_.fields(), 1, {.optimizer = optimizer, .init_scale = 0});
   if (rank_ == 0) return;
-  std::vector<float> factors(factor_count());
-  for (std::size_t i = 0; i < factors.size(); ++i) {
-    factors[i] = kInitialFactor * uniform(mix64(seed, i));
+  factors_ = make_tables(features_.main_fields(), rank_,
+                         {.optimizer = optimizer, .seed = seed, .init_scale = kInitialFactor});
+  // Row 0 is for unknown values: never trained, it must add no noise.
+  for (std::int64_t table = 0; table < factors_->size(); ++table) {
+    std::fill_n(factors_->weights(table).view.as<float>(), rank_, 0);
   }
-  // A field's first id is for unknown values: never trained, it must add no noise.
-  for (std::int64_t field = 0; field < features_.main_fields(); ++field) {
-    std::fill_n(&factors[features_.ids_in(field) * rank_], rank_, 0);
-  }
-  factors_ = Weights(std::move(factors), rank_);
 }
 
 void Model::forward(const Rows& rows, Workspace& work) const {
-  const std::int64_t fields = features_.fields();
-  features_(rows, work.ids);
-  linear_.gather(work.ids, work.weights);
-  work.logits.resize(rows.size());
-  for (std::int64_t row = 0; row < std::ssize(work.logits); ++row) {
-    const float* weights = &work.weights[row * fields];
-    work.logits[row] = std::accumulate(weights, weights + fields, prior_);
+  const std::int64_t count = rows.size();
+  const std::int64_t fields = std::ssize(features_.fields());
+  if (count * fields >= std::numeric_limits<std::int32_t>::max()) {
+    throw ValueError("a batch has more than 2^31 ids");
   }
-  if (rank_ != 0) add_pairs(work);
+  features_(rows, work.ids);
+  if (work.offsets.size() <= work.ids.size()) {
+    work.offsets.resize(work.ids.size() + 1);
+    std::iota(work.offsets.begin(), work.offsets.end(), 0);
+  }
+  work.logits.resize(count);
+  work.weights.resize(count * fields);
+  linear_->forward({}, bags_of(work, fields), View(work.weights.data(), {count, fields}));
+  for (std::int64_t row = 0; row < count; ++row) {
+    work.logits[row] = prior_ + sum_of(std::span(work.weights).subspan(row * fields, fields));
+  }
+  if (factors_) add_pairs(work);
 }
 
 // Each factor meets the sum of those before it, so all pairs cost one pass.
 void Model::add_pairs(Workspace& work) const {
   const std::int64_t count = std::ssize(work.logits);
-  const std::int64_t main = features_.main_fields();
-  work.main_ids.resize(count * main);
-  for (std::int64_t row = 0; row < count; ++row) {
-    std::copy_n(&work.ids[row * features_.fields()], main, &work.main_ids[row * main]);
-  }
-  factors_.gather(work.main_ids, work.factors);
+  const std::int64_t main = std::ssize(features_.main_fields());
+  work.factors.resize(count * main * rank_);
+  factors_->forward({}, bags_of(work, main), View(work.factors.data(), {count, main * rank_}));
   work.factor_sums.assign(count * rank_, 0);
   std::vector<float> pairs;
   for (std::int64_t row = 0; row < count; ++row) {
@@ -107,21 +144,22 @@ void Model::add_pairs(Workspace& work) const {
         sum[k] += factor[k];
       }
     }
-    work.logits[row] += pair_scale() * std::accumulate(pairs.begin(), pairs.end(), 0.0F);
+    work.logits[row] += pair_scale() * sum_of(pairs);
   }
 }
 
-// The gathered rows are overwritten with their gradients.
-void Model::update(std::span<const float> slopes, const StepRule& rule, Workspace& work) {
-  const std::int64_t fields = features_.fields();
-  for (std::int64_t row = 0; row < std::ssize(slopes); ++row) {
+// The pooled rows are overwritten with their gradients.
+void Model::update(std::span<const float> slopes, Workspace& work) {
+  const std::int64_t count = std::ssize(slopes);
+  const std::int64_t fields = std::ssize(features_.fields());
+  for (std::int64_t row = 0; row < count; ++row) {
     std::fill_n(&work.weights[row * fields], fields, slopes[row]);
   }
-  linear_.update(work.ids, work.weights, rule);
-  if (rank_ == 0) return;
+  linear_->update({}, ConstView(work.weights.data(), {count, fields}), bags_of(work, fields));
+  if (!factors_) return;
 
-  const std::int64_t main = features_.main_fields();
-  for (std::int64_t row = 0; row < std::ssize(slopes); ++row) {
+  const std::int64_t main = std::ssize(features_.main_fields());
+  for (std::int64_t row = 0; row < count; ++row) {
     const float* sum = &work.factor_sums[row * rank_];
     const float slope = slopes[row] * pair_scale();
     for (std::int64_t field = 0; field < main; ++field) {
@@ -129,7 +167,7 @@ void Model::update(std::span<const float> slopes, const StepRule& rule, Workspac
       for (std::int64_t k = 0; k < rank_; ++k) factor[k] = slope * (sum[k] - factor[k]);
     }
   }
-  factors_.update(work.main_ids, work.factors, rule);
+  factors_->update({}, ConstView(work.factors.data(), {count, main * rank_}), bags_of(work, main));
 }
 
 }  // namespace hotrow::trainer

@@ -2,12 +2,13 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <vector>
 
+#include "hotrow/tables.h"
 #include "trainer/encoder.h"
 #include "trainer/features.h"
-#include "trainer/weights.h"
 
 namespace hotrow::trainer {
 
@@ -18,7 +19,7 @@ class Model {
   /// Memory for one batch, kept so that steps do not allocate.
   struct Workspace {
     std::vector<std::int32_t> ids;
-    std::vector<std::int32_t> main_ids;
+    std::vector<std::int32_t> offsets;  ///< 0, 1, 2, ...: each id is a bag.
     std::vector<float> weights;
     std::vector<float> factors;
     std::vector<float> factor_sums;
@@ -27,30 +28,30 @@ class Model {
 
   /// It has no weights until `restart`.
   Model(Encoder encoder, Features features, std::int64_t rank);
-  Model(const ColumnSpecs& columns, const CrossSpecs& crosses, std::int64_t rank, State state);
-  [[nodiscard]] State save() const;
+  /// A model for scoring: it has no optimiser state.
+  Model(const ColumnSpecs& columns, const CrossSpecs& crosses, std::int64_t rank,
+        const Stored& stored);
+  [[nodiscard]] State save(bool with_optimizer) const;
 
   /// Forgets all training: it then gives every row about the logit `prior`.
-  void restart(float prior, std::uint64_t seed);
+  void restart(float prior, const Optimizer& optimizer, std::uint64_t seed);
   /// Leaves the rows' logits in `work.logits`.
   void forward(const Rows& rows, Workspace& work) const;
   /// One step, after `forward`. `slopes` is the loss's gradient for each logit.
-  void update(std::span<const float> slopes, const StepRule& rule, Workspace& work);
+  void update(std::span<const float> slopes, Workspace& work);
 
   [[nodiscard]] const Encoder& encoder() const { return encoder_; }
 
  private:
   void add_pairs(Workspace& work) const;
   [[nodiscard]] float pair_scale() const;
-  [[nodiscard]] std::int64_t weight_count() const;
-  [[nodiscard]] std::int64_t factor_count() const;
 
   Encoder encoder_;
   Features features_;
   std::int64_t rank_;
   float prior_ = 0;
-  Weights linear_;
-  Weights factors_;
+  std::unique_ptr<Tables> linear_;   // A table for each field.
+  std::unique_ptr<Tables> factors_;  // A table for each main field, unless `rank_` is 0.
 };
 
 }  // namespace hotrow::trainer

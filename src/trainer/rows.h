@@ -8,7 +8,7 @@
 
 namespace hotrow::trainer {
 
-/// A dictionary's row, or the bits of a float.
+/// A vocabulary's row, or the bits of a float.
 using Word = std::int32_t;
 
 /// Rows of `width` words. The first word of each is its label.

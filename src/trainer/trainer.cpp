@@ -57,7 +57,15 @@ Trainer::Trainer(Dataset dataset, TrainerOptions options)
   restart();
 }
 
-void Trainer::restart() { model_->restart(options_.prior, mix64(options_.seed, kFactors)); }
+void Trainer::restart() {
+  // From an accumulator of 0, a value's first step would be full-sized on any evidence.
+  const Optimizer optimizer{.rule = "rowwise_adagrad",
+                            .lr = options_.lr,
+                            .weight_decay = options_.l2 / options_.halflife,
+                            .initial_accumulator_value = 1,
+                            .halflife = options_.halflife};
+  model_->restart(options_.prior, optimizer, mix64(options_.seed, kFactors));
+}
 
 void Trainer::begin_epoch(std::int64_t epoch, bool with_validation_rows) {
   epoch_.emplace(store_, with_validation_rows ? store_.blocks() : store_.blocks(Part::kTraining),
@@ -84,7 +92,7 @@ Progress Trainer::advance(std::int64_t rows) {
     }
     if (!std::isfinite(progress.loss))
       throw ValueError("training diverged: the loss is not finite");
-    model_->update(slopes, options_.rule, work_);
+    model_->update(slopes, work_);
     progress.rows += batch_.size();
   }
   return progress;

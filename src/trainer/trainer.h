@@ -15,7 +15,7 @@
 
 namespace hotrow::trainer {
 
-/// The result of the one read: dictionaries, and encoded rows in two parts.
+/// The result of the one read: vocabularies, and encoded rows in two parts.
 struct Dataset {
   /// See `RowStore` for `memory_bytes` and `spill_file`.
   Dataset(const ColumnSpecs& columns, double validation_share, std::uint64_t split_seed,
@@ -33,7 +33,9 @@ struct TrainerOptions {
   CrossSpecs crosses;
   std::int64_t rank = 0;
   std::int64_t batch_size = 1;
-  StepRule rule;
+  double lr = 0;
+  double l2 = 0;  ///< The pull to zero that a row gets in a half-life, however often it is used.
+  double halflife = 1;  ///< Of the counter, in steps.
   float prior = 0;
   /// Which class is positive may be known only after the read. If set, label 0 is.
   bool swap_labels = false;

@@ -60,7 +60,7 @@ class Model:
         arrays: dict[str, NDArray[Any]],
         /,
     ) -> None: ...
-    def arrays(self) -> dict[str, NDArray[Any]]: ...
+    def arrays(self, with_optimizer: bool = False) -> dict[str, NDArray[Any]]: ...
     def score(self, cells: Cells, /) -> tuple[NDArray[np.float32], list[ColumnReport]]: ...
 
 class Dataset:
@@ -78,9 +78,6 @@ class Dataset:
     def distinct_values(self) -> dict[str, int]: ...
     def leave_out(self, name: str, /) -> None: ...
 
-class StepRule:
-    def __init__(self, lr: float, l2: float, halflife: float) -> None: ...
-
 class Trainer:
     """Takes the contents of `dataset`, which must not be used again."""
 
@@ -91,7 +88,9 @@ class Trainer:
         crosses: Sequence[Sequence[str]],
         rank: int,
         batch_size: int,
-        rule: StepRule,
+        lr: float,
+        l2: float,
+        halflife: float,
         prior: float,
         swap_labels: bool,
         seed: int,
