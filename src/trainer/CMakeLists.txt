@@ -1,6 +1,6 @@
 # Behind the `hotrow` command. Private: it is not installed with the C++ package.
 add_library(hotrow_trainer STATIC
-  buckets.cpp cells.cpp encoder.cpp features.cpp kinds.cpp metrics.cpp model.cpp
+  bucket_bags.cpp buckets.cpp cells.cpp encoder.cpp features.cpp kinds.cpp metrics.cpp model.cpp
   records.cpp row_store.cpp shuffler.cpp state.cpp text_batch.cpp trainer.cpp)
 hotrow_configure(hotrow_trainer)
 target_link_libraries(hotrow_trainer PUBLIC hotrow)

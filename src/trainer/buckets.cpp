@@ -69,6 +69,9 @@ Buckets::Buckets(std::vector<float> sample) {
 Buckets::Buckets(const Stored& stored, const std::string& prefix) {
   for (std::size_t level = 0; level < cuts_.size(); ++level) {
     const auto cuts = get<float>(stored, prefix + "/" + std::to_string(kResolutions[level]));
+    if (std::ssize(cuts) > 4 * std::int64_t{kResolutions[level]}) {
+      throw ValueError("the array '" + prefix + "' has too many cuts");
+    }
     cuts_[level].assign(cuts.begin(), cuts.end());
     if (!std::ranges::all_of(cuts_[level], [](float cut) { return std::isfinite(cut); })) {
       throw ValueError("the array '" + prefix + "' has a cut that is not finite");
@@ -84,16 +87,16 @@ void Buckets::save(State& state, const std::string& prefix) const {
 }
 
 // All searches take each step together, with no branch on the data, so that none waits for another.
-void Buckets::find_spans(std::span<const float> numbers, std::span<std::uint32_t> spans) const {
+void Buckets::find_spans(std::span<const float> numbers, std::span<std::int32_t> spans) const {
   std::fill_n(spans.begin(), numbers.size(), 0);
-  for (auto step = static_cast<std::uint32_t>(all_cuts_.size() / 2); step > 0; step /= 2) {
+  for (auto step = static_cast<std::int32_t>(all_cuts_.size() / 2); step > 0; step /= 2) {
     const float* cuts = &all_cuts_[step - 1];
     for (std::size_t i = 0; i < numbers.size(); ++i) {
-      spans[i] += step * static_cast<std::uint32_t>(cuts[spans[i]] <= numbers[i]);
+      spans[i] += step * static_cast<std::int32_t>(cuts[spans[i]] <= numbers[i]);
     }
   }
   for (std::size_t i = 0; i < numbers.size(); ++i) {
-    spans[i] += static_cast<std::uint32_t>(!std::isnan(numbers[i]));
+    spans[i] += static_cast<std::int32_t>(!std::isnan(numbers[i]));
   }
 }
 

@@ -22,11 +22,12 @@ class Buckets {
   void save(State& state, const std::string& prefix) const;
 
   [[nodiscard]] std::int64_t size(int level) const { return std::ssize(cuts_[level]) + 2; }
+  [[nodiscard]] std::int64_t spans() const { return std::ssize(levels_); }
 
   /// Where each number lies among the cuts of all resolutions. Span 0 is for missing numbers.
-  void find_spans(std::span<const float> numbers, std::span<std::uint32_t> spans) const;
+  void find_spans(std::span<const float> numbers, std::span<std::int32_t> spans) const;
   /// A span's bucket at one resolution. Bucket 0 is for missing numbers.
-  std::int32_t operator()(std::uint32_t span, int level) const { return levels_[span][level]; }
+  std::int32_t operator()(std::int32_t span, int level) const { return levels_[span][level]; }
 
  private:
   using Levels = std::array<std::uint16_t, kResolutions.size()>;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
 #include <map>
 #include <numeric>
 #include <utility>
@@ -32,7 +31,7 @@ Features::Features(const Encoder& encoder, const CrossSpecs& crosses, const Rows
     for (std::int64_t row = 0; row < std::ssize(numbers); ++row) {
       numbers[row] = sample.number(row, column.number_slot);
     }
-    numbers_.push_back({column.name, column.number_slot, Buckets(std::move(numbers)), {}});
+    numbers_.push_back({column.name, column.number_slot, Buckets(std::move(numbers))});
   }
   lay_out(encoder, crosses);
 }
@@ -40,7 +39,7 @@ Features::Features(const Encoder& encoder, const CrossSpecs& crosses, const Rows
 Features::Features(const Encoder& encoder, const CrossSpecs& crosses, const Stored& stored) {
   for (const Column& column : encoder.columns()) {
     if (!column.has_numbers()) continue;
-    numbers_.push_back({column.name, column.number_slot, {stored, "cuts/" + column.name}, {}});
+    numbers_.push_back({column.name, column.number_slot, {stored, "cuts/" + column.name}});
   }
   lay_out(encoder, crosses);
   for (CrossField& cross : crosses_) {
@@ -50,7 +49,7 @@ Features::Features(const Encoder& encoder, const CrossSpecs& crosses, const Stor
 }
 
 void Features::save(State& state) const {
-  for (const NumberFields& number : numbers_) number.buckets.save(state, "cuts/" + number.name);
+  for (const NumberField& number : numbers_) number.buckets.save(state, "cuts/" + number.name);
   for (const CrossField& cross : crosses_) {
     put_vocabulary(state, fields_[cross.field].name, cross.values);
   }
@@ -58,26 +57,17 @@ void Features::save(State& state) const {
 
 void Features::lay_out(const Encoder& encoder, const CrossSpecs& crosses) {
   std::map<std::string, MainFields> main;
-  auto next_number = numbers_.begin();
-  for (const Column& column : encoder.columns()) {
-    const std::int64_t first = std::ssize(fields_);
-    if (column.has_values()) {
-      const std::int64_t field = add_field("values/" + column.name, column.values.rows());
-      values_.push_back({column.value_slot, field});
-    }
-    if (column.has_numbers()) add_level(*next_number++, Buckets::kCrossedLevel);
-    main[column.name] = {first, std::ssize(fields_) - 1};
+  for (NumberField& number : numbers_) {
+    number.first_span = bucket_bags_.add_column(number.buckets);
+    const std::int64_t field =
+        add_field("buckets/" + number.name, number.buckets.size(Buckets::kCrossedLevel));
+    main[number.name] = {field, field};
   }
-  main_fields_ = fields_.size();
-
-  for (NumberFields& number : numbers_) {
-    for (int level = 0; level < std::ssize(Buckets::kResolutions); ++level) {
-      // A column with few values runs out of buckets: finer levels would repeat a coarser one.
-      const auto repeats = [&](const LevelField& other) {
-        return fields_[other.field].rows == number.buckets.size(level);
-      };
-      if (std::ranges::none_of(number.levels, repeats)) add_level(number, level);
-    }
+  for (const Column& column : encoder.columns()) {
+    if (!column.has_values()) continue;
+    const std::int64_t field = add_field("values/" + column.name, column.values.rows());
+    values_.push_back({column.value_slot, field});
+    main[column.name] = {field, column.has_numbers() ? main[column.name].coarse : field};
   }
 
   for (const auto& names : crosses) {
@@ -99,11 +89,6 @@ std::int64_t Features::add_field(std::string name, std::int64_t rows) {
   return std::ssize(fields_) - 1;
 }
 
-void Features::add_level(NumberFields& number, int level) {
-  std::string name = "buckets/" + number.name + "/" + std::to_string(Buckets::kResolutions[level]);
-  number.levels.push_back({level, add_field(std::move(name), number.buckets.size(level))});
-}
-
 void Features::add_cross(const std::vector<std::int64_t>& parts) {
   std::vector<std::int64_t> columns;
   std::vector<std::vector<std::int64_t>> vocabularies;
@@ -119,32 +104,33 @@ void Features::add_cross(const std::vector<std::int64_t>& parts) {
 void Features::size_crosses() {
   for (const CrossField& cross : crosses_) {
     fields_[cross.field].rows = cross.values.rows();
-    if (cross.values.rows() > std::numeric_limits<std::int32_t>::max()) {
-      throw ValueError("a cross has more than 2^31 distinct values");
-    }
   }
 }
 
 // Fills every field but the crosses.
-void Features::column_ids(const Rows& rows, std::vector<std::int32_t>& ids) const {
+void Features::column_ids(const Rows& rows, FeatureBatch& batch) const {
   const std::int64_t count = rows.size();
+  std::vector<std::int64_t>& ids = batch.ids;
   ids.resize(fields_.size() * count);
+  batch.buckets.cells.resize(numbers_.size() * count);
   const std::int64_t grain = 1 + (kIdsPerThread / (kBlockRows * std::ssize(fields_)));
   const auto fill_block = [&](std::int64_t first, std::int64_t size) {
     for (const ValueField& value : values_) {
-      std::int32_t* out = &ids[(value.field * count) + first];
+      std::int64_t* out = &ids[(value.field * count) + first];
       for (std::int64_t row = 0; row < size; ++row) out[row] = rows[first + row][value.slot];
     }
     std::array<float, kBlockRows> numbers{};
-    std::array<std::uint32_t, kBlockRows> spans{};
-    for (const NumberFields& number : numbers_) {
+    for (std::int64_t field = 0; field < std::ssize(numbers_); ++field) {
+      const NumberField& number = numbers_[field];
       for (std::int64_t row = 0; row < size; ++row) {
         numbers[row] = rows.number(first + row, number.slot);
       }
+      const std::int64_t start = (field * count) + first;
+      const auto spans = std::span(batch.buckets.cells).subspan(start, size);
       number.buckets.find_spans(std::span(numbers).first(size), spans);
-      for (const auto [level, field] : number.levels) {
-        std::int32_t* out = &ids[(field * count) + first];
-        for (std::int64_t row = 0; row < size; ++row) out[row] = number.buckets(spans[row], level);
+      for (std::int64_t row = 0; row < size; ++row) {
+        ids[start + row] = number.buckets(spans[row], Buckets::kCrossedLevel);
+        spans[row] += number.first_span;
       }
     }
   };
@@ -158,10 +144,10 @@ void Features::column_ids(const Rows& rows, std::vector<std::int32_t>& ids) cons
   std::ranges::fill(std::span(ids).last(count), 0);  // The bias.
 }
 
-std::vector<std::int64_t> Features::CrossField::keys(std::span<const std::int32_t> ids,
+std::vector<std::int64_t> Features::CrossField::keys(std::span<const std::int64_t> ids,
                                                      std::int64_t count) const {
   const std::int64_t width = std::ssize(parts);
-  std::vector<std::int32_t> codes(count * width);
+  std::vector<std::int64_t> codes(count * width);
   for (std::int64_t part = 0; part < width; ++part) {
     const auto column = ids.subspan(parts[part] * count, count);
     for (std::int64_t row = 0; row < count; ++row) codes[(row * width) + part] = column[row];
@@ -172,25 +158,25 @@ std::vector<std::int64_t> Features::CrossField::keys(std::span<const std::int32_
 }
 
 void Features::admit(const Rows& rows) {
-  std::vector<std::int32_t> ids;
-  column_ids(rows, ids);
+  FeatureBatch batch;
+  column_ids(rows, batch);
   const int workers = worker_count(rows.size() * std::ssize(crosses_), kIdsPerThread);
   parallel_tasks(std::ssize(crosses_), workers, [&](std::int64_t index, int) {
     std::vector<std::int64_t> found(rows.size());
-    crosses_[index].values.update(crosses_[index].keys(ids, rows.size()), found);
+    crosses_[index].values.update(crosses_[index].keys(batch.ids, rows.size()), found);
   });
   size_crosses();
 }
 
-void Features::operator()(const Rows& rows, std::vector<std::int32_t>& ids) const {
+void Features::operator()(const Rows& rows, FeatureBatch& batch) const {
   const std::int64_t count = rows.size();
-  column_ids(rows, ids);
+  column_ids(rows, batch);
+  bucket_bags_.group(batch.buckets);
   const int workers = worker_count(count * std::ssize(crosses_), kIdsPerThread);
   parallel_tasks(std::ssize(crosses_), workers, [&](std::int64_t index, int) {
     const CrossField& cross = crosses_[index];
-    std::vector<std::int64_t> found(count);
-    cross.values.lookup(cross.keys(ids, count), found);
-    std::ranges::copy(found, ids.begin() + (cross.field * count));
+    cross.values.lookup(cross.keys(batch.ids, count),
+                        std::span(batch.ids).subspan(cross.field * count, count));
   });
 }
 

@@ -8,6 +8,7 @@
 
 #include "hotrow/ngram.h"
 #include "hotrow/vocabulary.h"
+#include "trainer/bucket_bags.h"
 #include "trainer/buckets.h"
 #include "trainer/encoder.h"
 #include "trainer/rows.h"
@@ -18,15 +19,20 @@ namespace hotrow::trainer {
 /// The names of each cross's columns.
 using CrossSpecs = std::vector<std::vector<std::string>>;
 
-/// A column's value, its bucket at one resolution, a cross, or the bias. It has a table of its own,
-/// whose rows are those of its vocabulary or its buckets.
+/// A column's value or its coarse bucket, a cross, or the bias. Its ids are rows of a table of its
+/// own.
 struct Field {
   std::string name;
   std::int64_t rows = 0;
 };
 
-/// A row has one id in each field. The *main* fields, which come first, are those that crosses and
-/// factors use.
+struct FeatureBatch {
+  std::vector<std::int64_t> ids;  ///< `[fields, rows]`, the order in which `Tables` takes them.
+  BucketBags::Batch buckets;      ///< Its cells are `[numeric columns, rows]`.
+};
+
+/// A row has one id in each field. The fields come in this order: coarse buckets, values, crosses,
+/// bias.
 class Features {
  public:
   /// Chooses buckets from `sample`. Crosses know no values until `admit` has seen them.
@@ -37,26 +43,28 @@ class Features {
   /// Gives a table row to each combination of values in `rows`.
   void admit(const Rows& rows);
 
-  /// Replaces `ids` with `[fields, rows]` ids, the order in which `Tables` takes them.
-  void operator()(const Rows& rows, std::vector<std::int32_t>& ids) const;
+  void operator()(const Rows& rows, FeatureBatch& batch) const;
 
-  [[nodiscard]] std::span<const Field> fields() const { return fields_; }
-  [[nodiscard]] std::span<const Field> main_fields() const { return fields().first(main_fields_); }
+  /// Coarse buckets and values, which crosses and factors use.
+  [[nodiscard]] std::span<const Field> main_fields() const {
+    return std::span(fields_).first(numbers_.size() + values_.size());
+  }
+  /// All but the buckets, whose weights lie in `bucket_table`.
+  [[nodiscard]] std::span<const Field> weighted_fields() const {
+    return std::span(fields_).subspan(numbers_.size());
+  }
+  [[nodiscard]] Field bucket_table() const { return {"buckets", bucket_bags_.rows()}; }
 
  private:
   struct ValueField {
     std::int64_t slot;
     std::int64_t field;
   };
-  struct LevelField {
-    int level;
-    std::int64_t field;
-  };
-  struct NumberFields {
+  struct NumberField {  // Its field is its place in `numbers_`.
     std::string name;
     std::int64_t slot;
     Buckets buckets;
-    std::vector<LevelField> levels;
+    std::int32_t first_span = 0;
   };
   struct CrossField {
     std::vector<std::int64_t> parts;  // Main fields.
@@ -64,22 +72,21 @@ class Features {
     Vocabulary values;
     std::int64_t field;
 
-    [[nodiscard]] std::vector<std::int64_t> keys(std::span<const std::int32_t> ids,
+    [[nodiscard]] std::vector<std::int64_t> keys(std::span<const std::int64_t> ids,
                                                  std::int64_t count) const;
   };
 
   void lay_out(const Encoder& encoder, const CrossSpecs& crosses);
   std::int64_t add_field(std::string name, std::int64_t rows);
-  void add_level(NumberFields& number, int level);
   void add_cross(const std::vector<std::int64_t>& parts);
   void size_crosses();
-  void column_ids(const Rows& rows, std::vector<std::int32_t>& ids) const;
+  void column_ids(const Rows& rows, FeatureBatch& batch) const;
 
   std::vector<ValueField> values_;
-  std::vector<NumberFields> numbers_;
+  std::vector<NumberField> numbers_;
   std::vector<CrossField> crosses_;
   std::vector<Field> fields_;
-  std::size_t main_fields_ = 0;
+  BucketBags bucket_bags_;
 };
 
 }  // namespace hotrow::trainer

@@ -2,11 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
 #include <numeric>
 #include <utility>
-
-#include "hotrow/error.h"
 
 namespace hotrow::trainer {
 namespace {
@@ -43,13 +40,18 @@ void save_tables(State& state, const std::string& prefix, std::span<const Field>
     state.emplace("counter/" + name, tables.counter(table));
     state.emplace("prev_iter/" + name, tables.prev_iter(table));
   }
-  if (with_optimizer) put(state, "step/" + prefix, std::vector{tables.step()});
 }
 
-// The batch's bags in the first `fields` fields.
-Bags bags_of(const Model::Workspace& work, std::int64_t fields) {
-  const std::int64_t count = fields * std::ssize(work.logits);
-  return {ConstView(work.ids.data(), {count}), ConstView(work.offsets.data(), {count + 1})};
+Bags single_bags(const Model::Workspace& work, std::span<const std::int64_t> ids) {
+  return {ids, ConstView(std::span(work.offsets).first(ids.size() + 1))};
+}
+
+Bags weighted_bags(const Model::Workspace& work, std::int64_t fields) {
+  return single_bags(work, std::span(work.features.ids).last(fields * work.logits.size()));
+}
+
+Bags main_bags(const Model::Workspace& work, std::int64_t fields) {
+  return single_bags(work, std::span(work.features.ids).first(fields * work.logits.size()));
 }
 
 // In lanes, so that the additions do not wait for each other.
@@ -73,7 +75,8 @@ Model::Model(const ColumnSpecs& columns, const CrossSpecs& crosses, std::int64_t
       features_(encoder_, crosses, stored),
       rank_(rank),
       prior_(*check_array(stored, "prior", DType::kFloat32, {1}).as<float>()),
-      linear_(load_tables(stored, "weights", features_.fields(), 1)) {
+      linear_(load_tables(stored, "weights", features_.weighted_fields(), 1)),
+      buckets_(load_tables(stored, "weights", std::array{features_.bucket_table()}, 1)) {
   if (rank_ != 0) factors_ = load_tables(stored, "factors", features_.main_fields(), rank_);
 }
 
@@ -82,8 +85,10 @@ State Model::save(bool with_optimizer) const {
   encoder_.save(state);
   features_.save(state);
   put(state, "prior", std::vector{prior_});
-  save_tables(state, "weights", features_.fields(), *linear_, with_optimizer);
+  save_tables(state, "weights", features_.weighted_fields(), *linear_, with_optimizer);
+  save_tables(state, "weights", std::array{features_.bucket_table()}, *buckets_, with_optimizer);
   if (factors_) save_tables(state, "factors", features_.main_fields(), *factors_, with_optimizer);
+  if (with_optimizer) put(state, "step", std::vector{linear_->step()});
   return state;
 }
 
@@ -96,7 +101,9 @@ void Model::restart(float prior, const Optimizer& optimizer, std::uint64_t seed)
   prior_ = prior;
   linear_.reset();  // Old and new tables are never held at once.
   factors_.reset();
-  linear_ = make_tables(features_.fields(), 1, {.optimizer = optimizer, .init_scale = 0});
+  const TablesOptions zeros{.optimizer = optimizer, .init_scale = 0};
+  linear_ = make_tables(features_.weighted_fields(), 1, zeros);
+  buckets_ = make_tables(std::array{features_.bucket_table()}, 1, zeros);
   if (rank_ == 0) return;
   factors_ = make_tables(features_.main_fields(), rank_,
                          {.optimizer = optimizer, .seed = seed, .init_scale = kInitialFactor});
@@ -108,22 +115,31 @@ void Model::restart(float prior, const Optimizer& optimizer, std::uint64_t seed)
 
 void Model::forward(const Rows& rows, Workspace& work) const {
   const std::int64_t count = rows.size();
-  const std::int64_t fields = std::ssize(features_.fields());
-  if (count * fields >= std::numeric_limits<std::int32_t>::max()) {
-    throw ValueError("a batch has more than 2^31 ids");
-  }
-  features_(rows, work.ids);
-  if (work.offsets.size() <= work.ids.size()) {
-    work.offsets.resize(work.ids.size() + 1);
+  const std::int64_t fields = std::ssize(features_.weighted_fields());
+  features_(rows, work.features);
+  if (work.offsets.size() <= work.features.ids.size()) {
+    work.offsets.resize(work.features.ids.size() + 1);
     std::iota(work.offsets.begin(), work.offsets.end(), 0);
   }
   work.logits.resize(count);
   work.weights.resize(count * fields);
-  linear_->forward({}, bags_of(work, fields), View(work.weights.data(), {count, fields}));
+  linear_->forward({}, weighted_bags(work, fields), View(work.weights.data(), {count, fields}));
   for (std::int64_t row = 0; row < count; ++row) {
     work.logits[row] = prior_ + sum_of(std::span(work.weights).subspan(row * fields, fields));
   }
+  add_buckets(work);
   if (factors_) add_pairs(work);
+}
+
+void Model::add_buckets(Workspace& work) const {
+  const BucketBags::Batch& batch = work.features.buckets;
+  if (batch.cells.empty()) return;
+  const std::int64_t bags = std::ssize(batch.offsets) - 1;
+  work.bucket_sums.resize(bags);
+  buckets_->forward({}, {batch.ids, batch.offsets}, View(work.bucket_sums.data(), {bags, 1}));
+  for (auto cell = batch.cells.begin(); cell != batch.cells.end();) {
+    for (float& logit : work.logits) logit += work.bucket_sums[*cell++];
+  }
 }
 
 // Each factor meets the sum of those before it, so all pairs cost one pass.
@@ -131,7 +147,7 @@ void Model::add_pairs(Workspace& work) const {
   const std::int64_t count = std::ssize(work.logits);
   const std::int64_t main = std::ssize(features_.main_fields());
   work.factors.resize(count * main * rank_);
-  factors_->forward({}, bags_of(work, main), View(work.factors.data(), {count, main * rank_}));
+  factors_->forward({}, main_bags(work, main), View(work.factors.data(), {count, main * rank_}));
   work.factor_sums.assign(count * rank_, 0);
   std::vector<float> pairs;
   for (std::int64_t row = 0; row < count; ++row) {
@@ -151,13 +167,28 @@ void Model::add_pairs(Workspace& work) const {
 // The pooled rows are overwritten with their gradients.
 void Model::update(std::span<const float> slopes, Workspace& work) {
   const std::int64_t count = std::ssize(slopes);
-  const std::int64_t fields = std::ssize(features_.fields());
+  const std::int64_t fields = std::ssize(features_.weighted_fields());
   for (std::int64_t row = 0; row < count; ++row) {
     std::fill_n(&work.weights[row * fields], fields, slopes[row]);
   }
-  linear_->update({}, ConstView(work.weights.data(), {count, fields}), bags_of(work, fields));
-  if (!factors_) return;
+  linear_->update({}, ConstView(work.weights.data(), {count, fields}), weighted_bags(work, fields));
+  update_buckets(slopes, work);
+  if (factors_) update_factors(slopes, work);
+}
 
+void Model::update_buckets(std::span<const float> slopes, Workspace& work) {
+  const BucketBags::Batch& batch = work.features.buckets;
+  if (batch.cells.empty()) return;
+  std::ranges::fill(work.bucket_sums, 0.0F);
+  for (auto cell = batch.cells.begin(); cell != batch.cells.end();) {
+    for (const float slope : slopes) work.bucket_sums[*cell++] += slope;
+  }
+  buckets_->update({}, ConstView(work.bucket_sums.data(), {std::ssize(work.bucket_sums), 1}),
+                   {batch.ids, batch.offsets});
+}
+
+void Model::update_factors(std::span<const float> slopes, Workspace& work) {
+  const std::int64_t count = std::ssize(slopes);
   const std::int64_t main = std::ssize(features_.main_fields());
   for (std::int64_t row = 0; row < count; ++row) {
     const float* sum = &work.factor_sums[row * rank_];
@@ -167,7 +198,8 @@ void Model::update(std::span<const float> slopes, Workspace& work) {
       for (std::int64_t k = 0; k < rank_; ++k) factor[k] = slope * (sum[k] - factor[k]);
     }
   }
-  factors_->update({}, ConstView(work.factors.data(), {count, main * rank_}), bags_of(work, main));
+  factors_->update({}, ConstView(work.factors.data(), {count, main * rank_}),
+                   main_bags(work, main));
 }
 
 }  // namespace hotrow::trainer

@@ -12,14 +12,15 @@
 
 namespace hotrow::trainer {
 
-/// logit = prior + the sum of every field's weight + the dot product of each pair of main fields'
-/// factors, scaled by their number. With `rank` 0 there are no factors.
+/// logit = prior + the sum of its values', buckets' and crosses' weights + the dot product of each
+/// pair of main fields' factors, scaled by their number. With `rank` 0 there are no factors.
 class Model {
  public:
   /// Memory for one batch, kept so that steps do not allocate.
   struct Workspace {
-    std::vector<std::int32_t> ids;
-    std::vector<std::int32_t> offsets;  ///< 0, 1, 2, ...: each id is a bag.
+    FeatureBatch features;
+    std::vector<std::int64_t> offsets;  ///< 0, 1, 2, ...: a field's bags hold one id each.
+    std::vector<float> bucket_sums;
     std::vector<float> weights;
     std::vector<float> factors;
     std::vector<float> factor_sums;
@@ -43,6 +44,9 @@ class Model {
   [[nodiscard]] const Encoder& encoder() const { return encoder_; }
 
  private:
+  void add_buckets(Workspace& work) const;
+  void update_buckets(std::span<const float> slopes, Workspace& work);
+  void update_factors(std::span<const float> slopes, Workspace& work);
   void add_pairs(Workspace& work) const;
   [[nodiscard]] float pair_scale() const;
 
@@ -50,7 +54,8 @@ class Model {
   Features features_;
   std::int64_t rank_;
   float prior_ = 0;
-  std::unique_ptr<Tables> linear_;   // A table for each field.
+  std::unique_ptr<Tables> linear_;  // A table for each weighted field.
+  std::unique_ptr<Tables> buckets_;
   std::unique_ptr<Tables> factors_;  // A table for each main field, unless `rank_` is 0.
 };
 
