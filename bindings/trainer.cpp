@@ -171,8 +171,16 @@ void bind_model(nb::module_& module) {
 
 void bind_training(nb::module_& module) {
   nb::class_<Dataset>(module, "Dataset")
-      .def(nb::init<const ColumnSpecs&, double, std::uint64_t, std::int64_t, int>(), "columns"_a,
-           "validation_share"_a, "seed"_a, "memory_bytes"_a, "spill_file"_a)
+      .def(
+          "__init__",
+          [](Dataset* self, const ColumnSpecs& columns, double validation_share, std::uint64_t seed,
+             std::int64_t memory_bytes, int spill_file, double min_count,
+             std::optional<std::int64_t> max_rows, std::optional<double> halflife) {
+            new (self) Dataset(columns, validation_share, seed, memory_bytes, spill_file,
+                               {min_count, max_rows, halflife});
+          },
+          "columns"_a, "validation_share"_a, "seed"_a, "memory_bytes"_a, "spill_file"_a,
+          "min_count"_a = 1, "max_rows"_a = nb::none(), "halflife"_a = nb::none())
       .def(
           "add",
           [](Dataset& data, const Cells& cells, const Vector<float>& labels) {

@@ -49,13 +49,12 @@ ColumnReport read_numbers(const TextColumn& cells, bool decimal_comma, std::span
   return report;
 }
 
-// Slot 0, the label's, is left as 0.
 Rows transpose(std::span<const Word> by_slot, std::int64_t width) {
   Rows rows{width, std::vector<Word>(by_slot.size())};
   const std::int64_t count = rows.size();
   for (std::int64_t begin = 0; begin < count; begin += kTransposedRows) {
     const std::int64_t end = std::min(count, begin + kTransposedRows);
-    for (std::int64_t slot = 1; slot < width; ++slot) {
+    for (std::int64_t slot = 0; slot < width; ++slot) {
       for (std::int64_t row = begin; row < end; ++row) {
         rows.words[(row * width) + slot] = by_slot[(slot * count) + row];
       }
@@ -66,17 +65,19 @@ Rows transpose(std::span<const Word> by_slot, std::int64_t width) {
 
 }  // namespace
 
-Encoder::Encoder(const ColumnSpecs& specs) {
+Encoder::Encoder(const ColumnSpecs& specs, const VocabularyOptions& limits) {
   for (const auto& [name, kind] : specs) {
     Column& column = columns_.emplace_back();
     column.name = name;
     column.kind = kind;
+    column.values = Vocabulary(limits);
     if (column.has_values()) column.value_slot = width_++;
     if (column.has_numbers()) column.number_slot = width_++;
   }
 }
 
-Encoder::Encoder(const ColumnSpecs& specs, const Stored& stored) : Encoder(specs) {
+Encoder::Encoder(const ColumnSpecs& specs, const Stored& stored)
+    : Encoder(specs, VocabularyOptions{}) {
   for (Column& column : columns_) {
     if (column.has_values()) column.values = get_vocabulary(stored, "values/" + column.name);
   }
@@ -98,6 +99,7 @@ EncodedBatch Encoder::encode(const TextBatch& batch, const FindRows& find_rows) 
   std::vector<ColumnReport> reports(columns_.size());
   std::vector<Word> by_slot(count * width_);
   const auto slot = [&](std::int64_t at) { return std::span(by_slot).subspan(at * count, count); };
+  std::ranges::fill(slot(kUpdateSlot), updates_);
 
   // A column has one owner, so its values are numbered alike at any thread count.
   const int workers = worker_count(count * std::ssize(columns_), kCellsPerThread);
@@ -127,8 +129,13 @@ EncodedBatch Encoder::encode(const TextBatch& batch, const FindRows& find_rows) 
 }
 
 EncodedBatch Encoder::update(const TextBatch& batch) {
-  return encode(batch, [&](std::int64_t column, const auto& keys, const View& rows) {
-    columns_[column].values.update(keys, rows);
+  ++updates_;
+  return encode(batch, [&](std::int64_t index, const auto& keys, const View& rows) {
+    Column& column = columns_[index];
+    for (const std::int64_t row : column.values.update(keys, rows)) {
+      column.taken_at.resize(column.values.rows());  // It is full, so will grow no more.
+      column.taken_at[row] = updates_;
+    }
   });
 }
 
@@ -136,6 +143,16 @@ EncodedBatch Encoder::lookup(const TextBatch& batch) const {
   return encode(batch, [&](std::int64_t column, const auto& keys, const View& rows) {
     columns_[column].values.lookup(keys, rows);
   });
+}
+
+void Encoder::forget_evicted(Rows& rows) const {
+  for (const Column& column : columns_) {
+    if (column.taken_at.empty()) continue;
+    for (std::int64_t start = 0; start < std::ssize(rows.words); start += rows.width) {
+      Word& value = rows.words[start + column.value_slot];
+      if (rows.words[start + kUpdateSlot] < column.taken_at[value]) value = 0;
+    }
+  }
 }
 
 void Encoder::leave_out(const std::string& name) {

@@ -22,6 +22,8 @@ struct Column {
   Vocabulary values;             ///< Of `category_name`s, or in an integer column of `number_key`s.
   std::int64_t value_slot = 0;   ///< Where a row holds the vocabulary's row, if `has_values()`.
   std::int64_t number_slot = 0;  ///< Where a row holds the number or NaN, if `has_numbers()`.
+  /// The update in which each of the vocabulary's rows last changed hands; empty if none has.
+  std::vector<Word> taken_at;
 
   [[nodiscard]] bool has_values() const { return kind != Kind::kNumeric; }
   [[nodiscard]] bool has_numbers() const { return kind != Kind::kCategorical; }
@@ -41,7 +43,8 @@ struct EncodedBatch {
 
 class Encoder {
  public:
-  explicit Encoder(const ColumnSpecs& specs);
+  /// `limits` holds for each column; a step of its half-life is one `update`.
+  Encoder(const ColumnSpecs& specs, const VocabularyOptions& limits);
   Encoder(const ColumnSpecs& specs, const Stored& stored);
   // Declared, since a vector of vocabularies claims that it can be copied.
   Encoder(Encoder&&) = default;
@@ -56,6 +59,9 @@ class Encoder {
   EncodedBatch update(const TextBatch& batch);
   [[nodiscard]] EncodedBatch lookup(const TextBatch& batch) const;
 
+  /// Turns into unknowns the values that were evicted after `update` encoded these rows.
+  void forget_evicted(Rows& rows) const;
+
   /// Forgets a column. Rows keep their layout, so those already encoded stay good.
   void leave_out(const std::string& name);
 
@@ -67,7 +73,8 @@ class Encoder {
   EncodedBatch encode(const TextBatch& batch, const FindRows& find_rows) const;
 
   std::vector<Column> columns_;
-  std::int64_t width_ = 1;
+  std::int64_t width_ = kFirstColumnSlot;
+  Word updates_ = 0;
 };
 
 }  // namespace hotrow::trainer

@@ -24,7 +24,8 @@ struct MainFields {
 
 }  // namespace
 
-Features::Features(const Encoder& encoder, const CrossSpecs& crosses, const Rows& sample) {
+Features::Features(const Encoder& encoder, const CrossSpecs& crosses, const Rows& sample,
+                   const VocabularyOptions& limits) {
   for (const Column& column : encoder.columns()) {
     if (!column.has_numbers()) continue;
     std::vector<float> numbers(sample.size());
@@ -34,6 +35,7 @@ Features::Features(const Encoder& encoder, const CrossSpecs& crosses, const Rows
     numbers_.push_back({column.name, column.number_slot, Buckets(std::move(numbers))});
   }
   lay_out(encoder, crosses);
+  for (CrossField& cross : crosses_) cross.values = Vocabulary(limits);
 }
 
 Features::Features(const Encoder& encoder, const CrossSpecs& crosses, const Stored& stored) {

@@ -36,7 +36,8 @@ struct FeatureBatch {
 class Features {
  public:
   /// Chooses buckets from `sample`. Crosses know no values until `admit` has seen them.
-  Features(const Encoder& encoder, const CrossSpecs& crosses, const Rows& sample);
+  Features(const Encoder& encoder, const CrossSpecs& crosses, const Rows& sample,
+           const VocabularyOptions& limits);
   Features(const Encoder& encoder, const CrossSpecs& crosses, const Stored& stored);
   void save(State& state) const;
 

@@ -11,7 +11,10 @@ namespace hotrow::trainer {
 /// A vocabulary's row, or the bits of a float.
 using Word = std::int32_t;
 
-/// Rows of `width` words. The first word of each is its label.
+/// A row starts with its label, and the number of the encoder's update that made it.
+enum Slot : std::uint8_t { kLabelSlot, kUpdateSlot, kFirstColumnSlot };
+
+/// Rows of `width` words.
 struct Rows {
   std::int64_t width = 1;
   std::vector<Word> words;
@@ -23,8 +26,10 @@ struct Rows {
   [[nodiscard]] float number(std::int64_t row, std::int64_t slot) const {
     return std::bit_cast<float>(words[(row * width) + slot]);
   }
-  [[nodiscard]] float label(std::int64_t row) const { return number(row, 0); }
-  void set_label(std::int64_t row, float label) { words[row * width] = std::bit_cast<Word>(label); }
+  [[nodiscard]] float label(std::int64_t row) const { return number(row, kLabelSlot); }
+  void set_label(std::int64_t row, float label) {
+    words[(row * width) + kLabelSlot] = std::bit_cast<Word>(label);
+  }
   void append(std::span<const Word> more) { words.insert(words.end(), more.begin(), more.end()); }
 };
 

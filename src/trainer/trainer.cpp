@@ -16,12 +16,15 @@ constexpr std::int64_t kSampleRows = 65536;
 constexpr std::int64_t kScanRows = 2048;
 
 Features make_features(const Encoder& encoder, const RowStore& store,
-                       const TrainerOptions& options) {
+                       const VocabularyOptions& limits, const TrainerOptions& options) {
   Rows rows;
   Shuffler(store, store.blocks(), mix64(options.seed, kSample)).next(kSampleRows, rows);
-  Features features(encoder, options.crosses, rows);
+  Features features(encoder, options.crosses, rows, limits);
   if (!options.crosses.empty()) {
-    for (Shuffler all(store, store.blocks(), 0); all.next(kScanRows, rows);) features.admit(rows);
+    for (Shuffler all(store, store.blocks(), 0); all.next(kScanRows, rows);) {
+      encoder.forget_evicted(rows);
+      features.admit(rows);
+    }
   }
   return features;
 }
@@ -29,9 +32,10 @@ Features make_features(const Encoder& encoder, const RowStore& store,
 }  // namespace
 
 Dataset::Dataset(const ColumnSpecs& columns, double validation_share, std::uint64_t split_seed,
-                 std::int64_t memory_bytes, int spill_file)
-    : encoder(columns),
+                 std::int64_t memory_bytes, int spill_file, const VocabularyOptions& value_limits)
+    : encoder(columns, value_limits),
       store(encoder.width(), memory_bytes, spill_file),
+      limits(value_limits),
       held_out(validation_share),
       seed(mix64(split_seed, kSplit)) {}
 
@@ -52,7 +56,7 @@ std::vector<ColumnReport> Dataset::add(const TextBatch& batch, std::span<const f
 Trainer::Trainer(Dataset dataset, TrainerOptions options)
     : options_(std::move(options)), store_(std::move(dataset.store)) {
   store_.flush();
-  Features features = make_features(dataset.encoder, store_, options_);
+  Features features = make_features(dataset.encoder, store_, dataset.limits, options_);
   model_ = std::make_shared<Model>(std::move(dataset.encoder), std::move(features), options_.rank);
   restart();
 }
@@ -73,6 +77,7 @@ void Trainer::begin_epoch(std::int64_t epoch, bool with_validation_rows) {
 }
 
 void Trainer::score_batch() {
+  model_->encoder().forget_evicted(batch_);
   model_->forward(batch_, work_);
   labels_.resize(batch_.size());
   for (std::int64_t row = 0; row < std::ssize(labels_); ++row) {

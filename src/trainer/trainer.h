@@ -17,14 +17,15 @@ namespace hotrow::trainer {
 
 /// The result of the one read: vocabularies, and encoded rows in two parts.
 struct Dataset {
-  /// See `RowStore` for `memory_bytes` and `spill_file`.
+  /// See `RowStore` for `memory_bytes` and `spill_file`. The limits hold for each column and cross.
   Dataset(const ColumnSpecs& columns, double validation_share, std::uint64_t split_seed,
-          std::int64_t memory_bytes, int spill_file);
+          std::int64_t memory_bytes, int spill_file, const VocabularyOptions& value_limits);
 
   std::vector<ColumnReport> add(const TextBatch& batch, std::span<const float> labels);
 
   Encoder encoder;
   RowStore store;
+  VocabularyOptions limits;
   double held_out;
   std::uint64_t seed;
 };

@@ -73,6 +73,9 @@ class Dataset:
         seed: int,
         memory_bytes: int,
         spill_file: int,
+        min_count: float = 1,
+        max_rows: int | None = None,
+        halflife: float | None = None,
     ) -> None: ...
     def add(self, cells: Cells, labels: NDArray[np.float32], /) -> list[ColumnReport]: ...
     def distinct_values(self) -> dict[str, int]: ...
