@@ -83,14 +83,22 @@ std::optional<double> parse_with_point(std::string_view text, char point) {
   return parse_decimal(plain);
 }
 
+// The commonest form, in one pass: digits alone, few enough to be exact.
+std::optional<Number> parse_whole(std::string_view text) {
+  if (text.empty() || text.size() > kExactDigits) return std::nullopt;
+  std::int64_t value = 0;
+  for (const char c : text) {
+    if (!is_digit(c)) return std::nullopt;
+    value = (value * 10) + (c - '0');
+  }
+  const bool padded = text[0] == '0' && text.size() > 1;
+  return Number{padded ? Form::kCode : Form::kPlain, static_cast<double>(value)};
+}
+
 Number parse_unsigned(std::string_view text, bool decimal_comma) {
+  if (const auto number = parse_whole(text)) return *number;
   const std::size_t digits = leading_digits(text);
   const bool whole = digits > 0 && digits == text.size();
-  if (whole && digits <= kExactDigits) {
-    std::int64_t value = 0;
-    for (const char c : text) value = (value * 10) + (c - '0');
-    return {digits > 1 && text[0] == '0' ? Form::kCode : Form::kPlain, static_cast<double>(value)};
-  }
   const bool has_point = text.find('.') != kNone;
   std::optional<double> value;
   if (!decimal_comma || !has_point) value = parse_decimal(text);
@@ -104,9 +112,7 @@ Number parse_unsigned(std::string_view text, bool decimal_comma) {
 
 }  // namespace
 
-std::string_view trim(std::string_view cell) {
-  const auto printable = [](char c) { return c > ' ' && c <= '~'; };
-  if (cell.empty() || (printable(cell.front()) && printable(cell.back()))) return cell;
+std::string_view detail::strip_spaces(std::string_view cell) {
   while (strip_prefix(cell, kSpaces) || strip_suffix(cell, kSpaces)) {
   }
   return cell;
@@ -114,6 +120,7 @@ std::string_view trim(std::string_view cell) {
 
 Number parse_number(std::string_view cell, bool decimal_comma) {
   if (cell.empty()) return {.form = Form::kMissing};
+  if (const auto number = parse_whole(cell)) return *number;
   if (is_digit(cell.front()) && is_digit(cell.back())) return parse_unsigned(cell, decimal_comma);
 
   bool negative = cell.size() > 2 && cell.starts_with('(') && cell.ends_with(')');
@@ -129,15 +136,13 @@ Number parse_number(std::string_view cell, bool decimal_comma) {
   return number;
 }
 
-std::string_view category_name(std::string_view cell) {
-  if (cell.ends_with('0')) {
-    const std::size_t sign = cell.starts_with('-') ? 1 : 0;
-    const std::size_t point = sign + leading_digits(cell.substr(sign));
-    // Three zeros may be thousands.
-    if (point > sign && point < cell.size() && (cell[point] == '.' || cell[point] == ',') &&
-        cell.size() - point != 4 && cell.find_first_not_of('0', point + 1) == kNone) {
-      cell = cell.substr(0, point);
-    }
+std::string_view detail::strip_zero_fraction(std::string_view cell) {
+  const std::size_t sign = cell.starts_with('-') ? 1 : 0;
+  const std::size_t point = sign + leading_digits(cell.substr(sign));
+  // Three zeros may be thousands.
+  if (point > sign && point < cell.size() && (cell[point] == '.' || cell[point] == ',') &&
+      cell.size() - point != 4 && cell.find_first_not_of('0', point + 1) == kNone) {
+    cell = cell.substr(0, point);
   }
   return cell;
 }

@@ -6,8 +6,18 @@
 
 namespace hotrow::trainer {
 
+// The usual cells are settled inline, since a call costs as much as their work.
+namespace detail {
+std::string_view strip_spaces(std::string_view cell);
+std::string_view strip_zero_fraction(std::string_view cell);
+}  // namespace detail
+
 /// Without the white space around it.
-std::string_view trim(std::string_view cell);
+inline std::string_view trim(std::string_view cell) {
+  const auto printable = [](char c) { return c > ' ' && c <= '~'; };
+  if (cell.empty() || (printable(cell.front()) && printable(cell.back()))) return cell;
+  return detail::strip_spaces(cell);
+}
 
 struct Number {
   enum class Form : std::uint8_t {
@@ -24,7 +34,9 @@ struct Number {
 Number parse_number(std::string_view cell, bool decimal_comma);
 
 /// The category of a trimmed cell. 1 and 1.0 are the same; 007 and 7 are not.
-std::string_view category_name(std::string_view cell);
+inline std::string_view category_name(std::string_view cell) {
+  return cell.ends_with('0') ? detail::strip_zero_fraction(cell) : cell;
+}
 
 /// The key of a cell in a column of whole numbers, given what `parse_number` made of it: the
 /// bits of its number as a double, or else the hash of its category.

@@ -68,13 +68,12 @@ std::vector<std::int64_t> RowStore::blocks(Part part) const {
   return chosen;
 }
 
-void RowStore::read(std::int64_t block, Rows& out) const {
+std::span<const Word> RowStore::read(std::int64_t block, std::vector<Word>& buffer) const {
   const Block& source = blocks_[block];
-  out.append(source.words);
-  if (!source.words.empty()) return;
-  out.words.resize(out.words.size() + source.size);
-  transfer(pread, spill_file_, std::as_writable_bytes(std::span(out.words).last(source.size)),
-           source.file_offset);
+  if (!source.words.empty()) return source.words;
+  buffer.resize(source.size);
+  transfer(pread, spill_file_, std::as_writable_bytes(std::span(buffer)), source.file_offset);
+  return buffer;
 }
 
 }  // namespace hotrow::trainer

@@ -25,8 +25,8 @@ class RowStore {
 
   [[nodiscard]] std::vector<std::int64_t> blocks(Part part) const;
   [[nodiscard]] std::vector<std::int64_t> blocks() const;
-  /// Appends a block's rows to `out`.
-  void read(std::int64_t block, Rows& out) const;
+  /// A block's rows: the store's own, or else read from the file into `buffer`.
+  std::span<const Word> read(std::int64_t block, std::vector<Word>& buffer) const;
 
   [[nodiscard]] std::int64_t rows(Part part) const { return rows_[static_cast<int>(part)]; }
   [[nodiscard]] std::int64_t rows() const { return rows_[0] + rows_[1]; }

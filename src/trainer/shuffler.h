@@ -23,8 +23,8 @@ class Shuffler {
   const RowStore* store_;
   std::vector<std::int64_t> blocks_;  // Those not yet read.
   std::uint64_t seed_;
-  Rows window_;
-  std::vector<std::int64_t> order_;  // The window's rows not yet given out.
+  std::vector<std::vector<Word>> buffers_;  // For the window's spilled blocks.
+  std::vector<const Word*> order_;          // The window's rows not yet given out.
 };
 
 }  // namespace hotrow::trainer

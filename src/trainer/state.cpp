@@ -38,7 +38,7 @@ void put_vocabulary(State& state, const std::string& prefix, const Vocabulary& v
     ends.push_back(std::ssize(text));
   }
   put(state, prefix + "/text", std::move(text));
-  put(state, prefix + "/ends", std::move(ends));
+  put(state, prefix + "/text_ends", std::move(ends));
 }
 
 Vocabulary get_vocabulary(const Stored& stored, const std::string& prefix) {
@@ -54,9 +54,9 @@ Vocabulary get_vocabulary(const Stored& stored, const std::string& prefix) {
   }
   const auto text = get<std::uint8_t>(stored, prefix + "/text");
   std::int64_t begin = 0;
-  for (const std::int64_t end : get<std::int64_t>(stored, prefix + "/ends")) {
+  for (const std::int64_t end : get<std::int64_t>(stored, prefix + "/text_ends")) {
     if (end < begin || end > std::ssize(text)) {
-      throw ValueError("the array '" + prefix + "/ends' does not fit its text");
+      throw ValueError("the array '" + prefix + "/text_ends' does not fit its text");
     }
     own.strings.emplace_back(text.begin() + begin, text.begin() + end);
     begin = end;

@@ -15,6 +15,7 @@ from hotrow.models.options import Options
 _RANKS = {"linear": 0, "fm": 16}
 _LEARNING_RATE = 0.25
 _L2 = 1.5
+_LARGEST_BATCH = 1024
 _MOST_EPOCHS = 50
 _PATIENCE = 2
 _LEAST_GAIN = 5e-4  # As a share of the loss.
@@ -31,7 +32,7 @@ class _Run:
         self._reporter = reporter
         self._positive_rate = rate = about.positive_rate
         # Small files need many steps; large ones, steps that are worth sharing among threads.
-        batch_size = min(max(self.rows // 256, 4), 1024)
+        batch_size = min(max(self.rows // 256, 4), _LARGEST_BATCH)
         # Every column's step moves the same score, so a wide table needs smaller ones.
         lr = _LEARNING_RATE / math.sqrt(len(about.columns))
         self.trainer = core.Trainer(

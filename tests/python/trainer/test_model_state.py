@@ -29,7 +29,7 @@ def train(batches, **limits):
 
 def names(arrays):
     text = arrays["values/a/text"].tobytes()
-    return [text[begin:end].decode() for begin, end in pairwise([0, *arrays["values/a/ends"]])]
+    return [text[begin:end].decode() for begin, end in pairwise([0, *arrays["values/a/text_ends"]])]
 
 
 def test_values_keep_their_names_counts_and_optimiser_state():
@@ -58,7 +58,7 @@ def test_a_value_does_not_learn_from_the_one_it_evicted():
 @pytest.mark.parametrize(
     ("name", "array", "message"),
     [
-        ("values/a/ends", np.array([1, 9]), "does not fit its text"),
+        ("values/a/text_ends", np.array([1, 9]), "does not fit its text"),
         ("values/a/text", np.frombuffer(b"xx", np.uint8), "listed twice"),
         ("weights/values/a", np.zeros((2, 1), np.float32), "but the columns need"),
         ("prior", np.zeros(1, np.int8), "absent or of the wrong type"),
