@@ -6,8 +6,6 @@
 namespace hotrow::bindings {
 namespace {
 
-std::string class_of(nb::handle value) { return nb::inst_name(value).c_str(); }
-
 bool is_dlpack(nb::handle source) { return nb::hasattr(source, "__dlpack__"); }
 
 /// Immutable arrays, such as JAX's, say so through the buffer protocol alone.
@@ -39,6 +37,7 @@ Array Array::input(Name name, nb::handle source) {
 }
 
 Array Array::ids(Name name, nb::handle source) {
+  check_listed_ids(name, source);
   Array array = input(name, source);
   if (!array.source_.is(source) && array.view().size() == 0) {
     array.borrowed_.view = View(array.view().data(), DType::kInt64, array.view().shape());
@@ -49,7 +48,7 @@ Array Array::ids(Name name, nb::handle source) {
 Array Array::output(Name name, nb::handle source) {
   const bool numpy = is_numpy(source);
   if (!numpy && !is_dlpack(source)) {
-    throw TypeError(name.str() + " is a " + class_of(source) +
+    throw TypeError(name.str() + " is " + class_of(source) +
                     ", but is written in place, so must be a NumPy or DLPack array");
   }
   Array array(nb::borrow(source), numpy ? borrow_numpy(name, source) : borrow_dlpack(name, source));
@@ -147,7 +146,7 @@ std::vector<std::int64_t> integers(Name name, nb::handle values) {
                                    : nullptr);
   if (!items.is_valid()) {
     PyErr_Clear();
-    throw TypeError(name.str() + " is a " + class_of(values) + ", but must be a list of integers");
+    throw TypeError(name.str() + " is " + class_of(values) + ", but must be a list of integers");
   }
   std::vector<std::int64_t> result;
   for (const nb::handle item : nb::borrow<nb::tuple>(items)) {

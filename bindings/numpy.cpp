@@ -68,6 +68,27 @@ nb::object wrap(void* data, const Shape& shape, PyArray_Descr* descr, nb::handle
   return array;
 }
 
+bool is_list(PyObject* source) { return PyList_Check(source) || PyTuple_Check(source); }
+
+/// `place` is the position of `list` within the argument.
+void check_items(Name name, PyObject* list, const Shape& place) {
+  if (place.rank() == Shape::kMaxRank) return;
+  for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(list); ++i) {
+    PyObject* item = PySequence_Fast_GET_ITEM(list, i);
+    if (!PyLong_Check(item)) {
+      if (is_list(item)) check_items(name, item, place.append(i));
+      continue;
+    }
+    int overflow = 0;
+    PyLong_AsLongLongAndOverflow(item, &overflow);
+    if (overflow == 0 && !PyBool_Check(item)) continue;
+    const std::string what =
+        name.str() + to_string(place.append(i)) + " is " + nb::repr(item).c_str();
+    if (overflow != 0) throw IndexError(what + ", but must fit in int64");
+    throw TypeError(what + ", but must be an integer");
+  }
+}
+
 }  // namespace
 
 void import_numpy() {
@@ -76,12 +97,25 @@ void import_numpy() {
 
 bool is_numpy(nb::handle source) { return PyArray_Check(source.ptr()); }
 
+std::string class_of(nb::handle value) {
+  if (value.is_none()) return "None";
+  const std::string name = nb::inst_name(value).c_str();
+  return (name.find_first_of("aeiouAEIOU") == 0 ? "an " : "a ") + name;
+}
+
+void check_listed_ids(Name name, nb::handle source) {
+  if (is_list(source.ptr())) check_items(name, source.ptr(), {});
+}
+
 nb::object to_numpy(Name name, nb::handle source) {
   if (is_numpy(source)) return nb::borrow(source);
   nb::object array = nb::steal(PyArray_FromAny(source.ptr(), nullptr, 0, 0, 0, nullptr));
   if (!array.is_valid()) {
     const nb::python_error cause;
     throw ValueError(name.str() + " cannot be read as an array: " + nb::str(cause.value()).c_str());
+  }
+  if (PyArray_NDIM(as_array(array)) == 0 && PyArray_ISOBJECT(as_array(array))) {
+    throw TypeError(name.str() + " is " + class_of(source) + ", but must be an array or a list");
   }
   return array;
 }

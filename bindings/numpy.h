@@ -10,8 +10,14 @@ void import_numpy();
 
 bool is_numpy(nb::handle source);
 
+/// Such as "a list" or "an int".
+std::string class_of(nb::handle value);
+
 /// `numpy.asarray(source)`.
 nb::object to_numpy(Name name, nb::handle source);
+
+/// NumPy would read `[True, 2]` as integers, and `[-1, 2**63]` as floats.
+void check_listed_ids(Name name, nb::handle source);
 
 Borrowed borrow_numpy(Name name, nb::handle array);
 
