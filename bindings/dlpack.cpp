@@ -122,6 +122,13 @@ Exported export_tensor(Name name, nb::handle source) {
   throw TypeError(name.str() + " gave no unused DLPack tensor of version 0 or 1");
 }
 
+/// As `z.conj().imag` is. DLPack has no such flag, so torch exports those with the wrong sign.
+bool is_negated(nb::handle source) {
+  static const nb::handle kName = PyUnicode_InternFromString("is_neg");
+  const nb::object method = nb::getattr(source, kName, nb::none());
+  return !method.is_none() && method().is(Py_True);
+}
+
 /// Its deleter needs no GIL, so any thread may drop the last reference.
 nb::object import_quickly(const Exchange& exchange, const View& view, nb::dlpack::dtype dtype,
                           Buffer buffer) {
@@ -172,6 +179,9 @@ Borrowed borrow_dlpack(Name name, nb::handle source) {
                      ", but this build of hotrow takes arrays on the CPU only");
   }
   const DType dtype = from_dlpack(name, tensor->dtype);
+  if (static_cast<Code>(tensor->dtype.code) == Code::Float && is_negated(source)) {
+    throw ValueError(name.str() + " has a pending negation; call resolve_neg() on it first");
+  }
   const Shape shape(std::span(tensor->shape, static_cast<std::size_t>(tensor->ndim)));
   if (tensor->data == nullptr && shape.size() > 0) {
     throw ValueError(name.str() + " has no memory behind it");

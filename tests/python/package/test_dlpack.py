@@ -76,3 +76,10 @@ def test_gradients_are_those_of_torch():
     grad = torch.randn(6, 4, 5)
     torch.nn.functional.embedding(ids, table, padding_idx=-2).backward(grad)
     torch.testing.assert_close(hotrow.lookup_table_grad(grad, ids, 9, padding_idx=-2), table.grad)
+
+
+def test_a_lazily_negated_tensor_is_not_read_with_the_wrong_sign():
+    table = torch.tensor([[1 + 2j]]).conj().imag
+    with pytest.raises(ValueError, match="table has a pending negation"):
+        hotrow.lookup_table(table, [0])
+    assert hotrow.lookup_table(table.resolve_neg(), [0]).tolist() == [[-2]]
