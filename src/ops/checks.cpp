@@ -87,6 +87,9 @@ void Checks::not_negative(std::string_view name, double value) const {
   if (!std::isfinite(value) || value < 0) {
     fail(name, " is ", value, ", but must be finite and not negative");
   }
+  if (value > std::numeric_limits<float>::max()) {
+    fail(name, " is ", value, ", but must fit in float32");
+  }
 }
 
 void Checks::positive(std::string_view name, double value) const {

@@ -46,7 +46,7 @@ class Checks {
   void output(const Argument& array, DType expected_dtype, const Shape& expected_shape,
               std::initializer_list<Argument> others) const;
 
-  /// A finite number that is at least 0.
+  /// A number that is at least 0, and finite even as a float32.
   void not_negative(std::string_view name, double value) const;
   /// A finite number above 0.
   void positive(std::string_view name, double value) const;

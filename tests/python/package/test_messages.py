@@ -104,6 +104,7 @@ FAULTS = {
         ({"moment": floats(9)}, ValueError, "moment has shape [9], but must have shape [10]"),
         ({"counter": np.ones(9)}, ValueError, "counter has shape [9], but must have shape [10]"),
         ({"lr": -0.5}, ValueError, "lr is -0.5, but must be finite and not negative"),
+        ({"weight_decay": 1e300}, ValueError, "weight_decay is 1e+300, but must fit in float32"),
         ({"halflife": None}, ValueError, "counter is given, so halflife must be given too"),
         ({"halflife": 0}, ValueError, "halflife is 0, but must be finite and above 0"),
     ],
