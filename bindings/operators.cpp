@@ -1,7 +1,5 @@
 // The operators. Arguments arrive as handles, all positional: hotrow's Python functions hold the
 // signatures, and a wrong type gets our message instead of a failed overload.
-#include <limits>
-
 #include "array.h"
 #include "numpy.h"
 
@@ -154,9 +152,7 @@ nb::object py_encode_ngrams(const NGramEncoder& encoder, handle features_in) {
 }
 
 void py_set_num_threads(handle count) {
-  using Limits = std::numeric_limits<int>;
-  set_num_threads(static_cast<int>(std::clamp<std::int64_t>(
-      integer({"set_num_threads", "count"}, count), Limits::min(), Limits::max())));
+  set_num_threads(integer({"set_num_threads", "count"}, count));
 }
 
 nb::object py_empty(handle shape, handle dtype) {

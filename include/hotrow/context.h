@@ -16,7 +16,7 @@ struct Context {
 };
 
 /// Sets the most threads that one call may use, for the whole process.
-void set_num_threads(int count);
+void set_num_threads(std::int64_t count);
 
 /// By default `OMP_NUM_THREADS`, or else the CPUs that the process may use. 1 in a forked child.
 int get_num_threads();

@@ -8,6 +8,8 @@
 #include <cstring>
 #include <mutex>
 #include <new>
+#include <stdexcept>
+#include <string>
 #include <vector>
 
 namespace hotrow {
@@ -24,9 +26,19 @@ constexpr std::int64_t kSmallestMapping = std::int64_t{1} << 28;
 constexpr std::int64_t kSmallestMapping = std::int64_t{128} << 10;
 #endif
 
+class OutOfMemory : public std::bad_alloc {
+ public:
+  explicit OutOfMemory(std::int64_t bytes)
+      : message_("hotrow cannot allocate " + std::to_string(bytes >> 20) + " MiB") {}
+  [[nodiscard]] const char* what() const noexcept override { return message_.what(); }
+
+ private:
+  std::runtime_error message_;  // Unlike a string, it is copied without throwing
+};
+
 /// Sizes come in steps of an eighth, so that batches of slightly different sizes share blocks.
 std::int64_t capacity_for(std::int64_t bytes) {
-  if (bytes > kLargestBlock) throw std::bad_alloc();
+  if (bytes > kLargestBlock) throw OutOfMemory(bytes);
   const auto step =
       static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(bytes)) / 8);
   return round_up(bytes, bytes < kHugePage / 2 ? std::max<std::int64_t>(step, 64 << 10)
@@ -37,7 +49,7 @@ std::byte* map_pages(std::int64_t capacity) {
   const std::int64_t slack = capacity >= kHugePage ? kHugePage : 0;
   void* mapped =
       mmap(nullptr, capacity + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapped == MAP_FAILED) throw std::bad_alloc();
+  if (mapped == MAP_FAILED) throw OutOfMemory(capacity);
   auto* start = static_cast<std::byte*>(mapped);
   if (slack == 0) return start;
   const auto lead = static_cast<std::int64_t>(-reinterpret_cast<std::uintptr_t>(start) % kHugePage);

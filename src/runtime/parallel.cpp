@@ -43,12 +43,12 @@ int default_threads() {
 
 }  // namespace
 
-void set_num_threads(int count) {
+void set_num_threads(std::int64_t count) {
   if (count < 1 || count > kMaxThreads) {
     throw ValueError("set_num_threads: count is " + std::to_string(count) +
                      ", but must be from 1 to " + std::to_string(kMaxThreads));
   }
-  requested_threads = count;
+  requested_threads = static_cast<int>(count);
 }
 
 int get_num_threads() {

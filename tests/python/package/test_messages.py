@@ -153,3 +153,14 @@ def test_the_message_is_exact(name, changes, error, message):
     with pytest.raises(error) as raised:
         CALLS[name](**changes)
     assert str(raised.value) == message
+
+
+def test_a_thread_count_past_int32_is_quoted_as_given():
+    with pytest.raises(ValueError, match=f"count is {2**40}, but must be from 1 to"):
+        hotrow.set_num_threads(2**40)
+
+
+@pytest.mark.parametrize("rows", [2**54, 2**58])
+def test_a_result_too_large_for_memory_gives_its_size(rows):
+    with pytest.raises(MemoryError, match=f"^hotrow cannot allocate {rows * 4 >> 20} MiB$"):
+        hotrow.lookup_table_grad(floats(1, 1), [0], rows)
