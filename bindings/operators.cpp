@@ -1,5 +1,7 @@
 // The operators. Arguments arrive as handles, all positional: hotrow's Python functions hold the
 // signatures, and a wrong type gets our message instead of a failed overload.
+#include <nanobind/stl/vector.h>
+
 #include "array.h"
 #include "numpy.h"
 
@@ -121,7 +123,15 @@ void py_rowwise_adagrad(handle table_in, handle moment_in, handle rows_in, handl
   without_gil([&] { rowwise_adagrad({}, table.view(), moment.view(), grad, options); });
 }
 
-NGramEncoder py_ngram_encoder(handle columns_in, handle vocabularies_in) {
+/// An encoder, and the arguments of `from_flat` that build it again when it is unpickled.
+struct FlatEncoder {
+  NGramEncoder encoder;
+  std::vector<std::int64_t> columns;
+  std::vector<std::int64_t> limits;
+  std::vector<std::int64_t> values;
+};
+
+FlatEncoder py_ngram_encoder(handle columns_in, handle vocabularies_in) {
   const char* op = "ngram_from_categorical";
   const auto columns = integers({op, "columns"}, columns_in);
   if (!nb::isinstance<nb::iterable>(vocabularies_in)) {
@@ -133,21 +143,31 @@ NGramEncoder py_ngram_encoder(handle columns_in, handle vocabularies_in) {
     const std::string name = "vocabularies[" + std::to_string(vocabularies.size()) + "]";
     vocabularies.push_back(integers({op, name.c_str()}, vocabulary));
   }
-  return without_gil([&] { return NGramEncoder(columns, vocabularies); });
+  return without_gil([&] {
+    FlatEncoder flat{NGramEncoder(columns, vocabularies), columns, {}, {}};
+    for (const auto& vocabulary : vocabularies) {
+      flat.limits.push_back(std::ssize(vocabulary));
+      flat.values.insert(flat.values.end(), vocabulary.begin(), vocabulary.end());
+    }
+    return flat;
+  });
 }
 
-NGramEncoder py_ngram_encoder_from_flat(handle col_ids, handle limits, handle vals) {
+FlatEncoder py_ngram_encoder_from_flat(handle col_ids, handle limits_in, handle vals) {
   const char* op = "NGramEncoder.from_flat";
-  return NGramEncoder::from_flat(integers({op, "col_ids"}, col_ids),
-                                 integers({op, "categorical_limits"}, limits),
-                                 integers({op, "vals"}, vals));
+  const auto columns = integers({op, "col_ids"}, col_ids);
+  const auto limits = integers({op, "categorical_limits"}, limits_in);
+  const auto values = integers({op, "vals"}, vals);
+  return without_gil([&] {
+    return FlatEncoder{NGramEncoder::from_flat(columns, limits, values), columns, limits, values};
+  });
 }
 
-nb::object py_encode_ngrams(const NGramEncoder& encoder, handle features_in) {
+nb::object py_encode_ngrams(const FlatEncoder& flat, handle features_in) {
   const auto features = Array::input({"ngram_from_categorical", "features"}, features_in);
   const View& view = features.view();
   Result result(features, DType::kInt64, {view.rank() > 0 ? view.dim(0) : 0});
-  without_gil([&] { encoder({}, features, result.view()); });
+  without_gil([&] { flat.encoder({}, features, result.view()); });
   return result.finish();
 }
 
@@ -171,7 +191,11 @@ void bind_operators(nb::module_& module) {
   define(module, "rowwise_counter", py_rowwise_counter);
   define(module, "similarity_focus", py_similarity_focus);
   define(module, "rowwise_adagrad", py_rowwise_adagrad);
-  nb::class_<NGramEncoder>(module, "NGramEncoder").def_prop_ro("size", &NGramEncoder::size);
+  nb::class_<FlatEncoder>(module, "NGramEncoder")
+      .def_prop_ro("size", [](const FlatEncoder& flat) { return flat.encoder.size(); })
+      .def("flat_arguments", [](const FlatEncoder& flat) {
+        return nb::make_tuple(flat.columns, flat.limits, flat.values);
+      });
   define(module, "ngram_encoder", py_ngram_encoder);
   define(module, "ngram_encoder_from_flat", py_ngram_encoder_from_flat);
   define(module, "encode_ngrams", py_encode_ngrams);

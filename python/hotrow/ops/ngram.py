@@ -22,6 +22,9 @@ class NGramEncoder:
         encoder._native = _core.ngram_encoder_from_flat(col_ids, categorical_limits, vals)
         return encoder
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self).from_flat, self._native.flat_arguments()
+
     @property
     def size(self) -> int:
         """The number of ids: the product of the vocabularies' lengths."""

@@ -1,4 +1,6 @@
+import copy
 import math
+import pickle
 
 import numpy as np
 import pytest
@@ -65,3 +67,10 @@ def test_ids_may_fill_int64_but_not_pass_it():
     assert hotrow.NGramEncoder([0] * 62, [[0, 1]] * 62)(np.ones((1, 1))).tolist() == [2**62 - 1]
     with pytest.raises(ValueError, match="int64"):
         hotrow.NGramEncoder([0] * 63, [[0, 1]] * 63)
+
+
+def test_an_encoder_can_be_pickled_and_copied():
+    encoder = hotrow.NGramEncoder([1, 0], [[5, 2**60], np.array([7, 8, 9])])
+    for _ in range(2):
+        encoder = copy.deepcopy(pickle.loads(pickle.dumps(encoder)))
+        assert (encoder.size, encoder([[9, 2**60], [8, 0]]).tolist()) == (6, [5, 2])
