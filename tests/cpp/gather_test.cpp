@@ -1,3 +1,4 @@
+#include "backend/cpu/backend.h"
 #include "support.h"
 
 namespace hotrow::test {
@@ -57,6 +58,27 @@ TEST(LookupTable, FillsOutputsLargerThanTheCache) {
   }
   check_lookup(random, DType::kFloat32, 3'000'000, 1, 300'001, 4);
   check_lookup(random, DType::kUInt8, 3'000'000, 3, 300'001, 1);
+}
+
+// The driver streams only on some CPUs. Rows or outputs that are not whole lines must fall back.
+TEST(GatherKernel, StreamsOnAnyCpu) {
+  Random random;
+  constexpr int64_t kRows = 50;
+  for (const int64_t row_bytes : {60, 64, 96, 128, 192, 4096}) {
+    for (const int64_t count : {0, 1, 3, 31, 32, 33, 200}) {
+      for (const int64_t out_offset : {0, 16, 32}) {
+        SCOPED_TRACE(describe(DType::kUInt8, {count, row_bytes}));
+        const Array table(DType::kUInt8, {kRows, row_bytes}, random.below(64));
+        random.fill(table, kRows * row_bytes);
+        const Ids ids = random.ids(count, kRows);
+        const Array out(DType::kUInt8, {count, row_bytes}, out_offset);
+        cpu::kernels().gather({.stride = row_bytes, .row_bytes = row_bytes, .stream = true},
+                              table.data(), ids.data(), count, out.data());
+        EXPECT_TRUE(out.bytes() ==
+                    reference::index_select(table.bytes(), {1, kRows, row_bytes}, ids));
+      }
+    }
+  }
 }
 
 TEST(LookupTable, ReadsStridedTables) {
