@@ -19,4 +19,6 @@ nanobind_add_module(_core NB_SUPPRESS_WARNINGS
   trainer.cpp)
 hotrow_configure(_core)
 target_link_libraries(_core PRIVATE hotrow hotrow_trainer Python::NumPy)
+# The extension exports only its entry point, so its calls into the library are direct.
+target_link_options(_core PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs,ALL>)
 install(TARGETS _core LIBRARY DESTINATION hotrow)

@@ -41,6 +41,8 @@ add_library(hotrow
   vocabulary/waiting_room.cpp)
 add_library(hotrow::hotrow ALIAS hotrow)
 hotrow_configure(hotrow)
+# Otherwise position-independent code cannot inline its own exported functions.
+target_compile_options(hotrow PRIVATE -fno-semantic-interposition)
 target_include_directories(hotrow PUBLIC $<BUILD_INTERFACE:${hotrow_SOURCE_DIR}/include>)
 target_link_libraries(hotrow PRIVATE OpenMP::OpenMP_CXX Threads::Threads)
 set_source_files_properties(runtime/version.cpp PROPERTIES
