@@ -78,6 +78,10 @@ def _load(path: Path, no_header: bool, sep: str | None) -> Model:
     return replace(model, description=replace(about, header=header, separator=separator))
 
 
+def _model_files(path: Path) -> list[Path]:
+    return [path / "model.json", *path.glob("*.safetensors")]
+
+
 @app.command()
 def train(
     data: Data,
@@ -173,6 +177,8 @@ def predict(
     if out and out.exists() and any(path != "-" and out.samefile(path) for path in data):
         raise InputError(f"--out {out}: this is one of the input files")
     loaded = _load(model, no_header, sep)
+    if out and out.exists() and any(map(out.samefile, _model_files(model))):
+        raise InputError(f"--out {out}: this is one of the model's files")
     rows = 0
     with (
         reporting(allow_bar=out is not None or not sys.stdout.isatty()) as reporter,

@@ -129,3 +129,11 @@ def test_a_terminal_gets_a_bar(command, shops, monkeypatch):
 def test_importing_hotrow_does_not_import_pyarrow():
     code = "import sys, hotrow; sys.exit('pyarrow' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_predict_does_not_overwrite_its_model(command, shops):
+    command.train(shops())
+    assert "model's files" in command.error(
+        "predict", "model", "data.csv", "--out", "model/model.json"
+    )
+    command.ok("predict", "model", "data.csv", "--out", "model/probabilities.csv")
