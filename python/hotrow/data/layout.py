@@ -177,6 +177,8 @@ def find_layout(source: str, head: str, expected: Expected) -> Layout:
         declared[1] if declared else _choose_separator(head, expected)
     )
     rows = _sample(head, separator, 1 if declared else 0)
+    if len(rows) == 1 and rows[0].last_line > rows[0].first_line and head.count('"') % 2:
+        raise InputError(f"{source}, line {rows[0].first_line}: a quote is never closed")
     width = _usual_width(rows)
     if width > MAX_COLUMNS:
         raise InputError(f"{source}: there are {width:,} columns; the limit is {MAX_COLUMNS:,}")

@@ -63,6 +63,8 @@ class TextTable:
     def find(self, name: str) -> int:
         has_data_for_header = any(cell[:1].isdigit() for cell in self.names.names)
         advice = " If the file has no header, pass --no-header." if has_data_for_header else ""
+        if len(self.names.names) == 1:
+            advice = " If that is several columns, name their separator with --sep."
         return self.names.index(name, advice)
 
     def batches(self, columns: Sequence[str], label: str | None) -> Iterator[Batch]:

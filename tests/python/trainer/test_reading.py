@@ -229,3 +229,12 @@ def test_several_files_are_matched_by_column_name(command, shops):
     Path("more.tsv").write_text(lines(lambda _, line: "\t".join(line.split(",")[::-1]))(more))
     command.train(shops(), "more.tsv")
     assert command.bits() == command.bits("clean")
+
+
+def test_an_unclosed_quote_in_the_header_is_named(command, shops):
+    training = command.training(shops().replace("visits", '"visits'))
+    assert "data.csv, line 1: a quote is never closed" in command.error(*training)
+
+
+def test_an_unknown_separator_points_to_the_option(command, shops):
+    assert "--sep" in command.error(*command.training(shops().replace(",", "~")))
