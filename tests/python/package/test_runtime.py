@@ -58,7 +58,8 @@ def test_an_impossible_allocation_is_an_exception():
         hotrow.lookup_table_grad(np.ones((1, 1)), [0], 2**62)
 
 
-def test_the_manuals_examples_print_what_they_say():
-    failed, attempted = doctest.testfile(str(ROOT / "docs/operators.md"), module_relative=False)
+@pytest.mark.parametrize("page", ["README.md", "docs/operators.md"])
+def test_the_manuals_examples_print_what_they_say(page):
+    failed, attempted = doctest.testfile(str(ROOT / page), module_relative=False)
     assert attempted > 0
     assert failed == 0
