@@ -51,9 +51,11 @@ clang-format: build/test/ready
 mypy: build/test/installed
 	$(TOOLS) mypy
 
+# It comes without omp.h, so it borrows the compiler's.
 clang-tidy: build/test/installed
 	@printf '%s\n' $(filter %.cpp,$(CPP)) | $(TOOLS) xargs -n 1 -P $(JOBS) \
-		clang-tidy --quiet -p $(RELEASE)
+		clang-tidy --quiet -p $(RELEASE) \
+		--extra-arg-before=-idirafter"$$($(CXX) -print-file-name=include)"
 
 test-cpp: build/test/installed
 	$(TOOLS) cmake --build $(RELEASE)

@@ -60,7 +60,8 @@ class Auction {
     int count = 0;
     for (Key next = 0; next < rows_ || count > 0;) {
       while (count < kRound && next < rows_) waiting[count++] = next++;
-      if ((proposals_left -= count) < 0) return false;
+      proposals_left -= count;
+      if (proposals_left < 0) return false;
       for (int i = 0; i < count; ++i) bids[i] = best_bid(waiting[i]);
       int losers = 0;
       for (int i = 0; i < count; ++i) {

@@ -111,7 +111,7 @@ void encode_ngrams(const FeatureRows& features, const NGramDigit* digits, std::i
     const auto count = static_cast<int>(min<std::int64_t>(kBlock, features.count - begin));
     const std::byte* rows = features.data + (begin * features.stride);
     for (int i = 0; i < count; ++i) out[begin + i] = 0;
-    for (int i = kBlock; i < 2 * kBlock; i += 8) prefetch(displaced(out + begin, i * sizeof(*out)));
+    for (int i = kBlock; i < 2 * kBlock; i += 8) prefetch(displaced(out + begin, 8 * i));
     for (std::int64_t k = 0; k < digit_count; ++k) {
       read_typed(rows + digits[k].offset, features.stride, count, column);
       add_digit(digits[k], column, count, out + begin);
