@@ -36,6 +36,7 @@ Features::Features(const Encoder& encoder, const CrossSpecs& crosses, const Rows
   }
   lay_out(encoder, crosses);
   for (CrossField& cross : crosses_) cross.values = Vocabulary(limits);
+  number_fields();
 }
 
 Features::Features(const Encoder& encoder, const CrossSpecs& crosses, const Stored& stored) {
@@ -47,7 +48,7 @@ Features::Features(const Encoder& encoder, const CrossSpecs& crosses, const Stor
   for (CrossField& cross : crosses_) {
     cross.values = get_vocabulary(stored, fields_[cross.field].name);
   }
-  size_crosses();
+  number_fields();
 }
 
 void Features::save(State& state) const {
@@ -103,10 +104,10 @@ void Features::add_cross(const std::vector<std::int64_t>& parts) {
   crosses_.push_back({parts, NGramEncoder(columns, vocabularies), Vocabulary(), field});
 }
 
-void Features::size_crosses() {
-  for (const CrossField& cross : crosses_) {
-    fields_[cross.field].rows = cross.values.rows();
-  }
+void Features::number_fields() {
+  for (const CrossField& cross : crosses_) fields_[cross.field].rows = cross.values.rows();
+  std::int64_t end = 0;
+  for (Field& field : fields_) field.start = std::exchange(end, end + field.rows);
 }
 
 // Fills every field but the crosses.
@@ -167,7 +168,7 @@ void Features::admit(const Rows& rows) {
     std::vector<std::int64_t> found(rows.size());
     crosses_[index].values.update(crosses_[index].keys(batch.ids, rows.size()), found);
   });
-  size_crosses();
+  number_fields();
 }
 
 void Features::operator()(const Rows& rows, FeatureBatch& batch) const {
@@ -180,6 +181,11 @@ void Features::operator()(const Rows& rows, FeatureBatch& batch) const {
     cross.values.lookup(cross.keys(batch.ids, count),
                         std::span(batch.ids).subspan(cross.field * count, count));
   });
+  std::span<std::int64_t> ids = batch.ids;
+  for (const Field& field : fields_) {
+    for (std::int64_t& id : ids.first(count)) id += field.start;
+    ids = ids.subspan(count);
+  }
 }
 
 }  // namespace hotrow::trainer

@@ -19,15 +19,16 @@ namespace hotrow::trainer {
 /// The names of each cross's columns.
 using CrossSpecs = std::vector<std::vector<std::string>>;
 
-/// A column's value or its coarse bucket, a cross, or the bias. Its ids are rows of a table of its
-/// own.
+/// A column's value or its coarse bucket, a cross, or the bias. Fields share tables, since a step
+/// pays for each table, however few ids it gets.
 struct Field {
   std::string name;
   std::int64_t rows = 0;
+  std::int64_t start = 0;  ///< An id is this plus a row of the field's vocabulary, or its bucket.
 };
 
 struct FeatureBatch {
-  std::vector<std::int64_t> ids;  ///< `[fields, rows]`, the order in which `Tables` takes them.
+  std::vector<std::int64_t> ids;  ///< `[fields, rows]`
   BucketBags::Batch buckets;      ///< Its cells are `[numeric columns, rows]`.
 };
 
@@ -41,7 +42,7 @@ class Features {
   Features(const Encoder& encoder, const CrossSpecs& crosses, const Stored& stored);
   void save(State& state) const;
 
-  /// Gives a table row to each combination of values in `rows`.
+  /// Gives a table row to each combination of values in `rows`. Earlier ids become void.
   void admit(const Rows& rows);
 
   void operator()(const Rows& rows, FeatureBatch& batch) const;
@@ -80,7 +81,7 @@ class Features {
   void lay_out(const Encoder& encoder, const CrossSpecs& crosses);
   std::int64_t add_field(std::string name, std::int64_t rows);
   void add_cross(const std::vector<std::int64_t>& parts);
-  void size_crosses();
+  void number_fields();
   void column_ids(const Rows& rows, FeatureBatch& batch) const;
 
   std::vector<ValueField> values_;

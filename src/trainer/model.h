@@ -21,9 +21,10 @@ class Model {
     FeatureBatch features;
     std::vector<std::int64_t> offsets;  ///< 0, 1, 2, ...: a field's bags hold one id each.
     std::vector<float> bucket_sums;
-    std::vector<float> weights;
-    std::vector<float> factors;
+    std::vector<float> weights;  ///< `[weighted fields, rows]`
+    std::vector<float> factors;  ///< `[main fields, rows, rank]`
     std::vector<float> factor_sums;
+    std::vector<float> pairs;
     std::vector<float> logits;
   };
 
@@ -54,9 +55,9 @@ class Model {
   Features features_;
   std::int64_t rank_;
   float prior_ = 0;
-  std::unique_ptr<Tables> linear_;  // A table for each weighted field.
+  std::unique_ptr<Tables> linear_;
   std::unique_ptr<Tables> buckets_;
-  std::unique_ptr<Tables> factors_;  // A table for each main field, unless `rank_` is 0.
+  std::unique_ptr<Tables> factors_;  // Null if `rank_` is 0.
 };
 
 }  // namespace hotrow::trainer
