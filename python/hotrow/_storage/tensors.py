@@ -1,5 +1,6 @@
 """The safetensors format, streamed out and mapped in. Its own library copies NumPy arrays whole."""
 
+import importlib
 import json
 import math
 import mmap
@@ -93,7 +94,5 @@ def _dtype(code: str) -> np.dtype[Any]:
     if code not in _TYPES:
         raise ValueError(f"an array has the unknown type {code!r}")
     if code == "BF16":
-        import ml_dtypes  # Slow to import, and seldom needed.
-
-        return np.dtype(ml_dtypes.bfloat16)
+        importlib.import_module("ml_dtypes")  # It teaches NumPy the name, but is slow to import.
     return np.dtype(_TYPES[code])
