@@ -22,6 +22,13 @@ void EvictionQueue::push_if_cold(const Entry& entry) {
   std::ranges::push_heap(heap_, std::greater{});
 }
 
+std::int64_t EvictionQueue::pop() {
+  const std::int64_t row = heap_.front().row;
+  std::ranges::pop_heap(heap_, std::greater{});
+  heap_.pop_back();
+  return row;
+}
+
 /// Keeps the coldest eighth, in a buffer of twice that.
 void EvictionQueue::rebuild(std::span<const KeyRow> rows) {
   const std::size_t wanted = (rows.size() / 8) + 16;
@@ -48,6 +55,8 @@ void EvictionQueue::rebuild(std::span<const KeyRow> rows) {
 
 std::int64_t EvictionQueue::coldest(std::span<const KeyRow> rows, std::int64_t step) {
   if (step != step_) {
+    // The last answer may have gone to a colder key, so its entry is no lower bound.
+    if (!heap_.empty()) in_use_.push_back(pop());
     for (const std::int64_t row : in_use_) push_if_cold(entry_of(rows, row));
     in_use_.clear();
     step_ = step;
@@ -57,9 +66,8 @@ std::int64_t EvictionQueue::coldest(std::span<const KeyRow> rows, std::int64_t s
     if (heap_.empty()) return 0;
     const Entry top = heap_.front();
     const std::int64_t last = rows[top.row].last;
-    if (last == top.last) return top.row;
-    std::ranges::pop_heap(heap_, std::greater{});
-    heap_.pop_back();
+    if (last == top.last && last != step) return top.row;
+    pop();
     if (last == step) {
       in_use_.push_back(top.row);
     } else {

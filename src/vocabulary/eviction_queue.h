@@ -35,6 +35,7 @@ class EvictionQueue {
 
   [[nodiscard]] Entry entry_of(std::span<const KeyRow> rows, std::int64_t row) const;
   void push_if_cold(const Entry& entry);
+  std::int64_t pop();
   void rebuild(std::span<const KeyRow> rows);
 
   double halflife_;
