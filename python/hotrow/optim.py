@@ -7,9 +7,16 @@ Below, ``w`` is a row and ``g`` its summed gradient.
 from dataclasses import KW_ONLY, asdict, dataclass
 from typing import Any, ClassVar
 
+import numpy as np
+
 from hotrow import _core
 
 __all__ = ["SGD", "Adagrad", "Adam", "CowClip", "Optimizer", "RowwiseAdagrad"]
+
+
+def _without_numpy(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Settings are saved as JSON, which has no place for NumPy's numbers."""
+    return {name: np.asarray(value).tolist() for name, value in fields}
 
 
 @dataclass(frozen=True)
@@ -48,7 +55,7 @@ class Optimizer:
     def _settings(self) -> dict[str, Any]:
         if not isinstance(self.cowclip, CowClip | None):
             raise TypeError(f"{self._rule}: cowclip is {self.cowclip!r}, but must be a CowClip")
-        return {"rule": self._rule, **asdict(self)}
+        return {"rule": self._rule, **asdict(self, dict_factory=_without_numpy)}
 
     @staticmethod
     def _from_settings(settings: dict[str, Any]) -> "Optimizer":

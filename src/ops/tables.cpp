@@ -119,6 +119,11 @@ Tables::Tables(const std::vector<TableSize>& sizes, const TablesOptions& options
       check.fail("sizes[", state_->tables.size(), "] is (", rows, ", ", width,
                  "), but rows must not be negative, and a width must be from 1 to 2^31 - 1");
     }
+    // Eight bytes a weight cover the widest type, and the most moments.
+    if (rows > std::numeric_limits<std::int64_t>::max() / 8 / width) {
+      check.fail("sizes[", state_->tables.size(), "] is (", rows, ", ", width,
+                 "), but a table's size in bytes must fit int64");
+    }
     state_->tables.push_back(
         {{options.dtype, {width}}, {DType::kFloat32, {state_->optimizer.moment_width(width)}}});
   }
