@@ -3,5 +3,7 @@ project(hotrow_example LANGUAGES CXX)
 
 find_package(hotrow 0.1 REQUIRED)
 
-add_executable(lookup lookup.cpp)
-target_link_libraries(lookup PRIVATE hotrow::hotrow)
+foreach(example lookup train)
+  add_executable(${example} ${example}.cpp)
+  target_link_libraries(${example} PRIVATE hotrow::hotrow)
+endforeach()

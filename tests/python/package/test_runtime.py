@@ -58,7 +58,7 @@ def test_an_impossible_allocation_is_an_exception():
         hotrow.lookup_table_grad(np.ones((1, 1)), [0], 2**62)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/operators.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/operators.md", "docs/tables.md"])
 def test_the_manuals_examples_print_what_they_say(page):
     failed, attempted = doctest.testfile(str(ROOT / page), module_relative=False)
     assert attempted > 0
