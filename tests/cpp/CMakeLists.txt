@@ -3,12 +3,14 @@ include(${hotrow_SOURCE_DIR}/cmake/googletest.cmake)
 add_executable(hotrow_tests
   main.cpp
   support.cpp
+  bag_test.cpp
   core_test.cpp
   counter_test.cpp
   focus_test.cpp
   gather_test.cpp
   ngram_test.cpp
-  sums_test.cpp)
+  sums_test.cpp
+  tables_test.cpp)
 hotrow_configure(hotrow_tests)
 target_include_directories(hotrow_tests PRIVATE ${hotrow_SOURCE_DIR}/tests)
 target_link_libraries(hotrow_tests PRIVATE hotrow GTest::gtest)

@@ -147,10 +147,6 @@ void check_adagrad(Random& random, DType dtype, int64_t height, int64_t width, c
   Values expected = start;
   Values expected_moment(height, 0.5);
   reference::rowwise_adagrad(expected, expected_moment, rows, terms, decay, 0.1, 1e-8);
-  // Stochastic rounding may go to either neighbour.
-  const double last_place = dtype == DType::kBFloat16  ? 0x1p-7
-                            : dtype == DType::kFloat16 ? 0x1p-10
-                                                       : 0;
 
   std::set<Bytes> outcomes;
   at_each_thread_count([&] {
@@ -159,7 +155,7 @@ void check_adagrad(Random& random, DType dtype, int64_t height, int64_t width, c
     rowwise_adagrad(
         kCpu, table, moment, {random.id_array(rows), grad, height},
         {.lr = 0.1, .weight_decay = 0.01, .counter = ConstView(counts), .halflife = 20});
-    EXPECT_TRUE(close(table.values(), expected, last_place, 1e-5));
+    EXPECT_TRUE(close(table.values(), expected, last_place(dtype), 1e-5));
     EXPECT_TRUE(close(moment.values(), expected_moment, 1e-4));
     outcomes.insert(table.bytes());
   });

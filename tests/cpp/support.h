@@ -57,6 +57,7 @@ class Array {
 
 class Random {
  public:
+  explicit Random(std::uint64_t seed = 1) : engine_(seed) {}
   int64_t below(int64_t limit) { return static_cast<int64_t>(engine_() % limit); }
   Ids ids(int64_t count, int64_t rows);
   /// A few rows take most of the ids.
@@ -70,11 +71,17 @@ class Random {
   int64_t aligned_offset(DType dtype) { return below(2) * below(16) * size_of(dtype); }
 
  private:
-  std::mt19937_64 engine_{1};
+  std::mt19937_64 engine_;
 };
 
 /// The nearest number of that type; ties go to even.
 Values rounded(Values values, DType dtype);
+
+/// The gap between neighbouring numbers of a 16-bit type, relative to them, at most; else 0.
+inline double last_place(DType dtype) {
+  if (dtype == DType::kBFloat16) return 0x1p-7;
+  return dtype == DType::kFloat16 ? 0x1p-10 : 0;
+}
 
 /// Whether each is within `absolute + relative * |expected|`. Names the first that is not.
 testing::AssertionResult close(const Values& actual, const Values& expected, double relative = 0,

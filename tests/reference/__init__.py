@@ -1,5 +1,6 @@
 """The operators as plain loops, written for reading. Nothing here comes from hotrow."""
 
+import itertools
 import math
 from fractions import Fraction
 
@@ -84,3 +85,51 @@ def rowwise_adagrad(
         moment[row] += np.mean(g * g)
         table[row] -= lr * g / (math.sqrt(moment[row]) + eps)
     return table, moment
+
+
+def bag_entries(ids, offsets, padding_idx):
+    """For each bag, the positions in `ids` that count."""
+    bounds = itertools.pairwise(offsets)
+    return [[p for p in range(begin, end) if ids[p] != padding_idx] for begin, end in bounds]
+
+
+def embedding_bag(table, ids, offsets, mode="sum", weights=None, padding_idx=None):
+    """In float64, as are the gradients below."""
+    out = np.zeros((len(offsets) - 1, table.shape[1]))
+    for bag, entries in enumerate(bag_entries(ids, offsets, padding_idx)):
+        rows = table[ids[entries]].astype(np.float64)
+        if weights is not None:
+            rows *= weights[entries, None].astype(np.float64)
+        if entries:
+            out[bag] = getattr(rows, mode)(axis=0)
+    return out
+
+
+def embedding_bag_grad(grad, table, ids, offsets, mode="sum", weights=None, padding_idx=None):
+    out, grad = np.zeros(table.shape), grad.astype(np.float64)
+    for bag, entries in enumerate(bag_entries(ids, offsets, padding_idx)):
+        for rank, p in enumerate(entries):
+            if mode == "max":
+                share = table[ids[entries]].astype(np.float64).argmax(axis=0) == rank
+            elif mode == "mean":
+                share = 1 / len(entries)
+            else:
+                share = 1 if weights is None else float(weights[p])
+            out[ids[p]] += share * grad[bag]
+    return out
+
+
+def embedding_bag_weights_grad(grad, table, ids, offsets, padding_idx=None):
+    out = np.zeros(len(ids))
+    for bag, entries in enumerate(bag_entries(ids, offsets, padding_idx)):
+        out[entries] = table[ids[entries]].astype(np.float64) @ grad[bag].astype(np.float64)
+    return out
+
+
+def dequantize_rows(packed, bits):
+    """In float64."""
+    factor_type, tail = (np.float32, 8) if bits == 8 else (np.float16, 4)
+    codes, factors = packed[:, :-tail], packed[:, -tail:].copy().view(factor_type)
+    if bits == 4:
+        codes = np.stack([codes & 15, codes >> 4], axis=-1).reshape(len(codes), -1)
+    return codes * factors[:, :1].astype(np.float64) + factors[:, 1:]

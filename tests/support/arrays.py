@@ -59,6 +59,12 @@ def numbers(rng, shape, dtype=np.float32):
     return rng.uniform(-100, 100, shape).astype(dtype)
 
 
+def jagged(rng, bags, rows, longest=6, id_type=np.int64):
+    """Ids and offsets; some bags are empty."""
+    offsets = np.append(0, rng.integers(0, longest + 1, bags).cumsum())
+    return rng.integers(0, rows, offsets[-1], id_type), offsets.astype(id_type)
+
+
 def random_bits(rng, shape, dtype):
     """Includes NaNs of every payload, which a gather must carry unchanged."""
     size = int(np.prod(shape)) * np.dtype(dtype).itemsize

@@ -43,6 +43,19 @@ def rowwise_adagrad(table, moment, ids, values, **options):
     hotrow.rowwise_adagrad(table, moment, hotrow.SparseRows(ids, values, len(table)), **options)
 
 
+def on_packed_rows(function):
+    def call(packed, bits, **arguments):
+        return function(hotrow.QuantizedTable(packed, bits), **arguments)
+
+    return call
+
+
+def trained_forward(grad, ids, offsets, weights, rows):
+    tables = hotrow.Tables([(rows, grad.shape[1])])
+    tables.update(grad, ids, offsets, weights=weights)
+    return tables.forward(ids, offsets, weights=weights)
+
+
 def valid_calls(rows=10, count=6, width=4):
     rng = np.random.default_rng(0)
 
@@ -53,6 +66,10 @@ def valid_calls(rows=10, count=6, width=4):
     table, grad, counter = floats(rows, width), floats(count, width), 9 * rng.random(rows)
     lookup = {"table": table, "ids": ids}
     select = {"x": floats(width, rows), "index": ids}
+    offsets = np.array([0, *np.sort(rng.integers(0, count, count // 2)), count])
+    bags, pooled = {"ids": ids, "offsets": offsets}, floats(len(offsets) - 1, width)
+    weighted = {**bags, "weights": floats(count)}
+    packed = {bits: hotrow.quantize_rows(table, bits) for bits in (8, 4)}
     return {
         "lookup_table": Call(hotrow.lookup_table, lookup, {}, "ids"),
         "lookup_table-out": Call(
@@ -110,6 +127,44 @@ def valid_calls(rows=10, count=6, width=4):
             "ids",
             ("table", "moment"),
         ),
+        "embedding_bag": Call(hotrow.embedding_bag, {"table": table, **weighted}, {}, "ids"),
+        "embedding_bag-out": Call(
+            hotrow.embedding_bag,
+            {"table": table, **bags, "out": pooled},
+            {"mode": "mean", "padding_idx": int(ids[0])},
+            "ids",
+            ("out",),
+        ),
+        "embedding_bag_grad": Call(
+            hotrow.embedding_bag_grad,
+            {"grad": pooled, "table": table, **bags},
+            {"mode": "max"},
+            "ids",
+        ),
+        "embedding_bag_grad-sparse": Call(
+            hotrow.embedding_bag_grad,
+            {"grad": pooled, "table": table, **weighted},
+            {"sparse": True},
+            "ids",
+        ),
+        "embedding_bag_weights_grad": Call(
+            hotrow.embedding_bag_weights_grad, {"grad": pooled, "table": table, **bags}, {}, "ids"
+        ),
+        "quantize_rows": Call(hotrow.quantize_rows, {"table": table}, {"bits": 8}),
+        "dequantize_rows": Call(hotrow.dequantize_rows, {"packed": packed[4]}, {"bits": 4}),
+        "lookup_table-packed": Call(
+            on_packed_rows(hotrow.lookup_table),
+            {"packed": packed[8], "ids": ids},
+            {"bits": 8},
+            "ids",
+        ),
+        "embedding_bag-packed": Call(
+            on_packed_rows(hotrow.embedding_bag),
+            {"packed": packed[4], **weighted},
+            {"bits": 4},
+            "ids",
+        ),
+        "Tables": Call(trained_forward, {"grad": pooled, **weighted}, {"rows": rows}, "ids"),
         "ngram_from_categorical": Call(
             hotrow.ngram_from_categorical,
             {"features": 4 * grad},

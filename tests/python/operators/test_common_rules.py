@@ -94,7 +94,20 @@ def test_a_bad_last_id_is_named_and_changes_nothing(name):
         assert_fails_and_changes_nothing(call, IndexError, rf"\[5\] is {bad}, ", **{call.ids: ids})
 
 
-@pytest.mark.parametrize(("name", "argument"), ARGUMENTS)
+@pytest.mark.parametrize("name", [name for name, argument in ARGUMENTS if argument == "offsets"])
+def test_bad_offsets_are_named_and_change_nothing(name):
+    call = CALLS[name]
+    for position, bad in [(0, 1), (0, -1), (2, -1), (2, -(2**63)), (4, 5), (4, 7), (4, 2**40)]:
+        offsets = call.arrays["offsets"].copy()
+        offsets[position] = bad
+        message = rf"offsets\[{position}\] is {bad}\b"
+        assert_fails_and_changes_nothing(call, ValueError, message, offsets=offsets)
+    for offsets in ([0, 2**62, 3, 4, 6], np.zeros(0, np.int64), [[0, 1, 2, 3, 6]]):
+        assert_fails_and_changes_nothing(call, ValueError, "offsets", offsets=offsets)
+    assert_fails_and_changes_nothing(call, TypeError, "offsets", offsets=[0.0, 1, 2, 3, 6])
+
+
+@pytest.mark.parametrize(("name", "argument"), [pair for pair in ARGUMENTS if pair[1] != "packed"])
 def test_arithmetic_refuses_bytes_that_it_would_misread(name, argument):
     call = CALLS[name]
     original = call.arrays[argument]

@@ -45,6 +45,17 @@ def rowwise_adagrad(table, moment, ids, grad, **options):
     return {"table": table, "moment": moment}
 
 
+def embedding_bag(grad, **inputs):
+    dense = hotrow.embedding_bag_grad(grad, **inputs)
+    assert np.array_equal(hotrow.embedding_bag_grad(grad, **inputs, sparse=True).to_dense(), dense)
+    return {"out": hotrow.embedding_bag(**inputs), "dense_grad": dense}
+
+
+def quantized_rows(table, bits):
+    packed = hotrow.quantize_rows(table, bits)
+    return {"packed": packed, "unpacked": hotrow.dequantize_rows(packed, bits)}
+
+
 OPERATORS = [
     lookup_table,
     index_select,
@@ -52,6 +63,8 @@ OPERATORS = [
     ngram_from_categorical,
     similarity_focus,
     rowwise_adagrad,
+    embedding_bag,
+    quantized_rows,
 ]
 
 
