@@ -1,9 +1,10 @@
-// Many tables in one call, on arrays that the caller owns.
-#include "ops/training.h"
-
+// Many tables in one call, on arrays that the caller owns: for mapped tables and PyTorch's layers.
 #include <nanobind/stl/string.h>
 
+#include <deque>
+
 #include "bags.h"
+#include "ops/training.h"
 
 namespace hotrow::bindings {
 namespace {
@@ -15,22 +16,26 @@ CheckedOptimizer py_optimizer(handle settings) {
   return {Checks(rule), optimizer_from(rule.c_str(), settings)};
 }
 
-/// The arguments that a forward pass and its gradients share.
+/// From a tuple of the operator's name, the features, the bags, the mode and the padding.
 struct Call {
-  Call(handle op_in, handle tables_in, handle features_in, handle bags_in, handle mode,
-       handle padding_idx)
-      : op(nb::cast<const char*>(op_in)),
+  explicit Call(handle call)
+      : op(nb::cast<const char*>(call[0])),
         check(op),
-        features(integers({op, "features"}, features_in)),
-        arrays(op, bags_in),
-        options(bag_options(op, mode, padding_idx)) {
+        features(integers({op, "features"}, call[1])),
+        arrays(op, call[2]),
+        options(bag_options(op, call[3], call[4])) {}
+
+  Call(handle call, handle tables_in) : Call(call) {
     for (const handle table : tables_in) {
-      tables.push_back(
-          checked_table(check, held.emplace_back(Array::input({op, "table"}, table)).view()));
+      held.push_back(Array::input({op, "table"}, table));
+      tables.push_back(checked_table(check, held.back().view()));
     }
     shape = pooled_shape(check, tables, features, arrays.bags());
   }
 
+  [[nodiscard]] DType dtype(bool wide) const {
+    return wide ? sum_type(tables.front().view.dtype()) : tables.front().view.dtype();
+  }
   [[nodiscard]] BagBatch batch() const {
     return {check, backend({}), tables, features, arrays.bags(), options};
   }
@@ -45,18 +50,129 @@ struct Call {
   Shape shape;
 };
 
-/// The result is in the type of sums, and of the kind of the ids.
-nb::object py_pool_tables(handle op, handle tables, handle features, handle bags, handle mode,
-                          handle padding_idx, handle out) {
-  const Call call(op, tables, features, bags, mode, padding_idx);
-  const DType dtype = sum_type(call.tables.front().view.dtype());
-  Result result({call.op, "out"}, out, call.arrays.ids(), dtype, call.shape);
+/// The result is of the kind of the ids; if `wide`, of the type of sums.
+nb::object py_pool_tables(handle call_in, handle tables, bool wide, handle out) {
+  const Call call(call_in, tables);
+  Result result({call.op, "out"}, out, call.arrays.ids(), call.dtype(wide), call.shape);
   without_gil([&] {
     const BagBatch batch = call.batch();
-    batch.check_output({"out", result.view()}, dtype, call.shape);
+    batch.check_output({"out", result.view()}, call.dtype(wide), call.shape);
     batch.pool(result.view());
   });
   return result.finish();
+}
+
+struct MergedResult {
+  MergedResult(const Array& like, DType dtype, std::int64_t most, std::int64_t width)
+      : rows(like, DType::kInt64, {most}),
+        values(like, dtype, {most, width}),
+        counts(like, DType::kFloat64, {most}) {}
+
+  Result rows;
+  Result values;
+  Result counts;
+  std::int64_t size = 0;
+};
+
+/// For each wanted table, its distinct rows, their sums and their counts; else None.
+nb::list py_tables_grad(handle call_in, handle tables, handle grad_in, handle wanted, bool wide) {
+  const Call call(call_in, tables);
+  const auto grad = Array::input({call.op, "grad"}, grad_in);
+  std::vector<bool> is_wanted;
+  for (std::size_t t = 0; t < call.tables.size(); ++t)
+    is_wanted.push_back(bool(nb::bool_(wanted[t])));
+
+  std::vector<std::optional<MergedResult>> results(call.tables.size());
+  without_gil([&] {
+    BagBatch batch = call.batch();
+    const Operand pooled = batch.gradient(grad);
+    const std::vector<RowTerms> terms = batch.terms(pooled);
+    for (std::size_t t = 0; t < terms.size(); ++t) {
+      if (!is_wanted[t]) continue;
+      const BagTable& table = call.tables[t];
+      MergedResult& out = results[t].emplace(
+          grad, call.dtype(wide), std::min(std::ssize(terms[t].ids), table.rows()), table.width());
+      out.size =
+          backend({}).merge_rows(terms[t], table.rows(),
+                                 {out.rows.view().as<std::int64_t>(), out.values.view().data(),
+                                  call.dtype(wide), out.counts.view().as<double>()});
+    }
+  });
+  nb::list all;
+  for (auto& out : results) {
+    all.append(
+        out ? nb::object(nb::make_tuple(out->rows.finish(out->size), out->values.finish(out->size),
+                                        out->counts.finish(out->size)))
+            : nb::none());
+  }
+  return all;
+}
+
+nb::object py_tables_weights_grad(handle call_in, handle tables, handle grad_in) {
+  const Call call(call_in, tables);
+  const auto grad = Array::input({call.op, "grad"}, grad_in);
+  Result result(grad, call.dtype(false), call.arrays.ids().view().shape());
+  without_gil([&] {
+    const BagBatch batch = call.batch();
+    batch.weights_gradient(batch.gradient(grad), result.view());
+  });
+  return result.finish();
+}
+
+/// From a tuple of the weights, moments, counter and prev_iter, which `held` keeps alive.
+TableState table_state(const char* op, handle arrays, std::deque<Array>& held) {
+  const auto view = [&](int at, const char* name) {
+    return held.emplace_back(Array::output({op, name}, arrays[at])).view();
+  };
+  return {view(0, "the table"), view(1, "moments"), view(2, "counter"), view(3, "prev_iter")};
+}
+
+Clock clock_from(const char* op, handle clock) {
+  return {integer({op, "step"}, clock[0]),
+          static_cast<std::uint64_t>(integer({op, "seed"}, clock[1]))};
+}
+
+void py_update_tables(handle call_in, handle states, handle grad_in,
+                      const CheckedOptimizer& optimizer, handle clock_in) {
+  const Call call(call_in);
+  const auto grad = Array::input({call.op, "grad"}, grad_in);
+  const Clock clock = clock_from(call.op, clock_in);
+  std::deque<Array> held;
+  std::vector<TableState> tables;
+  tables.reserve(nb::len(states));
+  for (const handle arrays : states) tables.push_back(table_state(call.op, arrays, held));
+  without_gil([&] {
+    update_tables(call.check, backend({}), tables, call.features, grad, call.arrays.bags(),
+                  call.options, optimizer, clock);
+  });
+}
+
+/// `gradient` is a tuple of rows, values and counts.
+void py_update_table(const char* op, handle arrays, handle gradient,
+                     const CheckedOptimizer& optimizer, handle clock_in) {
+  std::deque<Array> held;
+  const TableState table = table_state(op, arrays, held);
+  const auto rows = Array::ids({op, "rows"}, gradient[0]);
+  const auto values = Array::input({op, "values"}, gradient[1]);
+  const auto counts = Array::input({op, "counts"}, gradient[2]);
+  const Clock clock = clock_from(op, clock_in);
+  const Checks check(op);
+  const SparseRows grad{rows, values, checked_table(check, table.weights).rows()};
+  without_gil([&] { update_table(check, backend({}), table, grad, counts, optimizer, clock); });
+}
+
+void py_check_finite(const char* op, const char* name, handle values_in) {
+  const auto values = Array::input({op, name}, values_in);
+  const Checks check(op);
+  check.floats({name, values});
+  without_gil([&] { check.finite(backend({}), {name, Operand(backend({}), values).view()}); });
+}
+
+void py_prefer_huge_pages(handle array_in) {
+  const auto array = Array::input({"hotrow", "the table"}, array_in);
+  const View& view = array.view();
+  if (!view.is_contiguous()) return;
+  without_gil([&] { prefer_huge_pages(view.data(), view.size() * size_of(view.dtype())); });
 }
 
 }  // namespace
@@ -64,8 +180,14 @@ nb::object py_pool_tables(handle op, handle tables, handle features, handle bags
 void bind_fused(nb::module_& module) {
   nb::class_<CheckedOptimizer>(module, "Optimizer")
       .def("moment_width", &CheckedOptimizer::moment_width);
-  define(module, "optimizer", py_optimizer);
+  module.def("optimizer", py_optimizer);
   define(module, "pool_tables", py_pool_tables);
+  module.def("tables_grad", py_tables_grad);
+  module.def("tables_weights_grad", py_tables_weights_grad);
+  module.def("update_tables", py_update_tables);
+  module.def("update_table", py_update_table);
+  module.def("check_finite", py_check_finite);
+  module.def("prefer_huge_pages", py_prefer_huge_pages);
 }
 
 }  // namespace hotrow::bindings

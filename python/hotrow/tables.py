@@ -95,7 +95,9 @@ class Tables:
         if self._mapped is None:
             return _core.tables_forward(self._native, bags, out)
         features, mode = self._options["features"], self._options["mode"]
-        return _core.pool_tables("Tables.forward", self.weights, features, bags, mode, None, out)
+        return _core.pool_tables(
+            ("Tables.forward", features, bags, mode, None), self.weights, True, out
+        )
 
     def update(
         self, grad: Array, ids: Ids, offsets: Integers | None, *, weights: Weights | None = None

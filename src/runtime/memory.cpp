@@ -113,6 +113,16 @@ class Pool {
 
 }  // namespace
 
+void prefer_huge_pages([[maybe_unused]] std::byte* data, [[maybe_unused]] std::int64_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr int kCollapse = 25;  // MADV_COLLAPSE, from Linux 6.1: for pages that are already in use
+  const auto lead = static_cast<std::int64_t>(-reinterpret_cast<std::uintptr_t>(data) % kHugePage);
+  const std::int64_t whole = (bytes - lead) / kHugePage * kHugePage;
+  if (whole > 0 && madvise(data + lead, whole, MADV_HUGEPAGE) == 0)
+    madvise(data + lead, whole, kCollapse);
+#endif
+}
+
 Buffer::Buffer(std::int64_t bytes) {
   if (bytes < kSmallestMapping) {
     data_ = static_cast<std::byte*>(::operator new(bytes, kAlignment));

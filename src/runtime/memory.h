@@ -59,6 +59,9 @@ class Scratch {
   Buffer buffer_;
 };
 
+/// Asks for memory that another library allocated to be on huge pages. Its contents stay.
+void prefer_huge_pages(std::byte* data, std::int64_t bytes);
+
 inline constexpr std::int64_t kCacheLine = 64;
 
 constexpr std::int64_t round_up(std::int64_t value, std::int64_t unit) {

@@ -1,0 +1,105 @@
+"""A batch of bags over some tables, on tensors and outside autograd."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from hotrow import _core
+
+
+class Rows(NamedTuple):
+    """A gradient's sorted, distinct rows, their sums, and how many ids each had."""
+
+    rows: Tensor
+    values: Tensor
+    counts: Tensor
+
+
+@dataclass
+class Bags:
+    """Feature ``f`` reads table ``features[f]``. ``op`` is the name that errors start with."""
+
+    op: str
+    features: Sequence[int]
+    ids: Tensor
+    offsets: Tensor | None = None
+    weights: Tensor | None = None
+    mode: str = "sum"
+    padding_idx: int | None = None
+    scale_grad_by_freq: bool = False
+
+    def native(self) -> tuple[object, ...]:
+        weights = None if self.weights is None else self.weights.detach()
+        arrays = (self.ids, self.offsets, weights)
+        return (self.op, self.features, arrays, self.mode, self.padding_idx)
+
+    def pool(self, tables: Sequence[Tensor]) -> Tensor:
+        pooled: Tensor = _core.pool_tables(self.native(), [t.detach() for t in tables], False, None)
+        return pooled
+
+    def gradients(
+        self, grad: Tensor, tables: Sequence[Tensor], wanted: Sequence[bool], *, wide: bool = False
+    ) -> list[Rows | None]:
+        """For each wanted table: in its type or, if ``wide``, in that of its sums."""
+        detached = [table.detach() for table in tables]
+        summed_wide = wide or self.scale_grad_by_freq
+        found = _core.tables_grad(self.native(), detached, grad.detach(), wanted, summed_wide)
+        gradients = [None if each is None else Rows(*each) for each in found]
+        if self.scale_grad_by_freq:
+            for number, each in enumerate(gradients):
+                if each is not None:
+                    values = each.values.div_(each.counts.to(each.values.dtype)[:, None])
+                    narrowed = values if wide else values.to(tables[number].dtype)
+                    gradients[number] = each._replace(values=narrowed)
+        return gradients
+
+    def weights_gradient(self, grad: Tensor, tables: Sequence[Tensor]) -> Tensor:
+        detached = [table.detach() for table in tables]
+        result: Tensor = _core.tables_weights_grad(self.native(), detached, grad.detach())
+        return result
+
+
+def to_dense(gradient: Rows, height: int) -> Tensor:
+    dense: Tensor = _core.lookup_table_grad(gradient.values, gradient.rows, height, False, None)
+    return dense
+
+
+def to_sparse(rows: Tensor, values: Tensor, height: int) -> Tensor:
+    """From sorted, distinct rows."""
+    size = (height, *values.shape[1:])
+    return torch.sparse_coo_tensor(
+        rows[None], values, size, is_coalesced=True, check_invariants=False
+    )
+
+
+def merged(grad: Tensor) -> Tensor:
+    """``grad.coalesce()`` for a gradient of whole rows: quicker, and with float32 sums."""
+    if grad.is_coalesced():
+        return grad
+    if grad.sparse_dim() != 1 or grad.dim() != 2 or not grad.is_cpu:
+        return grad.coalesce()
+    rows, values = grad._indices()[0], grad._values().detach()
+    if not bool((rows[1:] > rows[:-1]).all()):
+        rows, values = _core.merge_rows(rows, values, len(grad))
+    return to_sparse(rows, values, len(grad))
+
+
+def combined(gradients: Sequence[Rows], height: int) -> Rows:
+    """The sum of several gradients of one table."""
+    if len(gradients) == 1:
+        return gradients[0]
+    all_rows, values, counts = (torch.cat(part) for part in zip(*gradients, strict=True))
+    rows, values = _core.merge_rows(all_rows, values, height)
+    return Rows(rows, values, _core.merge_rows(all_rows, counts[:, None], height)[1][:, 0])
+
+
+def accumulated(grad: Tensor, sparse: Tensor) -> Tensor:
+    """``grad + sparse``, with each row listed once if ``grad`` is sparse too."""
+    if not grad.is_sparse:
+        return grad.add_(sparse)
+    rows = torch.cat([grad._indices()[0], sparse._indices()[0]])
+    values = torch.cat([grad._values(), sparse._values()])
+    return to_sparse(*_core.merge_rows(rows, values, len(grad)), len(grad))

@@ -1,0 +1,174 @@
+"""An embedding that grows as keys arrive."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
+
+import hotrow
+from hotrow.torch import _in_backward
+from hotrow.torch._bags import Bags, accumulated, merged, to_sparse
+from hotrow.torch._links import link_of
+from hotrow.torch._memory import with_rows
+
+
+class DynamicEmbedding(nn.Module):
+    """Looks up raw 64-bit keys, or strings, through a ``Vocabulary``: no size, no collisions.
+
+    In training mode each call is one ``update`` of the vocabulary; in evaluation mode nothing
+    changes. Keys without a row share row 0, which starts at zero and is trained. The gradient is
+    sparse, and ``weight`` grows, so train it with an optimiser from ``hotrow.torch.optim``.
+
+    Args:
+        embedding_dim: The width of a row.
+        min_count: As for ``hotrow.Vocabulary``.
+        max_rows: Likewise. The row of an evicted key starts afresh, with its optimiser state.
+        halflife: Likewise.
+        dtype: A float type; by default torch's.
+    """
+
+    def __init__(
+        self,
+        embedding_dim: int,
+        *,
+        min_count: float = 1,
+        max_rows: int | None = None,
+        halflife: float | None = None,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        super().__init__()
+        if embedding_dim < 1:
+            raise ValueError(
+                f"DynamicEmbedding: embedding_dim is {embedding_dim}, but must be at least 1"
+            )
+        self.embedding_dim = embedding_dim
+        self.vocabulary = hotrow.Vocabulary(
+            min_count=min_count, max_rows=max_rows, halflife=halflife
+        )
+        self.weight = nn.Parameter(torch.zeros(1, embedding_dim, dtype=dtype))
+        # A generator of its own, so that new rows do not depend on what else drew numbers.
+        self._seed = int(torch.randint(2**62, ()))
+        self._rows_started = 0
+        self._follow_vocabulary()
+
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
+    def forward(self, keys: Tensor | Sequence[int] | Sequence[str]) -> Tensor:
+        """Returns ``keys.shape + (embedding_dim,)``."""
+        rows = (self.vocabulary.update if self.training else self.vocabulary.lookup)(keys)
+        keys = keys.clone() if isinstance(keys, Tensor) else np.array(keys, dtype=object)
+        result: Tensor = _LookUp.apply(self.weight, self, keys, torch.as_tensor(rows))  # type: ignore[no-untyped-call]
+        return result
+
+    def _follow_vocabulary(self) -> None:
+        self.weight._hotrow_grows = True  # type: ignore[attr-defined]
+        self.vocabulary._followers.add(self)
+
+    @torch.no_grad()
+    @torch.inference_mode(False)
+    def _follow(self, vocabulary: hotrow.Vocabulary, recycled: Any) -> None:
+        weight, reused = self.weight, torch.from_numpy(recycled)
+        fresh = torch.cat([torch.arange(len(weight), vocabulary.rows), reused])
+        if vocabulary is not self.vocabulary or len(fresh) == 0:
+            return
+        grad, weight.grad = weight.grad, None
+        weight.data = with_rows(weight, vocabulary.rows, 0)
+        generator = torch.Generator().manual_seed(self._seed + self._rows_started)
+        values = torch.randn(len(fresh), self.embedding_dim, generator=generator)
+        weight.data[fresh] = values.to(weight.dtype)
+        self._rows_started += len(fresh)
+        if grad is not None:
+            grad = merged(grad if grad.is_sparse else grad.to_sparse(1))
+            kept = ~torch.isin(grad.indices()[0], reused)
+            weight.grad = to_sparse(grad.indices()[0][kept], grad.values()[kept], len(weight))
+        if len(reused) > 0 and (link := link_of(weight)) is not None:
+            link.owner._reset_rows(weight, reused)
+
+    def get_extra_state(self) -> dict[str, Any]:
+        settings, arrays = self.vocabulary.__getstate__()
+        # As bytes, since older releases of torch cannot save every unsigned type.
+        tensors = {name: torch.from_numpy(a.view(np.uint8)).clone() for name, a in arrays.items()}
+        return {
+            "format_version": 1,
+            "settings": settings,
+            "arrays": tensors,
+            "dtypes": {name: array.dtype.name for name, array in arrays.items()},
+            "seed": self._seed,
+            "rows_started": self._rows_started,
+        }
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        if state["format_version"] != 1:
+            raise ValueError(
+                f"DynamicEmbedding: the state has format {state['format_version']}, but this "
+                "hotrow reads format 1; upgrade hotrow"
+            )
+        arrays = {
+            name: t.numpy().view(state["dtypes"][name]) for name, t in state["arrays"].items()
+        }
+        self.vocabulary = hotrow.Vocabulary._restore((state["settings"], arrays))
+        self._seed, self._rows_started = state["seed"], state["rows_started"]
+        self._follow_vocabulary()
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any) -> None:
+        saved, extra = state_dict.get(f"{prefix}weight"), state_dict.get(f"{prefix}_extra_state")
+        if (saved is None) != (extra is None):
+            raise ValueError(
+                f"DynamicEmbedding: {prefix}weight and {prefix}_extra_state must be loaded together"
+            )
+        if saved is not None:
+            rows = 1 + len(extra["arrays"]["counts"]) // 8
+            if saved.shape != (rows, self.embedding_dim):
+                raise ValueError(
+                    f"DynamicEmbedding: {prefix}weight has shape {list(saved.shape)}, but must "
+                    f"have shape {[rows, self.embedding_dim]}"
+                )
+            self.set_extra_state(extra)  # refuses a damaged state before the weights change
+            self.weight.grad = None
+            self.weight.data = self.weight.new_empty(saved.shape)
+        super()._load_from_state_dict(state_dict, prefix, *args)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        self._follow_vocabulary()
+
+    def extra_repr(self) -> str:
+        return f"{self.embedding_dim}, keys={len(self.vocabulary)}"
+
+
+class _LookUp(torch.autograd.Function):
+    """Sets ``.grad`` itself: autograd holds a gradient to the shape that the table once had."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, weight: Tensor, layer: DynamicEmbedding, keys: Any, rows: Tensor
+    ) -> Tensor:
+        ctx.layer, ctx.keys, ctx.rows, ctx.rows_started = layer, keys, rows, layer._rows_started
+        return hotrow.lookup_table(weight.detach(), rows)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[None, ...]:
+        layer, rows = ctx.layer, ctx.rows.reshape(-1)
+        weight, grad = layer.weight, grad.reshape(-1, layer.embedding_dim)
+        if not _in_backward.accumulates(ctx.next_functions[0][0], "DynamicEmbedding"):
+            return None, None, None, None
+        if layer._rows_started != ctx.rows_started:
+            # A later call may have given some of these rows to other keys.
+            now = torch.as_tensor(layer.vocabulary.lookup(ctx.keys)).reshape(-1)
+            kept = (now == rows) | (rows == 0)
+            rows, grad = rows[kept], grad[kept]
+        bags = Bags("DynamicEmbedding", [0], rows[:, None])
+        link = link_of(weight)
+        if link is not None and link.group["in_backward"]:
+            _in_backward.defer(_in_backward.Use([weight], [True], bags, grad))
+            return None, None, None, None
+        (gradient,) = bags.gradients(grad, [weight], [True])
+        assert gradient is not None
+        if link is not None:
+            link.note_touches(weight, gradient)
+        sparse = to_sparse(gradient.rows, gradient.values, len(weight))
+        weight.grad = sparse if weight.grad is None else accumulated(weight.grad, sparse)
+        return None, None, None, None

@@ -1,0 +1,88 @@
+"""``torch.nn.Embedding`` and ``EmbeddingBag``, on hotrow's kernels."""
+
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from hotrow.torch._bags import Bags
+from hotrow.torch._functional import look_up, pool
+from hotrow.torch._library import ops
+from hotrow.torch._memory import on_huge_pages
+
+_Model = TypeVar("_Model", bound=nn.Module)
+
+
+class _Table(nn.Module):
+    weight: Tensor
+    max_norm: float | None
+    norm_type: float
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        on_huge_pages(self.weight)  # one that was given
+
+    def reset_parameters(self) -> None:
+        on_huge_pages(self.weight)
+        super().reset_parameters()  # type: ignore[misc]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        on_huge_pages(self.weight)
+
+    def _renorm(self, table: Tensor, op: str, ids: Tensor, offsets: Tensor | None) -> None:
+        if self.max_norm is not None:
+            with torch.no_grad():
+                ops.renorm_rows(table, op, ids, offsets, self.max_norm, self.norm_type)
+
+
+class Embedding(_Table, nn.Embedding):
+    """Takes the arguments, calls and ``state_dict`` of ``torch.nn.Embedding``.
+
+    Ids are checked, and gradients are the same on every run. Off the CPU it runs torch's code.
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        table = self.weight
+        if not table.is_cpu or input.is_nested:
+            return super().forward(input)
+        self._renorm(table, "Embedding", input, None)
+        return look_up(table, input, self.padding_idx, self.scale_grad_by_freq, self.sparse)
+
+
+class EmbeddingBag(_Table, nn.EmbeddingBag):
+    """Takes the arguments, calls and ``state_dict`` of ``torch.nn.EmbeddingBag``.
+
+    Ids and offsets are checked, and 16-bit rows add up in float32. Off the CPU it is torch's.
+    """
+
+    def forward(
+        self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None
+    ) -> Tensor:
+        table, weights = self.weight, per_sample_weights
+        if not table.is_cpu:
+            return super().forward(input, offsets, weights)
+        if input.is_nested:
+            input, offsets = input.values(), input.offsets()  # type: ignore[attr-defined]
+            weights = None if weights is None else weights.values()
+        elif offsets is not None and offsets.dim() == 1 and not self.include_last_offset:
+            offsets = torch.cat([offsets, offsets.new_full((1,), input.numel())])
+        self._renorm(table, "EmbeddingBag", input, offsets)
+        options = (self.mode, self.padding_idx, self.scale_grad_by_freq)
+        return pool(
+            [table], Bags("EmbeddingBag", [0], input, offsets, weights, *options), self.sparse
+        )
+
+
+def convert(model: _Model) -> _Model:
+    """Turn every ``torch.nn.Embedding`` and ``EmbeddingBag`` in ``model`` into hotrow's, in place.
+
+    The parameters stay the same objects, so tied weights, hooks and optimisers keep working.
+    Subclasses are left alone, since they may have a ``forward`` of their own.
+    """
+    ours: dict[type, type[_Table]] = {nn.Embedding: Embedding, nn.EmbeddingBag: EmbeddingBag}
+    for module in model.modules():
+        if type(module) in ours:
+            module.__class__ = ours[type(module)]
+            on_huge_pages(module.weight)
+    return model

@@ -1,0 +1,250 @@
+"""The operators as ``torch.ops.hotrow.*``, which ``torch.compile`` can trace.
+
+Each has a kernel, a "fake" that gives its result's shape, and where it has one a dense gradient.
+"""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+import hotrow
+from hotrow.torch._bags import Bags, to_dense
+
+_Kernel = TypeVar("_Kernel", bound=Callable[..., Any])
+
+_LIBRARY = torch.library.Library("hotrow", "DEF")  # type: ignore[no-untyped-call]
+ops = torch.ops.hotrow
+
+
+def _operator(signature: str, fake: Callable[..., Any]) -> Callable[[_Kernel], _Kernel]:
+    def register(kernel: _Kernel) -> _Kernel:
+        name = kernel.__name__.lstrip("_")
+        _LIBRARY.define(name + signature)  # type: ignore[no-untyped-call]
+        _LIBRARY.impl(name, kernel, "CompositeExplicitAutograd")  # type: ignore[no-untyped-call]
+        torch.library.register_fake(f"hotrow::{name}", fake, lib=_LIBRARY)
+        return kernel
+
+    return register
+
+
+def _gradient(name: str, save: Callable[..., None], backward: Callable[..., Any]) -> None:
+    torch.library.register_autograd(f"hotrow::{name}", backward, setup_context=save, lib=_LIBRARY)
+
+
+def _resized(x: Tensor, dim: int, extent: int) -> Tensor:
+    shape = list(x.shape)
+    shape[dim] = extent
+    return x.new_empty(shape)
+
+
+def _copy(ids: Tensor | None) -> Tensor | None:
+    """Ids are saved as copies: a version check misses writes through NumPy."""
+    return None if ids is None else ids.clone()
+
+
+# Look-ups
+
+
+@_operator(
+    "(Tensor table, Tensor ids, int? padding_idx, bool scale_grad_by_freq) -> Tensor",
+    lambda table, ids, *_: table.new_empty((*ids.shape, table.shape[1])),
+)
+def _lookup_table(table: Tensor, ids: Tensor, *_: object) -> Tensor:
+    return hotrow.lookup_table(table.detach(), ids)
+
+
+@_operator(
+    "(Tensor grad, Tensor ids, SymInt rows, int? padding_idx, bool scale_grad_by_freq) -> Tensor",
+    lambda grad, ids, rows, *_: grad.new_empty((rows, grad.shape[-1])),
+)
+def _lookup_table_grad(
+    grad: Tensor, ids: Tensor, rows: int, padding_idx: int | None, by_freq: bool
+) -> Tensor:
+    if not by_freq:
+        return hotrow.lookup_table_grad(grad.detach(), ids, rows, padding_idx=padding_idx)
+    width = grad.shape[-1]
+    bags = Bags("lookup_table_grad", [0], ids.reshape(-1, 1), None, None, "sum", padding_idx, True)
+    table = _shape_only(grad, rows, width)
+    (gradient,) = bags.gradients(grad.reshape(ids.numel(), width), [table], [True])
+    assert gradient is not None
+    return to_dense(gradient, rows)
+
+
+def _shape_only(like: Tensor, rows: int, width: int) -> Tensor:
+    """Stands in for a table that a gradient does not read, so that none is kept or copied."""
+    return like.new_zeros(()).expand(rows, width)
+
+
+def _save_lookup(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    table, ids, *ctx.options = inputs
+    ctx.rows = table.shape[0]
+    ctx.save_for_backward(_copy(ids))
+
+
+def _lookup_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    return ops.lookup_table_grad(grad, *ctx.saved_tensors, ctx.rows, *ctx.options), None, None, None
+
+
+def _save_lookup_grad(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    _, ids, ctx.rows, ctx.padding_idx, ctx.by_freq = inputs
+    ctx.save_for_backward(ids)
+
+
+def _lookup_grad_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    (ids,) = ctx.saved_tensors
+    result = ops.lookup_table(grad, ids, None, False)
+    if ctx.padding_idx is not None:
+        result = result.masked_fill((ids == ctx.padding_idx % ctx.rows)[..., None], 0)
+    if ctx.by_freq:
+        result = result / ids.flatten().bincount()[ids][..., None]
+    return result, None, None, None, None
+
+
+_gradient("lookup_table", _save_lookup, _lookup_backward)
+_gradient("lookup_table_grad", _save_lookup_grad, _lookup_grad_backward)
+
+
+@_operator(
+    "(Tensor x, Tensor index, int dim) -> Tensor",
+    lambda x, index, dim: _resized(x, dim, index.shape[0]),
+)
+def _index_select(x: Tensor, index: Tensor, dim: int) -> Tensor:
+    return hotrow.index_select(x.detach(), index, dim)
+
+
+@_operator(
+    "(Tensor grad, Tensor index, int dim, SymInt size) -> Tensor",
+    lambda grad, index, dim, size: _resized(grad, dim, size),
+)
+def _index_select_grad(grad: Tensor, index: Tensor, dim: int, size: int) -> Tensor:
+    return hotrow.index_select_grad(grad.detach(), index, size, dim)
+
+
+def _save_select(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    x, index, ctx.dim = inputs[:3]
+    ctx.size = x.shape[ctx.dim]
+    ctx.save_for_backward(_copy(index))
+
+
+def _select_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    return ops.index_select_grad(grad, *ctx.saved_tensors, ctx.dim, ctx.size), None, None
+
+
+def _select_grad_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    return ops.index_select(grad, *ctx.saved_tensors, ctx.dim), None, None, None
+
+
+_gradient("index_select", _save_select, _select_backward)
+_gradient("index_select_grad", _save_select, _select_grad_backward)
+
+# Bags. After the tables come the fields of `Bags`.
+
+_BAGS = (
+    "Tensor[] tables, str op, int[] features, Tensor ids, Tensor? offsets, Tensor? weights, "
+    "str mode, int? padding_idx, bool scale_grad_by_freq"
+)
+
+
+def _fake_pooled(
+    tables: list[Tensor], op: str, features: list[int], ids: Tensor, offsets: Any, *_: object
+) -> Tensor:
+    bags = ids.shape[0] if offsets is None else offsets.shape[0] - 1
+    return tables[0].new_empty((bags // len(features), sum(tables[t].shape[1] for t in features)))
+
+
+@_operator(f"({_BAGS}) -> Tensor", _fake_pooled)
+def _embedding_bag(tables: list[Tensor], *bags: Any) -> Tensor:
+    return Bags(*bags).pool(tables)
+
+
+@_operator(
+    f"(Tensor grad, int[] wanted, {_BAGS}) -> Tensor[]",
+    lambda grad, wanted, tables, *_: [tables[t].new_empty(tables[t].shape) for t in wanted],
+)
+def _embedding_bag_grad(
+    grad: Tensor, wanted: list[int], tables: list[Tensor], *bags: Any
+) -> list[Tensor]:
+    gradients = Bags(*bags).gradients(grad, tables, [t in wanted for t in range(len(tables))])
+    return [to_dense(g, len(t)) for g, t in zip(gradients, tables, strict=True) if g is not None]
+
+
+@_operator(
+    f"(Tensor grad, {_BAGS}) -> Tensor",
+    lambda grad, tables, op, features, ids, *_: tables[0].new_empty(ids.shape),
+)
+def _embedding_bag_weights_grad(grad: Tensor, tables: list[Tensor], *bags: Any) -> Tensor:
+    return Bags(*bags).weights_gradient(grad, tables)
+
+
+def _save_bags(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    tables, ctx.op, ctx.features, ids, offsets, weights, *ctx.options = inputs
+    ctx.shapes = [table.shape for table in tables]
+    ctx.wanted = [number for number, table in enumerate(tables) if table.requires_grad]
+    ctx.weighs = weights is not None and weights.requires_grad
+    read = tables if ctx.weighs or ctx.options[0] == "max" else []
+    ctx.save_for_backward(_copy(ids), _copy(offsets), weights, *read)
+
+
+def _bags_backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
+    ids, offsets, weights, *tables = ctx.saved_tensors
+    tables = tables or [_shape_only(grad, *shape) for shape in ctx.shapes]
+    call = (tables, ctx.op, ctx.features, ids, offsets, weights, *ctx.options)
+    dense = dict(zip(ctx.wanted, ops.embedding_bag_grad(grad, ctx.wanted, *call), strict=True))
+    weights_grad = ops.embedding_bag_weights_grad(grad, *call) if ctx.weighs else None
+    table_grads = [dense.get(number) for number in range(len(tables))]
+    return table_grads, None, None, None, None, weights_grad, None, None, None
+
+
+_gradient("embedding_bag", _save_bags, _bags_backward)
+
+# Operators without a gradient
+
+
+@_operator("(Tensor x, int axis, int[] indexes) -> Tensor", lambda x, *_: x.new_empty(x.shape))
+def _similarity_focus(x: Tensor, axis: int, indexes: list[int]) -> Tensor:
+    return hotrow.similarity_focus(x.detach(), axis, indexes)
+
+
+@_operator(
+    "(Tensor features, int[] columns, int[] lengths, Tensor values) -> Tensor",
+    lambda features, *_: features.new_empty(features.shape[:1], dtype=torch.int64),
+)
+def _ngram_from_categorical(
+    features: Tensor, columns: list[int], lengths: Sequence[int], values: Tensor
+) -> Tensor:
+    flat = values.numpy()
+    vocabularies = [flat[a:b] for a, b in itertools.pairwise([0, *itertools.accumulate(lengths)])]
+    ids: Tensor = hotrow.ngram_from_categorical(features.detach(), columns, vocabularies)
+    return ids
+
+
+@_operator(
+    "(Tensor(a!) prev_iter, Tensor(b!) counter, Tensor indices, SymInt iteration, float halflife)"
+    " -> ()",
+    lambda *_: None,
+)
+def _rowwise_counter(
+    prev_iter: Tensor, counter: Tensor, indices: Tensor, iteration: int, halflife: float
+) -> None:
+    hotrow.rowwise_counter(prev_iter, counter, indices, iteration, halflife)
+    torch.autograd.graph.increment_version(prev_iter)
+    torch.autograd.graph.increment_version(counter)
+
+
+@_operator(
+    "(Tensor(a!) table, str op, Tensor ids, Tensor? offsets, float max_norm, float norm_type)"
+    " -> ()",
+    lambda *_: None,
+)
+def _renorm_rows(
+    table: Tensor, op: str, ids: Tensor, offsets: Tensor | None, max_norm: float, norm_type: float
+) -> None:
+    # Pooling no columns checks the batch, so that a bad one changes no row.
+    if offsets is None:
+        hotrow.lookup_table(table.detach()[:, :0], ids)
+    else:
+        Bags(op, [0], ids, offsets).pool([table[:, :0]])
+    torch.embedding_renorm_(table.detach(), ids, max_norm, norm_type)

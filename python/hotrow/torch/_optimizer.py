@@ -1,0 +1,244 @@
+"""What the optimisers share."""
+
+import dataclasses
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from hotrow import _core
+from hotrow.optim import CowClip
+from hotrow.optim import Optimizer as Settings
+from hotrow.torch._bags import Bags, Rows
+from hotrow.torch._links import Link, attach, link_of
+from hotrow.torch._memory import empty_table, with_rows
+
+_FORMAT_VERSION = 1
+_ARRAYS = ("moments", "counter", "prev_iter")
+
+
+def _as_table(x: Tensor) -> Tensor:
+    """Any parameter as rows: those of its first dimension."""
+    return x.reshape(x.shape[0], x.shape[1:].numel()) if x.dim() > 0 else x.reshape(1, 1)
+
+
+class FusedOptimizer(torch.optim.Optimizer):
+    _settings_type: ClassVar[type[Settings]]
+
+    def __init__(self, params: Any, **defaults: Any) -> None:
+        self._cache: dict[int, tuple[dict[str, Any], _core.Optimizer]] = {}
+        shared = {"halflife": None, "cowclip": None, "in_backward": False, "seed": 0}
+        known = {*shared, *(field.name for field in dataclasses.fields(self._settings_type))}
+        if unknown := defaults.keys() - known:
+            raise TypeError(f"{type(self).__name__}: there is no option {min(unknown)!r}")
+        super().__init__(params, {**shared, **defaults, "format_version": _FORMAT_VERSION})
+
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        group = {**self.defaults, **param_group}
+        self._native(group)
+        if isinstance(group["cowclip"], CowClip):
+            # Plain values, so that a state dict loads with weights_only=True.
+            group["cowclip"] = dataclasses.asdict(group["cowclip"])
+        super().add_param_group(group)
+        self._link()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._cache = {}
+        self._link()
+
+    def _numbered(self) -> Iterator[tuple[int, Tensor]]:
+        for number, group in enumerate(self.param_groups):
+            for parameter in group["params"]:
+                yield number, parameter
+
+    def _link(self) -> None:
+        self._links = {}
+        for number, (group_number, parameter) in enumerate(self._numbered()):
+            self._links[parameter] = Link(weakref.ref(self), group_number, number)
+            if parameter.dim() == 2:
+                attach(parameter, self._links[parameter])
+
+    @property
+    def _step_supports_amp_scaling(self) -> bool:
+        """Makes a GradScaler show itself to ``step``, which can then refuse it."""
+        return any(link.updated_in_backward for link in self._links.values())
+
+    def _native(self, group: dict[str, Any]) -> _core.Optimizer:
+        """A group's checked settings. Schedulers change groups, so they are compared each time."""
+        fields = {f.name: group[f.name] for f in dataclasses.fields(self._settings_type)}
+        fields["lr"] = float(fields["lr"]) if isinstance(fields["lr"], Tensor) else fields["lr"]
+        if isinstance(fields["cowclip"], dict):
+            fields["cowclip"] = CowClip(**fields["cowclip"])
+        cached = self._cache.get(id(group))
+        if cached is None or cached[0] != fields:
+            cached = fields, _core.optimizer(self._settings_type(**fields)._settings())
+            self._cache[id(group)] = cached
+        return cached[1]
+
+    def _empty_state(self, native: _core.Optimizer, width: int) -> dict[str, Any]:
+        return {
+            "step": 0,
+            "moments": empty_table(0, native.moment_width(width), dtype=torch.float32),
+            "counter": empty_table(0, dtype=torch.float64),
+            "prev_iter": empty_table(0, dtype=torch.int64),
+        }
+
+    def _state_of(
+        self, parameter: Tensor, table: Tensor, group: dict[str, Any], native: _core.Optimizer
+    ) -> dict[str, Any]:
+        """Made at the first update, and extended when a table has grown."""
+        state: dict[str, Any] = self.state[parameter]
+        if not state:
+            state.update(self._empty_state(native, table.shape[1]))
+        rows = table.shape[0]
+        for name in _ARRAYS if group["halflife"] is not None else _ARRAYS[:1]:
+            array = state[name]
+            if array.shape[0] >= rows:
+                continue
+            fill = group.get("initial_accumulator_value", 0) if name == "moments" else 0
+            if hasattr(parameter, "_hotrow_grows"):
+                state[name] = with_rows(array, rows, fill)
+            else:
+                state[name] = empty_table(rows, *array.shape[1:], dtype=array.dtype).fill_(fill)
+        return state
+
+    def _update_rows(self, table: Tensor, link: Link, gradient: Rows) -> None:
+        parameter, group = table, link.group
+        native = self._native(group)
+        own = parameter.detach()
+        table = _as_table(own).contiguous()
+        state = self._state_of(parameter, table, group, native)
+        arrays = (table, *(state[name] for name in _ARRAYS))
+        clock = (state["step"] + 1, group["seed"] + link.number)
+        _core.update_table(type(self).__name__, arrays, tuple(gradient), native, clock)
+        if table.data_ptr() != own.data_ptr():
+            own.copy_(table.view(own.shape))
+        state["step"] += 1
+        torch.autograd.graph.increment_version(parameter)
+
+    def _update_bags(self, tables: Sequence[Tensor], bags: Bags, grad: Tensor) -> bool:
+        """The fully fused step. False, with nothing done, unless the tables can share one call."""
+        first = link_of(tables[0])
+        links = [link_of(table) for table in tables]
+        if first is None or bags.scale_grad_by_freq:
+            return False
+        for table, link in zip(tables, links, strict=True):
+            same = (
+                link is not None and link.owner is self and link.group_number == first.group_number
+            )
+            if not same or not table.is_contiguous():
+                return False
+        group = first.group
+        native = self._native(group)
+        states = [self._state_of(table, table, group, native) for table in tables]
+        step = states[0]["step"]
+        if any(state["step"] != step for state in states):
+            return False
+        arrays = [
+            (table.detach(), state["moments"], state["counter"], state["prev_iter"])
+            for table, state in zip(tables, states, strict=True)
+        ]
+        clock = (step + 1, group["seed"] + first.number)
+        _core.update_tables(bags.native(), arrays, grad.detach(), native, clock)
+        for table, state in zip(tables, states, strict=True):
+            state["step"] += 1
+            torch.autograd.graph.increment_version(table)
+        return True
+
+    def _reset_rows(self, table: Tensor, rows: Tensor) -> None:
+        state, group = self.state.get(table), self._links[table].group
+        for name in _ARRAYS if state else ():
+            fill = group.get("initial_accumulator_value", 0) if name == "moments" else 0
+            self.state[table][name][rows[rows < len(self.state[table][name])]] = fill
+
+    def _gradient_of(self, parameter: Tensor, grad: Tensor) -> Rows:
+        if grad.is_sparse and (grad.sparse_dim() != 1 or grad.dim() != 2):
+            grad = grad.to_dense()
+        if not grad.is_sparse:
+            values = _as_table(grad.detach())
+            return Rows(
+                torch.arange(len(values)), values, torch.ones(len(values), dtype=torch.float64)
+            )
+        # A gradient from one of torch's layers lists a row once for each id, and so counts itself.
+        rows = grad._indices()[0]
+        return Rows(rows, grad._values().detach(), self._links[parameter].counts_of(rows))
+
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Update every parameter that has a gradient. If one is not finite, none changes."""
+        if hasattr(self, "found_inf"):
+            raise RuntimeError(
+                "in_backward=True updates tables before a GradScaler can unscale or check their "
+                "gradients: use in_backward=False, or bfloat16 without a scaler"
+            )
+        loss = None
+        if closure is not None:
+            with torch.enable_grad():
+                loss = closure()
+        with torch.no_grad():
+            self._end_step()
+            work = [(p, self._gradient_of(p, p.grad)) for p in self._links if p.grad is not None]
+            # The first checks itself; the rest must be known to be good before it changes.
+            for parameter, gradient in work[1:]:
+                name = f"parameter {self._links[parameter].number}'s gradient"
+                _core.check_finite(type(self).__name__, name, gradient.values)
+            for parameter, gradient in work:
+                self._update_rows(parameter, self._links[parameter], gradient)
+        return loss
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        self._end_step()
+        super().zero_grad(set_to_none)
+
+    def _end_step(self) -> None:
+        for link in self._links.values():
+            link.updated_in_backward = False
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Unlike torch's, keeps the state's own types, and checks its shapes."""
+        groups = state_dict["param_groups"]
+        numbers = [number for group in groups for number in group["params"]]
+        if [len(g["params"]) for g in groups] != [len(g["params"]) for g in self.param_groups]:
+            raise ValueError(
+                f"{type(self).__name__}: the saved parameter groups differ in number or size"
+            )
+        for group in groups:
+            if (
+                group.get("format_version") != _FORMAT_VERSION
+                or not self.defaults.keys() <= group.keys()
+            ):
+                raise ValueError(
+                    f"{type(self).__name__}: the state was not saved by this optimiser in format "
+                    f"{_FORMAT_VERSION}, but by another, or by a newer hotrow"
+                )
+        loaded = {
+            parameter: self._checked_copy(
+                state_dict["state"][number], parameter, groups[group], number
+            )
+            for number, (group, parameter) in zip(numbers, self._numbered(), strict=True)
+            if state_dict["state"].get(number)
+        }
+        super().load_state_dict({**state_dict, "state": {}})
+        self.state.update(loaded)
+
+    def _checked_copy(
+        self, saved: dict[str, Any], parameter: Tensor, group: dict[str, Any], number: int
+    ) -> dict[str, Any]:
+        rows, width = _as_table(parameter.detach()).shape
+        if hasattr(parameter, "_hotrow_grows"):
+            rows = len(saved["moments"])
+        state = self._empty_state(self._native(group), width)
+        for name in _ARRAYS:
+            counted = name == "moments" or group["halflife"] is not None
+            shape, dtype = (rows if counted else 0, *state[name].shape[1:]), state[name].dtype
+            if saved[name].shape != shape or saved[name].dtype != dtype:
+                raise ValueError(
+                    f"{type(self).__name__}: the saved {name} of parameter {number} is "
+                    f"{saved[name].dtype} {list(saved[name].shape)}, but must be "
+                    f"{dtype} {list(shape)}"
+                )
+            state[name] = empty_table(*shape, dtype=dtype).copy_(saved[name])
+        return {**state, "step": int(saved["step"])}

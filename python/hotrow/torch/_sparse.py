@@ -1,0 +1,95 @@
+"""Autograd for tables whose gradient is sparse, or is never formed."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+import hotrow
+from hotrow.torch import _in_backward
+from hotrow.torch._bags import Bags, to_dense, to_sparse
+from hotrow.torch._links import keep_grad_merged, link_of, may_be_linked
+
+
+def trains_sparsely(tables: Sequence[Tensor], sparse: bool) -> bool:
+    if not torch.is_grad_enabled():
+        return False
+    return any(table.requires_grad and (sparse or may_be_linked(table)) for table in tables)
+
+
+# Left out of compiled graphs: they hold no sparse tensors, and would copy a table to update it.
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def pool_sparsely(tables: Sequence[Tensor], bags: Bags, sparse: bool) -> Tensor:
+    result: Tensor = _Pool.apply(bags, sparse, None, bags.weights, *tables)  # type: ignore[no-untyped-call]
+    return result
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def look_up_sparsely(
+    table: Tensor, ids: Tensor, padding_idx: int | None, by_freq: bool, sparse: bool
+) -> Tensor:
+    bags = Bags("lookup_table", [0], ids.reshape(-1, 1), None, None, "sum", padding_idx, by_freq)
+    result: Tensor = _Pool.apply(bags, sparse, ids, None, table)  # type: ignore[no-untyped-call]
+    return result
+
+
+class _Pool(torch.autograd.Function):
+    """A look-up, of the ids `looked_up`, has the gradient of bags of one."""
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        bags: Bags,
+        sparse: bool,
+        looked_up: Tensor | None,
+        weights: Tensor | None,
+        *tables: Tensor,
+    ) -> Tensor:
+        # Copies, since a version check misses writes through NumPy.
+        offsets = None if bags.offsets is None else bags.offsets.clone()
+        ctx.bags = dataclasses.replace(bags, ids=bags.ids.clone(), offsets=offsets, weights=None)
+        ctx.sparse, ctx.tables, ctx.is_lookup = sparse, tables, looked_up is not None
+        reads_rows = bags.mode == "max" or ctx.needs_input_grad[3]
+        ctx.save_for_backward(weights, *(tables if reads_rows else ()))
+        if looked_up is not None:
+            return hotrow.lookup_table(tables[0].detach(), looked_up)
+        return bags.pool(tables)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        bags = dataclasses.replace(ctx.bags, weights=ctx.saved_tensors[0])
+        tables = ctx.tables
+        if ctx.is_lookup:
+            grad = grad.reshape(len(bags.ids), grad.shape[-1])
+        weights_grad = bags.weights_gradient(grad, tables) if ctx.needs_input_grad[3] else None
+
+        needed = ctx.needs_input_grad[4:]
+        links = [link_of(table) for table in tables]
+        fused = [
+            n and k is not None and k.group["in_backward"]
+            for n, k in zip(needed, links, strict=True)
+        ]
+        nodes = [node for node, _ in ctx.next_functions[-len(tables) :]]
+        if any(fused) and _in_backward.accumulates(nodes[fused.index(True)], "in_backward=True"):
+            _in_backward.defer(_in_backward.Use(tables, fused, bags, grad))
+
+        wanted = [need and not fuse for need, fuse in zip(needed, fused, strict=True)]
+        results: list[Tensor | None] = [None] * len(tables)
+        for number, gradient in enumerate(
+            bags.gradients(grad, tables, wanted) if any(wanted) else ()
+        ):
+            table, link = tables[number], links[number]
+            if gradient is None:
+                continue
+            if link is not None:
+                link.note_touches(table, gradient)
+            if link is not None or ctx.sparse:
+                keep_grad_merged(table)
+                results[number] = to_sparse(gradient.rows, gradient.values, len(table))
+            else:
+                results[number] = to_dense(gradient, len(table))
+        return None, None, None, weights_grad, *results
