@@ -96,10 +96,14 @@ def combined(gradients: Sequence[Rows], height: int) -> Rows:
     return Rows(rows, values, _core.merge_rows(all_rows, counts[:, None], height)[1][:, 0])
 
 
-def accumulated(grad: Tensor, sparse: Tensor) -> Tensor:
-    """``grad + sparse``, with each row listed once if ``grad`` is sparse too."""
-    if not grad.is_sparse:
-        return grad.add_(sparse)
-    rows = torch.cat([grad._indices()[0], sparse._indices()[0]])
-    values = torch.cat([grad._values(), sparse._values()])
-    return to_sparse(*_core.merge_rows(rows, values, len(grad)), len(grad))
+def add_to_grad(table: Tensor, gradient: Rows) -> None:
+    """As autograd would, but a sparse ``.grad`` lists each row once."""
+    grad, (rows, values, _) = table.grad, gradient
+    if grad is None:
+        table.grad = to_sparse(rows, values.to(table.dtype), len(table))
+    elif grad.is_sparse:
+        rows = torch.cat([grad._indices()[0], rows])
+        rows, values = _core.merge_rows(rows, torch.cat([grad._values(), values]), len(table))
+        table.grad = to_sparse(rows, values.to(table.dtype), len(table))
+    else:
+        grad.index_add_(0, rows, values.to(table.dtype))

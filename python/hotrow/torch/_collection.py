@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-import hotrow
 from hotrow._typing import Mode
+from hotrow.torch import _arguments as given
 from hotrow.torch._bags import Bags
 from hotrow.torch._functional import pool
 from hotrow.torch._memory import empty_table, on_huge_pages
@@ -37,14 +37,22 @@ class EmbeddingBagCollection(nn.Module):
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__()
-        # Tables without rows check the arguments.
-        hotrow.Tables(
-            [(min(rows, 0), width) for rows, width in sizes], mode=mode, features=features
+        op = "EmbeddingBagCollection"
+        shapes = [given.integers(op, f"sizes[{n}]", size) for n, size in enumerate(sizes)]
+        for number, shape in enumerate(shapes):
+            if len(shape) != 2 or min(shape) < 0:
+                raise ValueError(f"{op}: sizes[{number}] is {shape}, but must be (rows, width)")
+        self.features = given.integers(
+            op, "features", range(len(sizes)) if features is None else features
         )
-        self.features = [int(t) for t in (range(len(sizes)) if features is None else features)]
+        # A batch of no bags checks the rest.
+        no_bags = Bags(
+            op, self.features, torch.empty(0, 0, dtype=torch.int64, device="cpu"), mode=mode
+        )
+        no_bags.pool([torch.empty(0, 0, dtype=dtype, device="cpu") for _ in shapes])
         self.mode = mode
         self.sparse = sparse
-        self.weights = nn.ParameterList(empty_table(*size, dtype=dtype) for size in sizes)
+        self.weights = nn.ParameterList(empty_table(*size, dtype=dtype) for size in shapes)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -59,8 +67,14 @@ class EmbeddingBagCollection(nn.Module):
         Bags come feature by feature: ``features * batch + 1`` offsets, or ids of shape
         ``[features * batch, length]`` and no offsets.
         """
+        op, weights = "EmbeddingBagCollection", per_sample_weights
         bags = Bags(
-            "EmbeddingBagCollection", self.features, ids, offsets, per_sample_weights, self.mode
+            op,
+            self.features,
+            given.array(op, "ids", ids),
+            None if offsets is None else given.array(op, "offsets", offsets),
+            None if weights is None else given.array(op, "weights", weights, floats=True),
+            self.mode,
         )
         return pool(list(self.weights), bags, self.sparse)
 
@@ -68,6 +82,6 @@ class EmbeddingBagCollection(nn.Module):
         return f"features={self.features}, mode={self.mode!r}"
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        super().__setstate__(state)
         for table in self.weights:
             on_huge_pages(table)

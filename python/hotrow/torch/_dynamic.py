@@ -1,5 +1,6 @@
 """An embedding that grows as keys arrive."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,8 +10,8 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
 import hotrow
-from hotrow.torch import _in_backward
-from hotrow.torch._bags import Bags, accumulated, merged, to_sparse
+from hotrow.torch import _arguments, _in_backward
+from hotrow.torch._bags import Bags, add_to_grad, merged, to_sparse
 from hotrow.torch._links import link_of
 from hotrow.torch._memory import with_rows
 
@@ -40,6 +41,7 @@ class DynamicEmbedding(nn.Module):
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__()
+        embedding_dim = _arguments.integer("DynamicEmbedding", "embedding_dim", embedding_dim)
         if embedding_dim < 1:
             raise ValueError(
                 f"DynamicEmbedding: embedding_dim is {embedding_dim}, but must be at least 1"
@@ -54,24 +56,26 @@ class DynamicEmbedding(nn.Module):
         self._rows_started = 0
         self._follow_vocabulary()
 
-    @torch.compiler.disable  # type: ignore[untyped-decorator]
+    @torch.compiler.disable
     def forward(self, keys: Tensor | Sequence[int] | Sequence[str]) -> Tensor:
         """Returns ``keys.shape + (embedding_dim,)``."""
         rows = (self.vocabulary.update if self.training else self.vocabulary.lookup)(keys)
-        keys = keys.clone() if isinstance(keys, Tensor) else np.array(keys, dtype=object)
-        result: Tensor = _LookUp.apply(self.weight, self, keys, torch.as_tensor(rows))  # type: ignore[no-untyped-call]
+        keys = keys.clone() if isinstance(keys, Tensor) else copy.copy(keys)
+        result: Tensor = _LookUp.apply(self.weight, self, keys, torch.as_tensor(rows))
         return result
 
     def _follow_vocabulary(self) -> None:
         self.weight._hotrow_grows = True  # type: ignore[attr-defined]
         self.vocabulary._followers.add(self)
 
-    @torch.no_grad()
     @torch.inference_mode(False)
+    @torch.no_grad()
     def _follow(self, vocabulary: hotrow.Vocabulary, recycled: Any) -> None:
+        if vocabulary is not self.vocabulary:
+            return
         weight, reused = self.weight, torch.from_numpy(recycled)
         fresh = torch.cat([torch.arange(len(weight), vocabulary.rows), reused])
-        if vocabulary is not self.vocabulary or len(fresh) == 0:
+        if len(fresh) == 0:
             return
         grad, weight.grad = weight.grad, None
         weight.data = with_rows(weight, vocabulary.rows, 0)
@@ -84,7 +88,7 @@ class DynamicEmbedding(nn.Module):
             kept = ~torch.isin(grad.indices()[0], reused)
             weight.grad = to_sparse(grad.indices()[0][kept], grad.values()[kept], len(weight))
         if len(reused) > 0 and (link := link_of(weight)) is not None:
-            link.owner._reset_rows(weight, reused)
+            link.owner._reset_rows(link, reused)
 
     def get_extra_state(self) -> dict[str, Any]:
         settings, arrays = self.vocabulary.__getstate__()
@@ -131,7 +135,7 @@ class DynamicEmbedding(nn.Module):
         super()._load_from_state_dict(state_dict, prefix, *args)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        super().__setstate__(state)
         self._follow_vocabulary()
 
     def extra_repr(self) -> str:
@@ -146,13 +150,14 @@ class _LookUp(torch.autograd.Function):
         ctx: Any, weight: Tensor, layer: DynamicEmbedding, keys: Any, rows: Tensor
     ) -> Tensor:
         ctx.layer, ctx.keys, ctx.rows, ctx.rows_started = layer, keys, rows, layer._rows_started
+        ctx.weight = weight
         return hotrow.lookup_table(weight.detach(), rows)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[None, ...]:
         layer, rows = ctx.layer, ctx.rows.reshape(-1)
-        weight, grad = layer.weight, grad.reshape(-1, layer.embedding_dim)
+        weight, grad = ctx.weight, grad.reshape(-1, layer.embedding_dim)
         if not _in_backward.accumulates(ctx.next_functions[0][0], "DynamicEmbedding"):
             return None, None, None, None
         if layer._rows_started != ctx.rows_started:
@@ -163,12 +168,11 @@ class _LookUp(torch.autograd.Function):
         bags = Bags("DynamicEmbedding", [0], rows[:, None])
         link = link_of(weight)
         if link is not None and link.group["in_backward"]:
-            _in_backward.defer(_in_backward.Use([weight], [True], bags, grad))
+            _in_backward.defer(_in_backward.Use([weight], [link], bags, grad))
             return None, None, None, None
         (gradient,) = bags.gradients(grad, [weight], [True])
         assert gradient is not None
         if link is not None:
-            link.note_touches(weight, gradient)
-        sparse = to_sparse(gradient.rows, gradient.values, len(weight))
-        weight.grad = sparse if weight.grad is None else accumulated(weight.grad, sparse)
+            link.note_touches(gradient)
+        add_to_grad(weight, gradient)
         return None, None, None, None

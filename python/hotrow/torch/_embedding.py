@@ -5,18 +5,38 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
+from hotrow.torch import _arguments as given
 from hotrow.torch._bags import Bags
 from hotrow.torch._functional import look_up, pool
 from hotrow.torch._library import ops
 from hotrow.torch._memory import on_huge_pages
+from hotrow.torch._sparse import trains_sparsely
 
 _Model = TypeVar("_Model", bound=nn.Module)
+
+
+def _renorm(*arguments: object) -> None:
+    with torch.no_grad():
+        ops.renorm_rows(*arguments)
+
+
+# A compiled graph may copy a table in order to change it.
+_renorm_outside_graphs = torch.compiler.disable(_renorm)
+
+
+def _bags_of(nested: Any, name: str) -> tuple[Tensor, Tensor]:
+    if not nested.is_nested or nested.layout != torch.jagged or nested.lengths() is not None:
+        raise ValueError(
+            f"EmbeddingBag: with nested input, {name} must be a contiguous jagged tensor"
+        )
+    return nested.values(), nested.offsets()
 
 
 class _Table(nn.Module):
     weight: Tensor
     max_norm: float | None
     norm_type: float
+    sparse: bool
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -27,13 +47,13 @@ class _Table(nn.Module):
         super().reset_parameters()  # type: ignore[misc]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        super().__setstate__(state)
         on_huge_pages(self.weight)
 
     def _renorm(self, table: Tensor, op: str, ids: Tensor, offsets: Tensor | None) -> None:
         if self.max_norm is not None:
-            with torch.no_grad():
-                ops.renorm_rows(table, op, ids, offsets, self.max_norm, self.norm_type)
+            renorm = _renorm_outside_graphs if trains_sparsely([table], self.sparse) else _renorm
+            renorm(table, op, ids, offsets, self.max_norm, self.norm_type)
 
 
 class Embedding(_Table, nn.Embedding):
@@ -44,8 +64,13 @@ class Embedding(_Table, nn.Embedding):
 
     def forward(self, input: Tensor) -> Tensor:
         table = self.weight
-        if not table.is_cpu or input.is_nested:
+        if not table.is_cpu:
             return super().forward(input)
+        if given.tensor("Embedding", "input", input).is_nested:
+            if input.layout != torch.jagged or not input.is_contiguous():
+                return super().forward(input)
+            values, offsets = _bags_of(input, "input")
+            return torch.nested.nested_tensor_from_jagged(self.forward(values), offsets)
         self._renorm(table, "Embedding", input, None)
         return look_up(table, input, self.padding_idx, self.scale_grad_by_freq, self.sparse)
 
@@ -62,9 +87,15 @@ class EmbeddingBag(_Table, nn.EmbeddingBag):
         table, weights = self.weight, per_sample_weights
         if not table.is_cpu:
             return super().forward(input, offsets, weights)
+        given.tensor("EmbeddingBag", "input", input)
+        for name, value in ("offsets", offsets), ("per_sample_weights", weights):
+            if value is not None:
+                given.tensor("EmbeddingBag", name, value)
         if input.is_nested:
-            input, offsets = input.values(), input.offsets()  # type: ignore[attr-defined]
-            weights = None if weights is None else weights.values()
+            if offsets is not None:
+                raise ValueError("EmbeddingBag: offsets are given, but nested input has its own")
+            input, offsets = _bags_of(input, "input")
+            weights = None if weights is None else _bags_of(weights, "per_sample_weights")[0]
         elif offsets is not None and offsets.dim() == 1 and not self.include_last_offset:
             offsets = torch.cat([offsets, offsets.new_full((1,), input.numel())])
         self._renorm(table, "EmbeddingBag", input, offsets)

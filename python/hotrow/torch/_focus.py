@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
+from hotrow.torch import _arguments as given
 from hotrow.torch._functional import similarity_focus
 
 
@@ -17,8 +18,8 @@ class SimilarityFocus(nn.Module):
 
     def __init__(self, axis: int = 1, indexes: Sequence[int] = (0,)) -> None:
         super().__init__()
-        self.axis = axis
-        self.indexes = list(indexes)
+        self.axis = given.integer("SimilarityFocus", "axis", axis)
+        self.indexes = given.integers("SimilarityFocus", "indexes", indexes)
 
     def forward(self, x: Tensor) -> Tensor:
         return x * similarity_focus(x, self.axis, self.indexes).clamp_(min=0.1)

@@ -1,24 +1,17 @@
 """The operators on tensors, with autograd."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from hotrow._typing import Mode
+from hotrow.torch import _arguments as given
 from hotrow.torch._bags import Bags
 from hotrow.torch._library import ops
 from hotrow.torch._sparse import look_up_sparsely, pool_sparsely, trains_sparsely
 
 Ids = Tensor | Sequence[int] | Sequence[Sequence[int]]
-
-
-def as_ids(ids: Any) -> Tensor:
-    if isinstance(ids, Tensor):
-        return ids
-    tensor = torch.as_tensor(ids)
-    return tensor.long() if tensor.numel() == 0 else tensor
 
 
 def look_up(
@@ -47,12 +40,17 @@ def lookup_table(
     table: Tensor, ids: Ids, *, padding_idx: int | None = None, sparse: bool = False
 ) -> Tensor:
     """``hotrow.lookup_table``. The row ``padding_idx`` gets no gradient."""
-    return look_up(table, as_ids(ids), padding_idx, False, sparse)
+    op = "lookup_table"
+    padding_idx = given.padding(op, padding_idx, given.tensor(op, "table", table))
+    return look_up(table, given.array(op, "ids", ids), padding_idx, False, sparse)
 
 
 def index_select(x: Tensor, index: Ids, dim: int = 0) -> Tensor:
     """``hotrow.index_select``."""
-    result: Tensor = ops.index_select(x, as_ids(index), dim)
+    op = "index_select"
+    result: Tensor = ops.index_select(
+        given.tensor(op, "x", x), given.array(op, "index", index), given.integer(op, "dim", dim)
+    )
     return result
 
 
@@ -67,15 +65,27 @@ def embedding_bag(
     sparse: bool = False,
 ) -> Tensor:
     """``hotrow.embedding_bag``: ``offsets`` has one entry more than there are bags."""
-    bounds = None if offsets is None else as_ids(offsets)
-    factors = None if weights is None else torch.as_tensor(weights)
-    bags = Bags("embedding_bag", [0], as_ids(ids), bounds, factors, mode, padding_idx)
+    op = "embedding_bag"
+    bags = Bags(
+        op,
+        [0],
+        given.array(op, "ids", ids),
+        None if offsets is None else given.array(op, "offsets", offsets),
+        None if weights is None else given.array(op, "weights", weights, floats=True),
+        given.mode(op, mode),
+        given.padding(op, padding_idx, given.tensor(op, "table", table)),
+    )
     return pool([table], bags, sparse)
 
 
 def similarity_focus(x: Tensor, axis: int, indexes: Sequence[int]) -> Tensor:
     """``hotrow.similarity_focus``: the mask, which has no gradient."""
-    mask: Tensor = ops.similarity_focus(x.detach(), axis, list(indexes))
+    op = "similarity_focus"
+    mask: Tensor = ops.similarity_focus(
+        given.tensor(op, "x", x).detach(),
+        given.integer(op, "axis", axis),
+        given.integers(op, "indexes", indexes),
+    )
     return mask
 
 
@@ -83,10 +93,13 @@ def ngram_from_categorical(
     features: Tensor, columns: Sequence[int], vocabularies: Sequence[Ids]
 ) -> Tensor:
     """``hotrow.ngram_from_categorical``. For many batches, ``hotrow.NGramEncoder`` is quicker."""
-    lists = [as_ids(vocabulary) for vocabulary in vocabularies]
-    values = torch.cat(lists) if lists else as_ids([])
-    lengths = [len(vocabulary) for vocabulary in lists]
-    ids: Tensor = ops.ngram_from_categorical(features.detach(), list(columns), lengths, values)
+    op = "ngram_from_categorical"
+    lists = given.sequence(op, "vocabularies", vocabularies)
+    ids: Tensor = ops.ngram_from_categorical(
+        given.tensor(op, "features", features).detach(),
+        given.integers(op, "columns", columns),
+        [given.array(op, f"vocabularies[{n}]", values) for n, values in enumerate(lists)],
+    )
     return ids
 
 
@@ -94,4 +107,11 @@ def rowwise_counter(
     prev_iter: Tensor, counter: Tensor, indices: Ids, iteration: int, halflife: float
 ) -> None:
     """``hotrow.rowwise_counter``, in place."""
-    ops.rowwise_counter(prev_iter, counter, as_ids(indices), iteration, halflife)
+    op = "rowwise_counter"
+    ops.rowwise_counter(
+        given.tensor(op, "prev_iter", prev_iter),
+        given.tensor(op, "counter", counter),
+        given.array(op, "indices", indices),
+        given.integer(op, "iteration", iteration),
+        given.real(op, "halflife", halflife),
+    )

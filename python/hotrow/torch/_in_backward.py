@@ -4,7 +4,7 @@ They wait for its end. Until then another use of the table may need the old rows
 the same ones: a layer that is called twice takes one step, on the sum of its gradients.
 """
 
-import threading
+import weakref
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,24 +13,34 @@ import torch
 from torch import Tensor
 
 from hotrow import _core
-from hotrow.torch._bags import Bags, Rows, combined
-from hotrow.torch._links import link_of
+from hotrow.torch._bags import Bags, Rows, add_to_grad, combined
+from hotrow.torch._links import Link
 
 
 @dataclass
 class Use:
+    """One call of a layer. A table that is not to be updated has no link."""
+
     tables: Sequence[Tensor]
-    wanted: Sequence[bool]
+    links: Sequence[Link | None]
     bags: Bags
     grad: Tensor
 
 
-class _Pending(threading.local):
-    task = -1
-    uses: list[Use]
+class _Pass:
+    """Owned by autograd, so that a pass that fails leaves nothing for the next."""
+
+    def __init__(self) -> None:
+        self.uses: list[Use] = []
+
+    def __call__(self) -> None:
+        uses, self.uses = self.uses, []
+        with torch.no_grad():
+            _update(uses)
 
 
-_pending = _Pending()
+# By number, since passes nest under reentrant checkpoints, and may run on several threads.
+_PASSES: "weakref.WeakValueDictionary[int, _Pass]" = weakref.WeakValueDictionary()
 
 
 def accumulates(node: object, cause: str) -> bool:
@@ -44,30 +54,20 @@ def accumulates(node: object, cause: str) -> bool:
 
 
 def defer(use: Use) -> None:
-    task = torch._C._current_graph_task_id()
-    if task != _pending.task:
-        # A list of its own, so that a pass that failed leaves nothing for the next.
-        uses: list[Use] = []
-        _pending.task, _pending.uses = task, uses
-        torch.autograd.Variable._execution_engine.queue_callback(lambda: _finish(uses))
-    _pending.uses.append(use)
-
-
-def _finish(uses: list[Use]) -> None:
-    try:
-        with torch.no_grad():
-            _update(uses)
-    finally:
-        uses.clear()
+    number = torch._C._current_graph_task_id()
+    current = _PASSES.get(number)
+    if current is None:
+        current = _PASSES[number] = _Pass()
+        torch.autograd.Variable._execution_engine.queue_callback(current)
+    current.uses.append(use)
 
 
 def _update(uses: Sequence[Use]) -> None:
-    times_used: dict[Tensor, int] = defaultdict(int)
+    times_used: dict[Link, int] = defaultdict(int)
     for use in uses:
-        for table, wanted in zip(use.tables, use.wanted, strict=True):
-            times_used[table] += wanted
-    links = {table: link for table, n in times_used.items() if n and (link := link_of(table))}
-    if any(link.updated_in_backward for link in links.values()):
+        for link in filter(None, use.links):
+            times_used[link] += 1
+    if any(link.updated_in_backward for link in times_used):
         raise RuntimeError(
             "in_backward=True updates a table in every backward pass, so gradients cannot be "
             "accumulated: call the optimiser's step() between passes, or use in_backward=False"
@@ -76,16 +76,24 @@ def _update(uses: Sequence[Use]) -> None:
     for use in uses[1:]:
         _core.check_finite(use.bags.op, "grad", use.grad.detach())
 
-    formed: dict[Tensor, list[Rows]] = defaultdict(list)
+    formed: dict[Link, list[Rows]] = defaultdict(list)
     for use in uses:
-        alone = all(table in links and times_used[table] == 1 for table in use.tables)
-        if alone and links[use.tables[0]].owner._update_bags(use.tables, use.bags, use.grad):
+        alone = [k for k in use.links if k and times_used[k] == 1 and k.table.grad is None]
+        if len(alone) == len(use.tables) and alone[0].owner._update_bags(alone, use.bags, use.grad):
+            for link in alone:
+                link.updated_in_backward = True
             continue
-        gradients = use.bags.gradients(use.grad, use.tables, use.wanted, wide=True)
-        for table, gradient in zip(use.tables, gradients, strict=True):
-            if gradient is not None and table in links:
-                formed[table].append(gradient)
-    for table, parts in formed.items():
-        links[table].owner._update_rows(table, links[table], combined(parts, len(table)))
-    for link in links.values():
-        link.updated_in_backward = True
+        wanted = [link is not None for link in use.links]
+        gradients = use.bags.gradients(use.grad, use.tables, wanted, wide=True)
+        for each, gradient in zip(use.links, gradients, strict=True):
+            if each is not None and gradient is not None:
+                formed[each].append(gradient)
+    for link, parts in formed.items():
+        gradient = combined(parts, len(link.table))
+        if link.table.grad is None:
+            link.owner._update_rows(link, gradient)
+            link.updated_in_backward = True
+        else:
+            # Something else uses the table too, as tied weights do: step() takes the sum.
+            link.note_touches(gradient)
+            add_to_grad(link.table, gradient)

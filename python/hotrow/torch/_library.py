@@ -3,7 +3,6 @@
 Each has a kernel, a "fake" that gives its result's shape, and where it has one a dense gradient.
 """
 
-import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -15,22 +14,22 @@ from hotrow.torch._bags import Bags, to_dense
 
 _Kernel = TypeVar("_Kernel", bound=Callable[..., Any])
 
-_LIBRARY = torch.library.Library("hotrow", "DEF")  # type: ignore[no-untyped-call]
+_LIBRARY = torch.library.Library("hotrow", "DEF")
 ops = torch.ops.hotrow
 
 
 def _operator(signature: str, fake: Callable[..., Any]) -> Callable[[_Kernel], _Kernel]:
     def register(kernel: _Kernel) -> _Kernel:
         name = kernel.__name__.lstrip("_")
-        _LIBRARY.define(name + signature)  # type: ignore[no-untyped-call]
-        _LIBRARY.impl(name, kernel, "CompositeExplicitAutograd")  # type: ignore[no-untyped-call]
+        _LIBRARY.define(name + signature)
+        _LIBRARY.impl(name, kernel, "CompositeExplicitAutograd")
         torch.library.register_fake(f"hotrow::{name}", fake, lib=_LIBRARY)
         return kernel
 
     return register
 
 
-def _gradient(name: str, save: Callable[..., None], backward: Callable[..., Any]) -> None:
+def _gradient(name: str, save: Callable[..., None] | None, backward: Callable[..., Any]) -> None:
     torch.library.register_autograd(f"hotrow::{name}", backward, setup_context=save, lib=_LIBRARY)
 
 
@@ -40,9 +39,15 @@ def _resized(x: Tensor, dim: int, extent: int) -> Tensor:
     return x.new_empty(shape)
 
 
+@_operator("(Tensor ids) -> Tensor", lambda ids: ids.new_empty(ids.shape))
+def _copy_ids(ids: Tensor) -> Tensor:
+    """A ``clone`` that no compiler leaves out."""
+    return ids.clone(memory_format=torch.contiguous_format)
+
+
 def _copy(ids: Tensor | None) -> Tensor | None:
     """Ids are saved as copies: a version check misses writes through NumPy."""
-    return None if ids is None else ids.clone()
+    return None if ids is None else ops.copy_ids(ids)
 
 
 # Look-ups
@@ -198,7 +203,13 @@ def _bags_backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
     return table_grads, None, None, None, None, weights_grad, None, None, None
 
 
+def _refuse_second_gradient(ctx: Any, *_: object) -> None:
+    raise NotImplementedError("embedding_bag: there is no gradient of its gradient")
+
+
 _gradient("embedding_bag", _save_bags, _bags_backward)
+_gradient("embedding_bag_grad", None, _refuse_second_gradient)
+_gradient("embedding_bag_weights_grad", None, _refuse_second_gradient)
 
 # Operators without a gradient
 
@@ -209,15 +220,14 @@ def _similarity_focus(x: Tensor, axis: int, indexes: list[int]) -> Tensor:
 
 
 @_operator(
-    "(Tensor features, int[] columns, int[] lengths, Tensor values) -> Tensor",
+    "(Tensor features, int[] columns, Tensor[] vocabularies) -> Tensor",
     lambda features, *_: features.new_empty(features.shape[:1], dtype=torch.int64),
 )
 def _ngram_from_categorical(
-    features: Tensor, columns: list[int], lengths: Sequence[int], values: Tensor
+    features: Tensor, columns: list[int], vocabularies: Sequence[Tensor]
 ) -> Tensor:
-    flat = values.numpy()
-    vocabularies = [flat[a:b] for a, b in itertools.pairwise([0, *itertools.accumulate(lengths)])]
-    ids: Tensor = hotrow.ngram_from_categorical(features.detach(), columns, vocabularies)
+    lists: list[Any] = [values.detach().numpy() for values in vocabularies]
+    ids: Tensor = hotrow.ngram_from_categorical(features.detach(), columns, lists)
     return ids
 
 

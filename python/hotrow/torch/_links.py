@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import torch
@@ -17,18 +17,19 @@ class Owner(Protocol):
 
     param_groups: list[dict[str, Any]]
 
-    def _update_rows(self, table: Tensor, link: "Link", gradient: Rows) -> None: ...
-    def _update_bags(self, tables: Sequence[Tensor], bags: Bags, grad: Tensor) -> bool: ...
-    def _reset_rows(self, table: Tensor, rows: Tensor) -> None: ...
+    def _update_rows(self, link: "Link", gradient: Rows) -> None: ...
+    def _update_bags(self, links: Sequence["Link"], bags: Bags, grad: Tensor) -> bool: ...
+    def _reset_rows(self, link: "Link", rows: Tensor) -> None: ...
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Link:
+    table: Tensor
     owner_ref: "weakref.ref[Owner]"
     group_number: int
     number: int  # among the optimiser's parameters
     updated_in_backward: bool = False  # since the last step() or zero_grad()
-    _touches: Rows | None = field(default=None, repr=False)
+    _touches: Rows | None = None
     _touched_in: int = -1
 
     @property
@@ -41,19 +42,24 @@ class Link:
     def group(self) -> dict[str, Any]:
         return self.owner.param_groups[self.group_number]
 
-    def note_touches(self, table: Tensor, gradient: Rows) -> None:
+    def note_touches(self, gradient: Rows) -> None:
         """A summed gradient has lost the counts that the counter and CowClip need.
 
         They are kept here for as long as ``.grad`` is, however that is cleared.
         """
         if self.group["halflife"] is None and self.group["cowclip"] is None:
             return
-        task = torch._C._current_graph_task_id()
+        table, task = self.table, torch._C._current_graph_task_id()
         cleared = table.grad is None or (table.grad.is_sparse and table.grad._nnz() == 0)
         touches = [gradient._replace(values=gradient.values[:, :0].detach().clone())]
         if self._touches is not None and (task == self._touched_in or not cleared):
             touches.append(self._touches)
         self._touches, self._touched_in = combined(touches, len(table)), task
+
+    def forget_touches(self, rows: Tensor) -> None:
+        if self._touches is not None:
+            kept = ~torch.isin(self._touches.rows, rows)
+            self._touches = Rows(*(part[kept] for part in self._touches))
 
     def counts_of(self, rows: Tensor) -> Tensor:
         """How many ids each of these rows had; 1 for a row that no layer reported."""
@@ -66,23 +72,24 @@ class Link:
         return torch.where(known[at] == rows, counts[at], 1.0)
 
 
-_LINKS = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
-_MERGING = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
+# By the table's id. An optimiser owns its links, and a link keeps its table.
+_LINKS: dict[int, "weakref.ref[Link]"] = {}
+_MERGING = WeakIdKeyDictionary()
 _FLAG = "_hotrow_linked"
 
 
-def attach(table: Tensor, link: Link) -> None:
+def attach(link: Link) -> None:
     """The newest optimiser wins, and the link goes when the optimiser does."""
-    _LINKS[table] = link
-    setattr(table, _FLAG, True)
-    weakref.finalize(link.owner, _detach, weakref.ref(table), link)
+    key, table_ref = id(link.table), weakref.ref(link.table)
 
+    def detach(link_ref: "weakref.ref[Link]") -> None:
+        if _LINKS.get(key) is link_ref:
+            del _LINKS[key]
+            if (table := table_ref()) is not None:
+                vars(table).pop(_FLAG, None)
 
-def _detach(table_ref: "weakref.ref[Tensor]", link: Link) -> None:
-    table = table_ref()
-    if table is not None and _LINKS.get(table) is link:  # type: ignore[no-untyped-call]
-        del _LINKS[table]
-        delattr(table, _FLAG)
+    _LINKS[key] = weakref.ref(link, detach)
+    setattr(link.table, _FLAG, True)
 
 
 def may_be_linked(table: Tensor) -> bool:
@@ -91,14 +98,15 @@ def may_be_linked(table: Tensor) -> bool:
 
 
 def link_of(table: Tensor) -> Link | None:
-    link: Link | None = _LINKS.get(table)  # type: ignore[no-untyped-call]
+    link_ref = _LINKS.get(id(table))
+    link = None if link_ref is None else link_ref()
     return link if link is not None and link.owner_ref() is not None else None
 
 
 def keep_grad_merged(table: Tensor) -> None:
     """Autograd may leave a row twice in an accumulated gradient, which would mislead clipping."""
     if table.is_leaf and table not in _MERGING:
-        _MERGING[table] = table.register_post_accumulate_grad_hook(_merge_grad)  # type: ignore[no-untyped-call]
+        _MERGING[table] = table.register_post_accumulate_grad_hook(_merge_grad)
 
 
 def _merge_grad(table: Tensor) -> None:

@@ -11,6 +11,7 @@ from torch import Tensor
 from hotrow import _core
 from hotrow.optim import CowClip
 from hotrow.optim import Optimizer as Settings
+from hotrow.torch import _arguments
 from hotrow.torch._bags import Bags, Rows
 from hotrow.torch._links import Link, attach, link_of
 from hotrow.torch._memory import empty_table, with_rows
@@ -22,6 +23,10 @@ _ARRAYS = ("moments", "counter", "prev_iter")
 def _as_table(x: Tensor) -> Tensor:
     """Any parameter as rows: those of its first dimension."""
     return x.reshape(x.shape[0], x.shape[1:].numel()) if x.dim() > 0 else x.reshape(1, 1)
+
+
+def _start_of(name: str, group: dict[str, Any]) -> float:
+    return float(group.get("initial_accumulator_value", 0)) if name == "moments" else 0
 
 
 class FusedOptimizer(torch.optim.Optimizer):
@@ -38,6 +43,7 @@ class FusedOptimizer(torch.optim.Optimizer):
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         group = {**self.defaults, **param_group}
         self._native(group)
+        group["seed"] = _arguments.integer(type(self).__name__, "seed", group["seed"])
         if isinstance(group["cowclip"], CowClip):
             # Plain values, so that a state dict loads with weights_only=True.
             group["cowclip"] = dataclasses.asdict(group["cowclip"])
@@ -46,6 +52,7 @@ class FusedOptimizer(torch.optim.Optimizer):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
+        self.defaults.pop("differentiable", None)  # torch adds it, but it is no option here
         self._cache = {}
         self._link()
 
@@ -55,11 +62,14 @@ class FusedOptimizer(torch.optim.Optimizer):
                 yield number, parameter
 
     def _link(self) -> None:
-        self._links = {}
+        """The links of earlier groups are kept, with what they know of the current step."""
+        known: dict[Tensor, Link] = getattr(self, "_links", {})
+        self._links: dict[Tensor, Link] = {}
         for number, (group_number, parameter) in enumerate(self._numbered()):
-            self._links[parameter] = Link(weakref.ref(self), group_number, number)
+            link = known.get(parameter) or Link(parameter, weakref.ref(self), group_number, number)
+            self._links[parameter] = link
             if parameter.dim() == 2:
-                attach(parameter, self._links[parameter])
+                attach(link)
 
     @property
     def _step_supports_amp_scaling(self) -> bool:
@@ -87,30 +97,30 @@ class FusedOptimizer(torch.optim.Optimizer):
         }
 
     def _state_of(
-        self, parameter: Tensor, table: Tensor, group: dict[str, Any], native: _core.Optimizer
+        self, parameter: Tensor, shape: torch.Size, group: dict[str, Any], native: _core.Optimizer
     ) -> dict[str, Any]:
-        """Made at the first update, and extended when a table has grown."""
+        """Made at the first update, and resized when the table has been."""
         state: dict[str, Any] = self.state[parameter]
         if not state:
-            state.update(self._empty_state(native, table.shape[1]))
-        rows = table.shape[0]
+            state.update(self._empty_state(native, shape[1]))
+        rows = shape[0]
         for name in _ARRAYS if group["halflife"] is not None else _ARRAYS[:1]:
             array = state[name]
-            if array.shape[0] >= rows:
+            if array.shape[0] == rows:
                 continue
-            fill = group.get("initial_accumulator_value", 0) if name == "moments" else 0
             if hasattr(parameter, "_hotrow_grows"):
-                state[name] = with_rows(array, rows, fill)
-            else:
-                state[name] = empty_table(rows, *array.shape[1:], dtype=array.dtype).fill_(fill)
+                state[name] = with_rows(array[:rows], rows, _start_of(name, group))
+            elif array.shape[0] == 0:
+                state[name] = empty_table(rows, *array.shape[1:], dtype=array.dtype)
+                state[name].fill_(_start_of(name, group))
         return state
 
-    def _update_rows(self, table: Tensor, link: Link, gradient: Rows) -> None:
-        parameter, group = table, link.group
+    def _update_rows(self, link: Link, gradient: Rows) -> None:
+        parameter, group = link.table, link.group
         native = self._native(group)
         own = parameter.detach()
         table = _as_table(own).contiguous()
-        state = self._state_of(parameter, table, group, native)
+        state = self._state_of(parameter, table.shape, group, native)
         arrays = (table, *(state[name] for name in _ARRAYS))
         clock = (state["step"] + 1, group["seed"] + link.number)
         _core.update_table(type(self).__name__, arrays, tuple(gradient), native, clock)
@@ -119,40 +129,38 @@ class FusedOptimizer(torch.optim.Optimizer):
         state["step"] += 1
         torch.autograd.graph.increment_version(parameter)
 
-    def _update_bags(self, tables: Sequence[Tensor], bags: Bags, grad: Tensor) -> bool:
+    def _update_bags(self, links: Sequence[Link], bags: Bags, grad: Tensor) -> bool:
         """The fully fused step. False, with nothing done, unless the tables can share one call."""
-        first = link_of(tables[0])
-        links = [link_of(table) for table in tables]
-        if first is None or bags.scale_grad_by_freq:
+        first = links[0]
+        if bags.scale_grad_by_freq or not all(
+            k.owner_ref() is self
+            and k.group_number == first.group_number
+            and k.table.is_contiguous()
+            for k in links
+        ):
             return False
-        for table, link in zip(tables, links, strict=True):
-            same = (
-                link is not None and link.owner is self and link.group_number == first.group_number
-            )
-            if not same or not table.is_contiguous():
-                return False
         group = first.group
         native = self._native(group)
-        states = [self._state_of(table, table, group, native) for table in tables]
+        states = [self._state_of(link.table, link.table.shape, group, native) for link in links]
         step = states[0]["step"]
         if any(state["step"] != step for state in states):
             return False
         arrays = [
-            (table.detach(), state["moments"], state["counter"], state["prev_iter"])
-            for table, state in zip(tables, states, strict=True)
+            (link.table.detach(), state["moments"], state["counter"], state["prev_iter"])
+            for link, state in zip(links, states, strict=True)
         ]
         clock = (step + 1, group["seed"] + first.number)
         _core.update_tables(bags.native(), arrays, grad.detach(), native, clock)
-        for table, state in zip(tables, states, strict=True):
+        for link, state in zip(links, states, strict=True):
             state["step"] += 1
-            torch.autograd.graph.increment_version(table)
+            torch.autograd.graph.increment_version(link.table)
         return True
 
-    def _reset_rows(self, table: Tensor, rows: Tensor) -> None:
-        state, group = self.state.get(table), self._links[table].group
-        for name in _ARRAYS if state else ():
-            fill = group.get("initial_accumulator_value", 0) if name == "moments" else 0
-            self.state[table][name][rows[rows < len(self.state[table][name])]] = fill
+    def _reset_rows(self, link: Link, rows: Tensor) -> None:
+        link.forget_touches(rows)
+        if state := self.state.get(link.table):
+            for name in _ARRAYS:
+                state[name][rows[rows < len(state[name])]] = _start_of(name, link.group)
 
     def _gradient_of(self, parameter: Tensor, grad: Tensor) -> Rows:
         if grad.is_sparse and (grad.sparse_dim() != 1 or grad.dim() != 2):
@@ -166,10 +174,11 @@ class FusedOptimizer(torch.optim.Optimizer):
         rows = grad._indices()[0]
         return Rows(rows, grad._values().detach(), self._links[parameter].counts_of(rows))
 
-    @torch.compiler.disable  # type: ignore[untyped-decorator]
+    @torch.compiler.disable
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update every parameter that has a gradient. If one is not finite, none changes."""
-        if hasattr(self, "found_inf"):
+        if "found_inf" in vars(self):
+            del vars(self)["found_inf"], vars(self)["grad_scale"]  # as the scaler would have
             raise RuntimeError(
                 "in_backward=True updates tables before a GradScaler can unscale or check their "
                 "gradients: use in_backward=False, or bfloat16 without a scaler"
@@ -186,7 +195,7 @@ class FusedOptimizer(torch.optim.Optimizer):
                 name = f"parameter {self._links[parameter].number}'s gradient"
                 _core.check_finite(type(self).__name__, name, gradient.values)
             for parameter, gradient in work:
-                self._update_rows(parameter, self._links[parameter], gradient)
+                self._update_rows(self._links[parameter], gradient)
         return loss
 
     def zero_grad(self, set_to_none: bool = True) -> None:

@@ -11,7 +11,7 @@ from torch.autograd.function import once_differentiable
 import hotrow
 from hotrow.torch import _in_backward
 from hotrow.torch._bags import Bags, to_dense, to_sparse
-from hotrow.torch._links import keep_grad_merged, link_of, may_be_linked
+from hotrow.torch._links import Link, keep_grad_merged, link_of, may_be_linked
 
 
 def trains_sparsely(tables: Sequence[Tensor], sparse: bool) -> bool:
@@ -21,18 +21,18 @@ def trains_sparsely(tables: Sequence[Tensor], sparse: bool) -> bool:
 
 
 # Left out of compiled graphs: they hold no sparse tensors, and would copy a table to update it.
-@torch.compiler.disable  # type: ignore[untyped-decorator]
+@torch.compiler.disable
 def pool_sparsely(tables: Sequence[Tensor], bags: Bags, sparse: bool) -> Tensor:
-    result: Tensor = _Pool.apply(bags, sparse, None, bags.weights, *tables)  # type: ignore[no-untyped-call]
+    result: Tensor = _Pool.apply(bags, sparse, None, bags.weights, *tables)
     return result
 
 
-@torch.compiler.disable  # type: ignore[untyped-decorator]
+@torch.compiler.disable
 def look_up_sparsely(
     table: Tensor, ids: Tensor, padding_idx: int | None, by_freq: bool, sparse: bool
 ) -> Tensor:
     bags = Bags("lookup_table", [0], ids.reshape(-1, 1), None, None, "sum", padding_idx, by_freq)
-    result: Tensor = _Pool.apply(bags, sparse, ids, None, table)  # type: ignore[no-untyped-call]
+    result: Tensor = _Pool.apply(bags, sparse, ids, None, table)
     return result
 
 
@@ -69,15 +69,17 @@ class _Pool(torch.autograd.Function):
 
         needed = ctx.needs_input_grad[4:]
         links = [link_of(table) for table in tables]
-        fused = [
-            n and k is not None and k.group["in_backward"]
-            for n, k in zip(needed, links, strict=True)
-        ]
         nodes = [node for node, _ in ctx.next_functions[-len(tables) :]]
-        if any(fused) and _in_backward.accumulates(nodes[fused.index(True)], "in_backward=True"):
+        wanted = list(needed)
+        fused: list[Link | None] = [None] * len(tables)
+        for number, link in enumerate(links):
+            if needed[number] and link is not None and link.group["in_backward"]:
+                wanted[number] = False
+                if _in_backward.accumulates(nodes[number], "in_backward=True"):
+                    fused[number] = link
+        if any(fused):
             _in_backward.defer(_in_backward.Use(tables, fused, bags, grad))
 
-        wanted = [need and not fuse for need, fuse in zip(needed, fused, strict=True)]
         results: list[Tensor | None] = [None] * len(tables)
         for number, gradient in enumerate(
             bags.gradients(grad, tables, wanted) if any(wanted) else ()
@@ -86,7 +88,7 @@ class _Pool(torch.autograd.Function):
             if gradient is None:
                 continue
             if link is not None:
-                link.note_touches(table, gradient)
+                link.note_touches(gradient)
             if link is not None or ctx.sparse:
                 keep_grad_merged(table)
                 results[number] = to_sparse(gradient.rows, gradient.values, len(table))

@@ -11,7 +11,7 @@ LAYERS = [
     {"_core", "_runtime", "_typing"},
     {"ops", "_storage"},
     {"data", "optim", "tables", "vocabulary"},
-    {"models"},
+    {"models", "torch"},
     {"cli", "__main__"},
 ]
 PACKAGE = Path(hotrow.__file__).parent
@@ -31,9 +31,11 @@ def imported_modules(path):
 def test_dependencies_point_one_way():
     layer_of = {part: number for number, layer in enumerate(LAYERS) for part in layer}
     for path in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}:
-        own = layer_of[path.relative_to(PACKAGE).parts[0].removesuffix(".py")]
+        part = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        own = layer_of[part]
         for top, *rest in imported_modules(path):
-            assert top != "torch", f"{path} imports torch"
+            needs_torch = top == "torch" or [top, *rest[:1]] == ["hotrow", "torch"]
+            assert part == "torch" or not needs_torch, f"{path} imports torch"
             if top == "hotrow" and rest:
                 assert layer_of.get(rest[0], 0) <= own, f"{path} imports {rest[0]}"
 

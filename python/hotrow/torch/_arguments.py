@@ -1,0 +1,72 @@
+"""Python's types, checked before torch's dispatcher can refuse them in words of its own."""
+
+import numbers
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def tensor(op: str, name: str, value: object) -> Tensor:
+    if not isinstance(value, Tensor):
+        raise TypeError(f"{op}: {name} is a {type(value).__name__}, but must be a tensor")
+    return value
+
+
+def array(op: str, name: str, value: Any, *, floats: bool = False) -> Tensor:
+    """A tensor, or a list that is made one. The operator checks the type of its elements."""
+    if isinstance(value, Tensor):
+        return value
+    try:
+        if isinstance(value, np.ndarray):
+            return torch.from_numpy(value.copy())
+        made = torch.tensor(value, dtype=torch.float64 if floats else None)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise TypeError(
+            f"{op}: {name} is a {type(value).__name__} that is not an array of numbers: {error}"
+        ) from None
+    return made.long() if made.numel() == 0 and not floats else made
+
+
+def integer(op: str, name: str, value: Any) -> int:
+    if isinstance(value, bool) or not (isinstance(value, int) or hasattr(value, "__index__")):
+        raise TypeError(f"{op}: {name} is {value!r}, but must be an integer")
+    # An int is left as it is, so that torch.compile need not fix its value.
+    number = value if isinstance(value, int) else operator.index(value)
+    if not -(2**63) <= number < 2**63:
+        raise ValueError(f"{op}: {name} is {value}, but must fit in int64")
+    return number
+
+
+def sequence(op: str, name: str, values: Any) -> list[Any]:
+    if not isinstance(values, (Sequence, Tensor, np.ndarray)):
+        raise TypeError(f"{op}: {name} is {values!r}, but must be a list")
+    return list(values)
+
+
+def integers(op: str, name: str, values: Any) -> list[int]:
+    return [integer(op, f"{name}[{n}]", each) for n, each in enumerate(sequence(op, name, values))]
+
+
+def real(op: str, name: str, value: object) -> float:
+    if not isinstance(value, (int, float, numbers.Real)):
+        raise TypeError(f"{op}: {name} is {value!r}, but must be a number")
+    return float(value)
+
+
+def padding(op: str, padding_idx: object, table: Tensor) -> int | None:
+    if padding_idx is None:
+        return None
+    row = integer(op, "padding_idx", padding_idx)
+    if table.dim() == 2 and not -table.shape[0] <= row < table.shape[0]:
+        raise ValueError(f"{op}: padding_idx is {row}, but the table has {table.shape[0]} rows")
+    return row
+
+
+def mode(op: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise ValueError(f"{op}: mode is {value!r}, but must be 'sum', 'mean' or 'max'")
+    return value
