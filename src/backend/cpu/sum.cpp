@@ -42,7 +42,8 @@ std::int64_t CpuBackend::merge_rows(const RowTerms& gradient, std::int64_t heigh
     for (auto group = first; out.counts != nullptr && group < last; ++group) {
       out.counts[group] = static_cast<double>(groups.starts[group + 1] - groups.starts[group]);
     }
-    if (terms.width > 0) kernel(groups, first, last, terms, SumInto::kList, out.sums, out.dtype);
+    kernel(groups, first, last, terms, SumInto::kList,
+           out.sums + (first * terms.width * size_of(out.dtype)), out.dtype);
   });
   return groups.count;
 }

@@ -19,7 +19,9 @@ void update_one(const TableUpdate& job) {
   const auto kernel = kernels().update_groups;
   const int workers = worker_count(cost_of(job), kGrainBytes);
   // Spare lines keep the threads' scratch apart under the adjacent-line prefetcher.
-  const std::int64_t pitch = round_up(row_bytes_of(job), kCacheLine) + (2 * kCacheLine);
+  const std::int64_t pitch =
+      round_up(row_bytes_of(job) * std::min(kMostRowsAhead, grouped.groups().count), kCacheLine) +
+      (2 * kCacheLine);
   const Buffer sums(pitch * workers);
   grouped.for_each_range(workers, [&](auto first, auto last, int worker) {
     kernel(grouped.groups(), first, last, job.gradient.terms, job.update, job.weights, job.dtype,

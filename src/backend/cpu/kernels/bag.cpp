@@ -13,64 +13,69 @@ HOTROW_INLINE auto beats(V value, V best) {
 
 struct Add {
   template <class V, class Real>
-  HOTROW_INLINE static V apply(V sum, V value, const Real* /*weight*/, bool /*first*/) {
+  HOTROW_INLINE static V apply(V sum, V value, const Real* /*weights*/, std::int64_t /*i*/,
+                               bool /*first*/) {
     return sum + value;
   }
 };
 
 struct AddWeighted {
   template <class V, class Real>
-  HOTROW_INLINE static V apply(V sum, V value, const Real* weight, bool /*first*/) {
-    return multiply_add(splat(*weight), value, sum);
+  HOTROW_INLINE static V apply(V sum, V value, const Real* weights, std::int64_t i,
+                               bool /*first*/) {
+    return multiply_add(splat(weights[i]), value, sum);
   }
 };
 
 struct KeepLargest {
   template <class V, class Real>
-  HOTROW_INLINE static V apply(V best, V value, const Real* /*weight*/, bool first) {
+  HOTROW_INLINE static V apply(V best, V value, const Real* /*weights*/, std::int64_t /*i*/,
+                               bool first) {
     return first ? value : (beats(value, best) ? value : best);
   }
 };
 
-template <class Row, class Combine>
-[[gnu::noinline, gnu::flatten]] void pool_typed(const FeatureBags feature, std::int64_t first,
-                                                std::int64_t last, const PooledRows out) {
+template <class Row, class Combine, class Block>
+[[gnu::noinline, gnu::flatten]] void pool_block(const FeatureBags& feature, std::int64_t first,
+                                                std::int64_t last, std::int64_t last_id,
+                                                const PooledRows& out, const Block block) {
   using Real = typename Row::Real;
-  constexpr bool kWeighted = std::is_same_v<Combine, AddWeighted>;
-  const TableRows& table = feature.table;
-  const BagList& bags = feature.bags;
-  const auto* weights = static_cast<const Real*>(bags.weights);
-  const std::int64_t row_bytes = (table.width * Row::kBits / 8) + Row::kTrailer;
-  const std::int64_t ahead = look_ahead(row_bytes);
-  const std::int64_t last_id = bags.offsets[last] - 1;
+  const TableRows table = feature.table;
+  const std::int64_t* ids = feature.bags.ids;
+  const std::int64_t skip = feature.skip;
+  const auto* weights = static_cast<const Real*>(feature.bags.weights);
+  const std::int64_t ahead = look_ahead(table.width * Row::kBits / 8);
   const bool narrow = kIsHalf<typename Row::Stored> && out.dtype == table.dtype;
-  const std::int64_t out_bytes = table.width * (narrow ? 2 : sizeof(Real));
 
   for (std::int64_t bag = first; bag < last; ++bag) {
-    std::byte* to = out.data + (bag * out.stride);
-    prefetch_row(displaced(to, 8 * out.stride), out_bytes);
-    for_each_block<Real>(table.width, [&](auto block) {
-      std::int64_t size = 0;
-      for (std::int64_t i = bags.offsets[bag], end = bags.offsets[bag + 1]; i < end; ++i) {
-        const std::byte* coming = table.data + (bags.ids[min(i + ahead, last_id)] * table.stride);
-        block.template prefetch_from<Row::kBits>(coming);
-        prefetch(coming + row_bytes - 1);
-        if (bags.ids[i] == feature.skip) continue;
-        const Row row(table.data + (bags.ids[i] * table.stride), table.width);
-        block.each([&](auto& sum, auto at, int lanes) {
-          sum = Combine::apply(sum, row.load(at, lanes), kWeighted ? weights + i : weights,
-                               size == 0);
-        });
-        ++size;
+    typename Block::Sums sums{};
+    const std::int64_t begin = feature.bags.offsets[bag];
+    const std::int64_t end = feature.bags.offsets[bag + 1];
+    std::int64_t skipped = 0;
+    for (std::int64_t i = begin; i < end; ++i) {
+      if (i + ahead <= last_id) [[likely]] {
+        block.template prefetch_from<Row::kBits>(table.data + (ids[i + ahead] * table.stride),
+                                                 Row::kTrailer);
       }
-      block.each([&](auto& sum, auto at, int lanes) {
-        if (bags.mode == Pooling::kMean && size > 1) sum /= static_cast<Real>(size);
-        if (narrow) {
-          store<typename Row::Stored>(to + (at * 2), sum, lanes);
-        } else {
-          store<Real>(to + (at * sizeof(Real)), sum, lanes);
-        }
+      if (ids[i] == skip) [[unlikely]] {
+        ++skipped;
+        continue;
+      }
+      const Row row(table.data + (ids[i] * table.stride), table.width);
+      block.each(sums, [&](auto& sum, auto at, int lanes) {
+        sum = Combine::apply(sum, row.load(at, lanes), weights, i, i - begin == skipped);
       });
+    }
+    const std::int64_t size = end - begin - skipped;
+    std::byte* to = out.data + (bag * out.stride);
+    if (!narrow) block.template prefetch_from<8 * sizeof(Real)>(displaced(to, 8 * out.stride));
+    block.each(sums, [&](auto& sum, auto at, int lanes) {
+      if (feature.bags.mode == Pooling::kMean && size > 1) sum /= static_cast<Real>(size);
+      if (narrow) {
+        store<typename Row::Stored>(to + (at * 2), sum, lanes);
+      } else {
+        store<Real>(to + (at * sizeof(Real)), sum, lanes);
+      }
     });
   }
 }
@@ -78,13 +83,18 @@ template <class Row, class Combine>
 template <class Row>
 void pool_rows(const FeatureBags& feature, std::int64_t first, std::int64_t last,
                const PooledRows& out) {
-  if (feature.bags.mode == Pooling::kMax) {
-    pool_typed<Row, KeepLargest>(feature, first, last, out);
-  } else if (feature.bags.weights != nullptr) {
-    pool_typed<Row, AddWeighted>(feature, first, last, out);
-  } else {
-    pool_typed<Row, Add>(feature, first, last, out);
-  }
+  const BagList& bags = feature.bags;
+  const std::int64_t last_id = bags.offsets[bags.batch] - 1;
+  for_each_strip<typename Row::Real>(
+      first, last, feature.table.width, [&](auto begin, auto end, auto block) {
+        if (bags.mode == Pooling::kMax) {
+          pool_block<Row, KeepLargest>(feature, begin, end, last_id, out, block);
+        } else if (bags.weights != nullptr) {
+          pool_block<Row, AddWeighted>(feature, begin, end, last_id, out, block);
+        } else {
+          pool_block<Row, Add>(feature, begin, end, last_id, out, block);
+        }
+      });
 }
 
 template <class T>

@@ -14,6 +14,8 @@
 
 namespace hotrow::cpu {
 
+inline constexpr std::int64_t kMostRowsAhead = 32;
+
 struct Gather {
   std::int64_t stride = 0;  ///< Bytes from one row to the next
   std::int64_t row_bytes = 0;
@@ -36,7 +38,7 @@ struct Groups {
 enum class SumInto : std::uint8_t {
   kAddToRows,
   kSetRows,
-  kList,  ///< Group `g` goes to row `g`
+  kList,  ///< The groups go to rows 0, 1, 2, ...
 };
 
 struct TableRows {
@@ -112,7 +114,7 @@ using GatherKernel = void(const Gather& plan, const std::byte* table, const std:
                           std::int64_t count, std::byte* out);
 using SumGroupsKernel = void(const Groups& groups, std::int64_t first, std::int64_t last,
                              const Terms& terms, SumInto into, std::byte* out, DType out_type);
-/// `scratch` holds one row of sums, in whole cache lines.
+/// `scratch` holds `kMostRowsAhead` rows of sums.
 using UpdateGroupsKernel = void(const Groups& groups, std::int64_t first, std::int64_t last,
                                 const Terms& terms, const Update& update, std::byte* table,
                                 DType dtype, std::byte* scratch);

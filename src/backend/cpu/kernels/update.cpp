@@ -1,18 +1,12 @@
 // The fused step: one visit to each row sums its gradient, counts it and updates it.
-#include "backend/cpu/kernels/group_sum.h"
+#include "backend/cpu/kernels/kernels.h"
+#include "backend/cpu/simd/memory.h"
 #include "backend/cpu/simd/stochastic.h"
 #include "common/decay.h"
 #include "common/hash.h"
 
 namespace hotrow::cpu::HOTROW_ISA {
 namespace {
-
-/// Out of line, so that all rules and table types share two copies.
-template <class Real>
-[[gnu::noinline, gnu::flatten]] void sum_group(const GroupSum<Real>& sum, std::int64_t group,
-                                               Real* out) {
-  sum(group, out, false);
-}
 
 template <class Policy, class T>
 class RowUpdater {
@@ -32,50 +26,70 @@ class RowUpdater {
               static_cast<Real>(update.step.forget2),
               static_cast<Real>(update.step.bias_correction)} {}
 
-  HOTROW_INLINE void prefetch_state(std::int64_t row) const {
-    prefetch_row(table_ + (row * width_), width_ * sizeof(T));
-    if constexpr (Policy::kRowwise) {
-      prefetch(update_.moments + row);
-    } else if constexpr (Policy::kMoments > 0) {
-      prefetch_row(update_.moments + (row * moment_width_), moment_width_ * sizeof(float));
-    }
+  /// What `prepare` settles for a row.
+  struct Rates {
+    Real lr;
+    Real decay;
+  };
+
+  HOTROW_INLINE void prefetch_scalars(std::int64_t row) const {
+    if constexpr (Policy::kRowwise) prefetch(update_.moments + row);
     if (update_.counts != nullptr) prefetch(update_.counts + (row * update_.counts_stride));
     if (update_.prev_iter != nullptr) prefetch(update_.prev_iter + row);
   }
 
-  /// `grad` is the sum of the row's `count` terms, in whole vectors with zeros at the end.
-  HOTROW_INLINE void operator()(std::int64_t row, Real* grad, double count) const {
+  HOTROW_INLINE void prefetch_vectors(std::int64_t row) const {
+    prefetch_row(table_ + (row * width_), width_ * sizeof(T));
+    if constexpr (Policy::kMoments > 0) {
+      prefetch_row(update_.moments + (row * moment_width_), moment_width_ * sizeof(float));
+    }
+  }
+
+  /// Clips and counts, and finds the row's rates. `count()` is how many ids the row had.
+  template <class Count>
+  HOTROW_INLINE Rates prepare(std::int64_t row, Real* grad, const Count& count) const {
+    const T* weights = table_ + (row * width_);
+    Rates rates{step_.lr, step_.decay};
+    if (update_.clip_ratio > 0) clip(weights, grad, count());
+    if constexpr (Policy::kRowwise) {
+      if (step_.decay != 0) rates.decay *= decay_factor(row);
+      const Real squares = sum_of_squares([&](std::int64_t at, int lanes) {
+        const V g = load<Real>(grad + at, lanes);
+        return step_.decay == 0 ? g : g + (rates.decay * load<T>(weights + at, lanes));
+      });
+      rates.lr = Policy::row_rate(update_.moments[row], squares * per_column_, step_, Root{});
+    }
+    if (update_.counter != nullptr) {
+      touch(update_.counter[row], update_.prev_iter[row], update_.iteration, update_.halflife,
+            count());
+    }
+    return rates;
+  }
+
+  HOTROW_INLINE void apply(std::int64_t row, const Real* grad, Rates rates) const {
     T* weights = table_ + (row * width_);
     float* moments = update_.moments + (row * moment_width_);
     Step<Real> step = step_;
+    step.lr = rates.lr;
+    step.decay = rates.decay;
     std::uint64_t key = kIsHalf<T> ? mix64(update_.seed, row) : 0;
-    if (update_.clip_ratio > 0) clip(weights, grad, count);
-    if constexpr (Policy::kRowwise) {
-      step.decay *= decay_factor(row);
-      const Real squares = sum_of_squares([&](std::int64_t at, int lanes) {
-        return read<V>(grad + at) + (step.decay * load<T>(weights + at, lanes));
-      });
-      step.lr = Policy::row_rate(*moments, squares * per_column_, step, Root{});
-      // A caller with no step number still gets fresh noise, since the moment grows.
-      if constexpr (kIsHalf<T>) key = mix64(key, bit_cast<std::uint32_t>(*moments));
-    }
+    // A caller with no step number still gets fresh noise, since the moment grows.
+    if constexpr (kIsHalf<T> && Policy::kRowwise)
+      key = mix64(key, bit_cast<std::uint32_t>(*moments));
     for_each_vector<Real>(width_, [&](std::int64_t at, int lanes) {
       using Stored = Lanes<float, kLanes<Real>>;
       V state[Policy::kMoments + 1];
       for (int m = 0; m < Policy::kMoments; ++m) {
         state[m] = convert_lanes<Real>(read_lanes<Stored>(moments + (m * width_) + at, lanes));
       }
-      V w = Policy::apply(load<T>(weights + at, lanes), read<V>(grad + at), state, step, Root{});
+      V w = Policy::apply(load<T>(weights + at, lanes), load<Real>(grad + at, lanes), state, step,
+                          Root{});
       for (int m = 0; m < Policy::kMoments; ++m) {
         write_lanes(moments + (m * width_) + at, convert_lanes<float>(state[m]), lanes);
       }
       if constexpr (kIsHalf<T>) w = round_randomly(w, noise(key, at), T{});
       store<T>(weights + at, w, lanes);
     });
-    if (update_.counter != nullptr) {
-      touch(update_.counter[row], update_.prev_iter[row], update_.iteration, update_.halflife,
-            count);
-    }
   }
 
  private:
@@ -90,19 +104,17 @@ class RowUpdater {
   }
 
   [[nodiscard]] HOTROW_INLINE Real decay_factor(std::int64_t row) const {
-    if (update_.counts == nullptr || step_.decay == 0) return 1;
+    if (update_.counts == nullptr) return 1;
     const auto count = read<double>(update_.counts + (row * update_.counts_stride));
     return count > 0 ? static_cast<Real>(update_.halflife / count) : 1;
   }
 
   HOTROW_INLINE void clip(const T* weights, Real* grad, double count) const {
     const Real scale = clip_scale(
-        Root{}(sum_of_squares([&](std::int64_t at, int) { return read<V>(grad + at); })),
+        Root{}(sum_of_squares([&](auto at, int lanes) { return load<Real>(grad + at, lanes); })),
         Root{}(sum_of_squares([&](auto at, int lanes) { return load<T>(weights + at, lanes); })),
         static_cast<Real>(count), update_);
-    for (std::int64_t at = 0; at < width_; at += kLanes<Real>) {
-      write(grad + at, scale * read<V>(grad + at));
-    }
+    for (std::int64_t at = 0; at < width_; ++at) grad[at] *= scale;
   }
 
   Update update_;
@@ -113,21 +125,42 @@ class RowUpdater {
   Step<Real> step_;
 };
 
+HOTROW_INLINE double ids_in(const Groups& groups, std::int64_t group, const double* times) {
+  const std::int64_t begin = groups.starts[group];
+  const std::int64_t end = groups.starts[group + 1];
+  if (times == nullptr) return static_cast<double>(end - begin);
+  double total = 0;
+  for (std::int64_t at = begin; at < end; ++at)
+    total += times[groups.entries[at] & groups.position_mask];
+  return total;
+}
+
+// A few rows go through each stage together. Their sums stay in the cache, and short loops let
+// the CPU overlap the rows' long chains of arithmetic.
 template <class Policy, class T>
 [[gnu::noinline, gnu::flatten]] void update_typed(const Groups& groups, std::int64_t first,
                                                   std::int64_t last, const Terms& terms,
                                                   const Update& update, std::byte* table,
                                                   std::byte* scratch) {
-  using Real = Sum<T>;
-  const GroupSum<Real> sum(groups, terms);
-  const RowUpdater<Policy, T> update_row(update, table, terms.width);
-  const std::int64_t ahead = look_ahead(terms.width * sizeof(T));
-  auto* grad = reinterpret_cast<Real*>(scratch);
-  write(grad + ((terms.width - 1) / kLanes<Real> * kLanes<Real>), Vec<Real>{});
-  for (std::int64_t group = first; group < last; ++group) {
-    if (group + ahead < last) update_row.prefetch_state(groups.rows[group + ahead]);
-    sum_group(sum, group, grad);
-    update_row(groups.rows[group], grad, sum.times(group));
+  const std::int64_t width = terms.width;
+  const RowUpdater<Policy, T> updater(update, table, width);
+  auto* sums = reinterpret_cast<Sum<T>*>(scratch);
+  const std::int64_t strip = look_ahead(width * sizeof(T));
+  typename RowUpdater<Policy, T>::Rates rates[kMostRowsAhead];
+  for (std::int64_t begin = first; begin < last; begin += strip) {
+    const std::int64_t count = min(strip, last - begin);
+    const std::int64_t coming = last - begin - strip;
+    const std::int64_t* rows = groups.rows + begin;
+    sum_groups(groups, begin, begin + count, terms, SumInto::kList, scratch, terms.dtype);
+    for (std::int64_t i = 0; i < count; ++i) {
+      if (i < coming) updater.prefetch_scalars(rows[i + strip]);
+      rates[i] = updater.prepare(rows[i], sums + (i * width),
+                                 [&] { return ids_in(groups, begin + i, terms.times); });
+    }
+    for (std::int64_t i = 0; i < count; ++i) {
+      if (i < coming) updater.prefetch_vectors(rows[i + strip]);
+      updater.apply(rows[i], sums + (i * width), rates[i]);
+    }
   }
 }
 
