@@ -55,7 +55,9 @@ HOTROW_INLINE double decayed(double count, std::int64_t then, std::int64_t now, 
 /// Counts `times` touches of one row at step `now`.
 HOTROW_INLINE void touch(double& count, std::int64_t& last, std::int64_t now, double halflife,
                          double times = 1) {
-  count = times + decayed(count, last, now, halflife);
+  // Repeats within a step, and counts that never decay, are most of the touches.
+  const bool undecayed = last >= now || halflife == HUGE_VAL;
+  count = times + (undecayed ? count : decayed(count, last, now, halflife));
   last = last < now ? now : last;
 }
 

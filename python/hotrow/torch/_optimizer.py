@@ -13,7 +13,7 @@ from hotrow.optim import CowClip
 from hotrow.optim import Optimizer as Settings
 from hotrow.torch import _arguments
 from hotrow.torch._bags import Bags, Rows
-from hotrow.torch._links import Link, attach, link_of
+from hotrow.torch._links import Link, attach
 from hotrow.torch._memory import empty_table, with_rows
 
 _FORMAT_VERSION = 1

@@ -19,8 +19,9 @@ struct Block {
   HOTROW_INLINE void prefetch_from(const void* row, std::int64_t extra = 0) const {
     const std::byte* start = displaced(row, (column * kBits) >> 3);
     constexpr int kBeforeLast = (N - 1) * kLanes<Real> * kBits / 8;
-#pragma GCC unroll 8
-    for (int at = 0; at <= kBeforeLast; at += 64) prefetch(start + at);
+// The CPU brings a line's neighbour along, and has few slots for the lines that we ask for.
+#pragma GCC unroll 4
+    for (int at = 0; at <= kBeforeLast; at += 128) prefetch(start + at);
     prefetch(start + kBeforeLast + ((last_count * kBits) >> 3) + extra - 1);
   }
 

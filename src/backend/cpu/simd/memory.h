@@ -6,9 +6,9 @@
 
 namespace hotrow::cpu::HOTROW_ISA {
 
-/// How many rows ahead to prefetch: enough to keep some 64 cache lines on their way.
+/// How many rows ahead to prefetch: enough to keep some 32 cache lines on their way.
 HOTROW_INLINE std::int64_t look_ahead(std::int64_t row_bytes) {
-  return row_bytes <= 128 ? kMostRowsAhead : (row_bytes <= 256 ? 16 : (row_bytes <= 512 ? 8 : 4));
+  return row_bytes <= 64 ? kMostRowsAhead : (row_bytes <= 128 ? 16 : (row_bytes <= 512 ? 8 : 4));
 }
 
 /// An address for a prefetch, which may lie outside the array.
