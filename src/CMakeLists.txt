@@ -37,6 +37,7 @@ add_library(hotrow
   runtime/parallel.cpp
   runtime/version.cpp
   vocabulary/eviction_queue.cpp
+  vocabulary/key_batch.cpp
   vocabulary/vocabulary.cpp
   vocabulary/waiting_room.cpp)
 add_library(hotrow::hotrow ALIAS hotrow)

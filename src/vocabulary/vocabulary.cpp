@@ -8,82 +8,13 @@
 #include "ops/checks.h"
 #include "runtime/parallel.h"
 #include "vocabulary/eviction_queue.h"
+#include "vocabulary/key_batch.h"
+#include "vocabulary/row_index.h"
 #include "vocabulary/waiting_room.h"
 
 namespace hotrow {
-namespace {
 
-constexpr std::int64_t kKeysForAThread = 2048;
-
-struct RowSlot {
-  std::uint64_t key = 0;
-  std::int64_t row = 0;
-
-  [[nodiscard]] bool used() const { return row != 0; }
-};
-using Index = ProbeTable<RowSlot>;
-constexpr std::int64_t kAhead = Index::kLookAhead;
-
-/// A checked batch, as 64-bit keys: the integers themselves, or the strings' hashes.
-class Batch {
- public:
-  Batch(const Checks& check, const ConstView& integers, const View& rows) : size(integers.size()) {
-    using enum DType;
-    check.dtype_in({"keys", integers}, std::array{kInt32, kInt64, kUInt64});
-    check.output({"rows", rows}, kInt64, integers.shape(), {{"keys", integers}});
-    const DType wide = integers.dtype() == kInt32 ? kInt64 : integers.dtype();
-    keys = wide_.emplace(backend({}), integers, wide).view().as<std::uint64_t>();
-  }
-
-  Batch(const Checks& check, std::span<const std::string_view> texts, const View& rows)
-      : size(std::ssize(texts)), strings(texts.data()), hashes_(size) {
-    check.output({"rows", rows}, DType::kInt64, {size}, {});
-    parallel_for(size, kKeysForAThread, [&](std::int64_t begin, std::int64_t end) {
-      for (std::int64_t i = begin; i < end; ++i) {
-        if (i + kAhead < end) __builtin_prefetch(texts[i + kAhead].data());
-        hashes_[i] = xxh64(texts[i].data(), texts[i].size());
-      }
-    });
-    keys = hashes_.data();
-  }
-
-  std::int64_t size;
-  const std::uint64_t* keys = nullptr;
-  const std::string_view* strings = nullptr;
-
- private:
-  std::optional<Operand> wide_;
-  Scratch<std::uint64_t> hashes_;
-};
-
-/// A distinct key of a batch that has no row.
-struct Newcomer {
-  std::int64_t position;
-  double count;
-  std::int64_t row = 0;
-};
-
-/// Replaces each of the `misses` in `rows` with its key's place in the result.
-std::vector<Newcomer> list_newcomers(const Batch& batch, std::span<const std::int64_t> misses,
-                                     std::int64_t* rows) {
-  std::vector<Newcomer> newcomers;
-  Index seen = Index::scratch(std::ssize(misses));
-  for (const std::int64_t i : misses) {
-    RowSlot& slot = seen.find(batch.keys[i], [&](const RowSlot& other) {
-      return batch.strings == nullptr ||
-             batch.strings[newcomers[other.row - 1].position] == batch.strings[i];
-    });
-    if (!slot.used()) {
-      newcomers.push_back({i, 0});
-      seen.fill(slot, {batch.keys[i], std::ssize(newcomers)});
-    }
-    rows[i] = slot.row - 1;
-    newcomers[rows[i]].count += 1;
-  }
-  return newcomers;
-}
-
-}  // namespace
+constexpr std::int64_t kAhead = RowIndex::kLookAhead;
 
 class Vocabulary::Impl {
  public:
@@ -99,7 +30,7 @@ class Vocabulary::Impl {
     }
   }
 
-  void find(const Checks& check, const Batch& batch, std::int64_t* rows) const {
+  void find(const Checks& check, const KeyBatch& batch, std::int64_t* rows) const {
     if (batch.size > 0 && holds_strings_.has_value() &&
         *holds_strings_ != (batch.strings != nullptr)) {
       check.fail<TypeError>("keys holds ", *holds_strings_ ? "integers" : "strings",
@@ -115,7 +46,7 @@ class Vocabulary::Impl {
     });
   }
 
-  std::vector<std::int64_t> update(const Checks& check, const Batch& batch, std::int64_t* rows) {
+  std::vector<std::int64_t> update(const Checks& check, const KeyBatch& batch, std::int64_t* rows) {
     find(check, batch, rows);
     if (frozen) return {};
     ++step_;
@@ -206,7 +137,7 @@ class Vocabulary::Impl {
   }
 
   /// Rows that were found by hash alone are almost always right.
-  void compare_strings(const Batch& batch, std::int64_t begin, std::int64_t end,
+  void compare_strings(const KeyBatch& batch, std::int64_t begin, std::int64_t end,
                        std::int64_t* rows) const {
     for (std::int64_t i = begin; i < end; ++i) {
       if (i + kAhead < end) __builtin_prefetch(&strings_[rows[i + kAhead]]);
@@ -230,7 +161,7 @@ class Vocabulary::Impl {
   }
 
   /// Gives rows to the newcomers that have earned one. Returns the rows that changed hands.
-  std::vector<std::int64_t> admit(const Batch& batch, std::vector<Newcomer>& newcomers) {
+  std::vector<std::int64_t> admit(const KeyBatch& batch, std::vector<Newcomer>& newcomers) {
     const auto key_of = [&](const Newcomer& newcomer) { return batch.keys[newcomer.position]; };
     const auto give = [&](Newcomer& newcomer, std::int64_t row) {
       newcomer.row = row;
@@ -278,7 +209,7 @@ class Vocabulary::Impl {
   std::int64_t size_ = 1;
   Buffer rows_ = Buffer::zeros(sizeof(KeyRow));
   std::vector<std::string> strings_{1};
-  Index index_;
+  RowIndex index_;
   WaitingRoom waiting_{halflife_};
   EvictionQueue queue_{halflife_};
 };
@@ -297,26 +228,26 @@ Vocabulary::~Vocabulary() = default;
 std::vector<std::int64_t> Vocabulary::update(const ConstView& keys, const View& rows) {
   const Checks check("Vocabulary.update");
   const std::scoped_lock lock(impl_->mutex);
-  return impl_->update(check, Batch(check, keys, rows), rows.as<std::int64_t>());
+  return impl_->update(check, KeyBatch(check, keys, rows), rows.as<std::int64_t>());
 }
 
 std::vector<std::int64_t> Vocabulary::update(std::span<const std::string_view> keys,
                                              const View& rows) {
   const Checks check("Vocabulary.update");
   const std::scoped_lock lock(impl_->mutex);
-  return impl_->update(check, Batch(check, keys, rows), rows.as<std::int64_t>());
+  return impl_->update(check, KeyBatch(check, keys, rows), rows.as<std::int64_t>());
 }
 
 void Vocabulary::lookup(const ConstView& keys, const View& rows) const {
   const Checks check("Vocabulary.lookup");
   const std::shared_lock lock(impl_->mutex);
-  impl_->find(check, Batch(check, keys, rows), rows.as<std::int64_t>());
+  impl_->find(check, KeyBatch(check, keys, rows), rows.as<std::int64_t>());
 }
 
 void Vocabulary::lookup(std::span<const std::string_view> keys, const View& rows) const {
   const Checks check("Vocabulary.lookup");
   const std::shared_lock lock(impl_->mutex);
-  impl_->find(check, Batch(check, keys, rows), rows.as<std::int64_t>());
+  impl_->find(check, KeyBatch(check, keys, rows), rows.as<std::int64_t>());
 }
 
 std::int64_t Vocabulary::rows() const {
