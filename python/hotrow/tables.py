@@ -218,22 +218,29 @@ class Tables:
         vocabularies = [None if n is None else distinct[n] for n in settings["follows"]]
         optimizer = Optimizer._from_settings(settings["optimizer"])
         shapes = [arrays[f"weights.{number}"].shape for number in range(len(vocabularies))]
-        for (rows, _), vocabulary in zip(shapes, vocabularies, strict=True):
-            if vocabulary is not None and vocabulary.rows != rows:
-                raise ValueError(f"a table has {rows} rows, but its vocabulary {vocabulary.rows}")
-        # Mapped tables keep a native twin without rows, which checks the settings.
+        for shape, followed in zip(shapes, vocabularies, strict=True):
+            if len(shape) != 2:
+                raise ValueError(f"a table has shape {shape}, but must have rows and a width")
+            if followed is not None and followed.rows != shape[0]:
+                raise ValueError(f"a table has {shape[0]} rows, but its vocabulary {followed.rows}")
+        # Mapped tables keep a native twin without rows, which checks the settings and arrays.
         sizes = [(0 if mapped else rows, width) for rows, width in shapes]
         self._native = _core.tables(sizes, optimizer._settings(), settings["options"])
         self._native.set_step(settings["step"])
         self._start(optimizer, settings["options"], vocabularies)
+        for part in _PARTS:
+            has_rows = part in ("weights", "moments") or optimizer.halflife is not None
+            for number, own in enumerate(self._arrays(part)):
+                name = f"{part}.{number}"
+                if mapped:
+                    rows = shapes[number][0] if has_rows else 0
+                    _storage.check_array(arrays[name], name, own.dtype, (rows, *own.shape[1:]))
+                else:
+                    _storage.copy_into(own, arrays[name], name)
         if mapped:
             self._mapped = arrays
             for vocabulary in distinct:
                 vocabulary.freeze()
-            return
-        for part in _PARTS:
-            for number, own in enumerate(self._arrays(part)):
-                _storage.copy_into(own, arrays[f"{part}.{number}"], f"{part}.{number}")
 
 
 def _under(prefix: str, arrays: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:

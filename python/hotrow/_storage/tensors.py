@@ -67,13 +67,19 @@ def decode(header: bytes, data: mmap.mmap) -> dict[str, NDArray[Any]]:
     return arrays
 
 
-def copy_into(own: NDArray[Any], stored: NDArray[Any], name: str) -> None:
-    """Copies an array without making all of its mapped pages resident."""
-    if (stored.dtype, stored.shape) != (own.dtype, own.shape):
+def check_array(
+    stored: NDArray[Any], name: str, dtype: np.dtype[Any], shape: tuple[int, ...]
+) -> None:
+    if (stored.dtype, stored.shape) != (dtype, shape):
         raise ValueError(
             f"the array {name!r} is {stored.dtype} of shape {stored.shape}, "
-            f"but must be {own.dtype} of shape {own.shape}"
+            f"but must be {dtype} of shape {shape}"
         )
+
+
+def copy_into(own: NDArray[Any], stored: NDArray[Any], name: str) -> None:
+    """Copies an array without making all of its mapped pages resident."""
+    check_array(stored, name, own.dtype, own.shape)
     source: Any = stored
     while isinstance(source, np.ndarray | memoryview):
         source = source.obj if isinstance(source, memoryview) else source.base

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import hotrow
-from hotrow import optim
+from hotrow import _storage, optim
 from support import arrays
 from support.arrays import assert_same_bits
 from support.state import tables_state, vocabulary_state
@@ -117,6 +117,27 @@ def test_mapped_tables_serve_the_same_bits_and_are_read_only(tmp_path, dtype):
 
     train(original, range(1)).save(tmp_path / "saved")
     assert_same_bits(mapped.forward(*batch(mapped, 99)), expected)
+
+
+@pytest.mark.parametrize("mmap", [False, True])
+@pytest.mark.parametrize(
+    ("name", "array", "cause"),
+    [
+        ("weights.0", np.zeros((4, 3), np.float64), "'weights.0' is float64"),
+        ("weights.0", np.zeros(12, np.float32), r"a table has shape \(12,\)"),
+        ("moments.0", np.zeros((3, 1), np.float32), r"'moments.0' .* must be .* \(4, 1\)"),
+        ("counter.0", np.zeros(4), r"'counter.0' .* must be .* \(0,\)"),
+        ("prev_iter.0", None, "'prev_iter.0' is missing"),
+    ],
+)
+def test_arrays_that_do_not_fit_the_settings_are_refused(tmp_path, mmap, name, array, cause):
+    hotrow.Tables([(4, 3)]).save(tmp_path)
+    hotrow.Tables.load(tmp_path, mmap=mmap)
+    with _storage.opened(tmp_path, "tables") as (settings, stored):
+        changed = {key: a for key, a in {**stored, name: array}.items() if a is not None}
+    _storage.save(tmp_path, "tables", settings, changed)
+    with pytest.raises(ValueError, match=f"is damaged: .*{cause}"):
+        hotrow.Tables.load(tmp_path, mmap=mmap)
 
 
 def test_a_folder_of_the_other_kind_is_refused(tmp_path):
