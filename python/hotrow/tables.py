@@ -18,7 +18,7 @@ from hotrow.vocabulary import Vocabulary
 _KIND = "tables"
 _PARTS = ("weights", "moments", "counter", "prev_iter")
 
-_State = tuple[dict[str, Any], Mapping[str, NDArray[Any]]]
+_State = tuple[dict[str, Any], Mapping[str, NDArray[Any]], list[Vocabulary]]
 
 
 class Tables:
@@ -159,7 +159,13 @@ class Tables:
             for vocabulary in sorted(self._distinct_vocabularies(), key=id):
                 held.enter_context(vocabulary._lock)
             held.enter_context(self._lock)
-            _storage.save(path, _KIND, *self.__getstate__())
+            settings, own, distinct = self.__getstate__()
+            settings["vocabularies"], arrays = [], dict(own)
+            for number, vocabulary in enumerate(distinct):
+                facts, own = vocabulary.__getstate__()
+                settings["vocabularies"].append(facts)
+                arrays.update({f"vocabulary.{number}.{name}": a for name, a in own.items()})
+            _storage.save(path, _KIND, settings, arrays)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], mmap: bool = False) -> "Tables":
@@ -169,8 +175,12 @@ class Tables:
         than memory. They are then read-only, and their checksums are not checked.
         """
         tables = cls.__new__(cls)
-        with _storage.opened(path, _KIND, verify=not mmap) as stored:
-            tables._restore(stored, mmap)
+        with _storage.opened(path, _KIND, verify=not mmap) as (settings, arrays):
+            distinct = [
+                Vocabulary._restore((facts, _under(f"vocabulary.{number}.", arrays)))
+                for number, facts in enumerate(settings["vocabularies"])
+            ]
+            tables._restore((settings, arrays, distinct), mmap)
         return tables
 
     def _arrays(self, part: str) -> tuple[NDArray[Any], ...]:
@@ -190,31 +200,22 @@ class Tables:
                 _core.tables_follow(self._native, number, vocabulary.rows, recycled)
 
     def __getstate__(self) -> _State:
+        # Vocabularies stay objects, so that all who shared one still do in a copy.
         arrays = {f"{part}.{n}": a for part in _PARTS for n, a in enumerate(self._arrays(part))}
         distinct = self._distinct_vocabularies()
-        vocabularies = []
-        for number, vocabulary in enumerate(distinct):
-            facts, own = vocabulary.__getstate__()
-            vocabularies.append(facts)
-            arrays.update({f"vocabulary.{number}.{name}": array for name, array in own.items()})
         settings = {
             "optimizer": self._optimizer._settings(),
             "options": self._options,
             "step": self.step,
-            "vocabularies": vocabularies,
             "follows": [None if v is None else distinct.index(v) for v in self._vocabularies],
         }
-        return settings, arrays
+        return settings, arrays, distinct
 
     def __setstate__(self, state: _State) -> None:
         self._restore(state, mapped=False)
 
     def _restore(self, state: _State, mapped: bool) -> None:
-        settings, arrays = state
-        distinct = [
-            Vocabulary._restore((facts, _under(f"vocabulary.{number}.", arrays)))
-            for number, facts in enumerate(settings["vocabularies"])
-        ]
+        settings, arrays, distinct = state
         vocabularies = [None if n is None else distinct[n] for n in settings["follows"]]
         optimizer = Optimizer._from_settings(settings["optimizer"])
         shapes = [arrays[f"weights.{number}"].shape for number in range(len(vocabularies))]

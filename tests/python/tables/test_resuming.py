@@ -76,6 +76,16 @@ def test_tables_and_their_vocabularies_go_on(revive, rule, dtype, mode, stop):
     assert tables_state(train(revived, range(stop, 15))) == tables_state(original)
 
 
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))])
+def test_tables_copied_with_their_vocabulary_follow_its_copy(clone):
+    original = hotrow.Vocabulary()
+    model = original, hotrow.Tables([(original, 2)]), hotrow.Tables([(original, 3)])
+    vocabulary, *copies = clone(model)
+    vocabulary.update([7, 8])
+    assert [tables.weights[0].shape for tables in copies] == [(3, 2), (3, 3)]
+    assert (original.rows, len(model[1].weights[0])) == (1, 1)
+
+
 def test_default_tables_with_numpy_settings_go_on(revive):
     original = hotrow.Tables([(np.int64(4), 3)], optim.SGD(lr=np.float32(0.5)), seed=np.int64(1))
     revived = revive(original)
