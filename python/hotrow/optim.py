@@ -54,18 +54,30 @@ class Optimizer:
 
     def _settings(self) -> dict[str, Any]:
         if not isinstance(self.cowclip, CowClip | None):
-            raise TypeError(f"{self._rule}: cowclip is {self.cowclip!r}, but must be a CowClip")
+            raise TypeError(
+                f"{self._rule or 'Optimizer'}: cowclip is {self.cowclip!r}, but must be a CowClip"
+            )
         return {"rule": self._rule, **asdict(self, dict_factory=_without_numpy)}
+
+    @staticmethod
+    def named(rule: str, **settings: Any) -> "Optimizer":
+        """The rule of this name in the C++ library, whether or not it has a class here.
+
+        One that has none takes the shared settings, ``eps``, ``betas`` and
+        ``initial_accumulator_value``.
+        """
+        if not isinstance(rule, str):
+            raise TypeError(f"Optimizer.named: rule is {rule!r}, but must be a string")
+        return _CLASSES[rule](**settings) if rule in _CLASSES else _Named(rule=rule, **settings)
 
     @staticmethod
     def _from_settings(settings: dict[str, Any]) -> "Optimizer":
         fields = dict(settings)
-        kind = {kind._rule: kind for kind in Optimizer.__subclasses__()}[fields.pop("rule")]
-        if fields["cowclip"] is not None:
+        if fields.get("cowclip") is not None:
             fields["cowclip"] = CowClip(**fields["cowclip"])
         if "betas" in fields:
             fields["betas"] = tuple(fields["betas"])
-        return kind(**fields)
+        return Optimizer.named(**fields)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,3 +121,20 @@ class Adam(Optimizer):
     _: KW_ONLY
     betas: tuple[float, float] = (0.9, 0.999)
     eps: float = 1e-8
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Named(Optimizer):
+    """A rule with no class of its own. None stands for the library's default."""
+
+    rule: str
+    eps: float | None = None
+    betas: tuple[float, float] | None = None
+    initial_accumulator_value: float | None = None
+
+    def _settings(self) -> dict[str, Any]:
+        # Without the defaults, a save still loads once the rule has a class with fewer fields.
+        return {name: value for name, value in super()._settings().items() if value is not None}
+
+
+_CLASSES = {kind._rule: kind for kind in (SGD, Adagrad, RowwiseAdagrad, Adam)}

@@ -178,3 +178,33 @@ def test_rounding_is_seeded_and_differs_between_seeds_steps_tables_rows_and_colu
 def test_a_bad_setting_is_named(rule, name, value):
     with pytest.raises(ValueError, match=name[:4]):
         rule(**{name: value})
+
+
+@pytest.mark.parametrize(
+    ("name", "rule", "own"),
+    [
+        ("sgd", optim.SGD, {}),
+        ("adagrad", optim.Adagrad, {"initial_accumulator_value": 0.5}),
+        ("adam", optim.Adam, {"betas": (0.5, 0.6), "eps": 0.1, "cowclip": optim.CowClip()}),
+    ],
+)
+def test_a_rule_needs_no_class(monkeypatch, tmp_path, name, rule, own):
+    def stepped(tables):
+        tables.update(np.full((1, 3), tables.step + 1.0), [1], [0, 1])
+        return tables
+
+    expected = stepped(stepped(hotrow.Tables([(2, 3)], rule(lr=0.1, **own))))
+    with monkeypatch.context() as patch:
+        patch.delitem(optim._CLASSES, name)
+        named = optim.Optimizer.named(name, lr=0.1, **own)
+        assert not isinstance(named, rule)
+        stepped(hotrow.Tables([(2, 3)], named)).save(tmp_path)
+        resumed = stepped(hotrow.Tables.load(tmp_path))
+    assert resumed.optimizer == named
+    assert_same_bits(resumed.weights[0], expected.weights[0])
+    assert hotrow.Tables.load(tmp_path).optimizer == expected.optimizer
+
+
+def test_an_unknown_rule_lists_the_known_ones():
+    with pytest.raises(ValueError, match="the rule is 'lion', but must be one of sgd, adagrad"):
+        optim.Optimizer.named("lion")
