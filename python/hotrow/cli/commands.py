@@ -121,10 +121,16 @@ def train(
     _prepare(data if test is None else [*data, test], threads)
     Model.check_destination(out)
     with reporting() as reporter:
-        trained, seconds, rate = training.train(data, options, reporter)
+        trained, seconds, rate = training.train(data, options, reporter, test)
         record = trained.training
-        record["test"] = None if test is None else trained.evaluate([test], reporter)
-        trained.save(out)
+        record["test"] = None
+        try:
+            if test is not None:
+                record["test"] = trained.evaluate([test], reporter)
+        finally:
+            trained.save(out)
+            if test is not None and record["test"] is None:
+                reporter.note(f"the model is in {out}, but {test} was not scored")
     scores = {key: record[key] for key in ("validation", "test")}
     if as_json:
         sizes = {key: record[key] for key in ("rows", "epochs")}

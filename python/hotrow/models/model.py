@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, TypedDict
@@ -16,6 +17,7 @@ from hotrow.data.layout import Expected
 from hotrow.data.messages import InputError, Reporter
 from hotrow.data.oddities import Oddities
 from hotrow.data.stream import read_files
+from hotrow.data.table import TextTable
 
 _KIND = "model"
 
@@ -55,6 +57,25 @@ class Description:
     def specs(self) -> list[tuple[str, core.Kind]]:
         return [(name, core.Kind[kind]) for name, kind in self.columns]
 
+    def names(self) -> list[str]:
+        return [name for name, _ in self.columns]
+
+    def labels(self) -> Labels:
+        return Labels(self.label, [self.negative, self.positive])
+
+    def expected(self) -> Expected:
+        is_class = self.labels().is_class
+        return Expected(self.label, self.header, self.separator, self.file_columns, is_class)
+
+    def check_head(self, path: str) -> None:
+        """Raises now what `Model.evaluate` would raise for the file's format or columns."""
+        if path == "-" or Path(path).is_fifo() or Path(path).is_char_device():
+            return  # It can be read only once.
+        with ExitStack() as stack:
+            table = TextTable(path, self.expected(), lambda _: None, stack)
+            for name in (*self.names(), self.label):
+                table.find(name)
+
 
 @dataclass(frozen=True)
 class Model:
@@ -80,9 +101,10 @@ class Model:
             return cls(about, scorer, settings["training"])
 
     def evaluate(self, paths: Sequence[str], reporter: Reporter) -> Scores:
-        labels = self._labels()
+        about = self.description
+        labels = about.labels()
         metrics, oddities = core.Metrics(), Oddities()
-        batches = read_files(paths, self._expected(), self._names(), labels.column, reporter.note)
+        batches = read_files(paths, about.expected(), about.names(), labels.column, reporter.note)
         for batch, targets in labels.attach(batches, reporter.note):
             logits, reports = self.scorer.score(batch.cells())
             metrics.add(logits, targets)
@@ -91,12 +113,12 @@ class Model:
         if metrics.rows == 0:
             raise InputError(f"{', '.join(paths)}: there are no data rows with a label")
         oddities.tell(reporter.note)
-        return summarise(metrics, self.description.positive_rate)
+        return summarise(metrics, about.positive_rate)
 
     def predict(self, paths: Sequence[str], reporter: Reporter) -> Iterator[NDArray[np.float64]]:
         """The probability of the positive class for each row, batch by batch."""
-        rows, oddities = 0, Oddities()
-        for batch in read_files(paths, self._expected(), self._names(), None, reporter.note):
+        about, rows, oddities = self.description, 0, Oddities()
+        for batch in read_files(paths, about.expected(), about.names(), None, reporter.note):
             logits, reports = self.scorer.score(batch.cells())
             oddities.add(batch, reports)
             rows += len(logits)
@@ -105,15 +127,3 @@ class Model:
         if rows == 0:
             raise InputError(f"{', '.join(paths)}: there are no data rows")
         oddities.tell(reporter.note)
-
-    def _names(self) -> list[str]:
-        return [name for name, _ in self.description.columns]
-
-    def _labels(self) -> Labels:
-        about = self.description
-        return Labels(about.label, [about.negative, about.positive])
-
-    def _expected(self) -> Expected:
-        about = self.description
-        is_class = self._labels().is_class
-        return Expected(about.label, about.header, about.separator, about.file_columns, is_class)

@@ -97,12 +97,19 @@ def _describe(dataset: Dataset, options: Options) -> Description:
     )
 
 
-def train(paths: Sequence[str], options: Options, reporter: Reporter) -> tuple[Model, float, float]:
-    """The model, the seconds that reading and training took, and the rows trained on a second."""
+def train(
+    paths: Sequence[str], options: Options, reporter: Reporter, test: str | None = None
+) -> tuple[Model, float, float]:
+    """The model, the seconds that reading and training took, and the rows trained on a second.
+
+    `test` is a file that will be scored afterwards. Only its columns are checked here.
+    """
     start = time.perf_counter()
     with ExitStack() as stack:
         dataset = read_dataset(paths, options, reporter, stack)
         about = _describe(dataset, options)
+        if test is not None:
+            about.check_head(test)
         reporter.note(
             f"the positive class is {quoted(about.positive)}, in {about.positive_rate:.1%} of rows"
         )

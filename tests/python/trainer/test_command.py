@@ -45,6 +45,40 @@ def test_a_test_file_may_lack_the_header(command, shops):
     assert result["test"] == command.json("evaluate", "model", "data.csv")
 
 
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"city,price,y\nOslo,2,no\n", "no column 'visits'"),
+        (b"city,visits,price\nOslo,1,2\n", "no column 'y'"),
+        (b"PK\x03\x04", "zip archive"),
+        (b"", "no data rows"),
+    ],
+)
+def test_a_test_file_with_a_bad_head_is_refused_before_training(command, shops, content, cause):
+    Path("test.csv").write_bytes(content)
+    said = command.error(*command.training(shops(), "--test", "test.csv"))
+    assert cause in said
+    assert "epoch" not in said
+
+
+def test_a_bad_row_in_the_test_file_does_not_cost_the_model(command, shops):
+    command.train(shops(), out="clean")
+    Path("test.csv").write_text(shops() + "Oslo,1,2,maybe\n")
+    said = command.error(*command.training(shops(), "--test", "test.csv"))
+    assert "the model is in model" in said
+    assert "test.csv, line 302" in said
+    assert command.bits() == command.bits("clean")
+
+
+def test_a_test_file_may_be_a_pipe(command, shops):
+    reader, writer = os.pipe()
+    with open(reader), open(writer, "w", encoding="utf-8") as pipe:
+        pipe.write(shops(rows=50))
+        pipe.close()
+        result = command.json(*command.training(shops(), "--test", f"/dev/fd/{reader}"))
+    assert result["test"]["rows"] == 50
+
+
 def test_ignored_columns_are_not_needed_later(command, shops):
     command.train(shops(), "--ignore", "Price,visits")
     assert command.settings()["model"]["columns"] == [["city", "categorical"]]
