@@ -57,6 +57,8 @@ class Optimizer:
             raise TypeError(
                 f"{self._rule or 'Optimizer'}: cowclip is {self.cowclip!r}, but must be a CowClip"
             )
+        if type(self) is Optimizer:
+            raise TypeError("Optimizer is not a rule: use a class such as SGD, or Optimizer.named")
         return {"rule": self._rule, **asdict(self, dict_factory=_without_numpy)}
 
     @staticmethod

@@ -53,6 +53,7 @@ class Tables:
         optimizer = RowwiseAdagrad() if optimizer is None else optimizer
         if not isinstance(optimizer, Optimizer):
             raise TypeError(f"Tables: optimizer is {optimizer!r}, but must be from hotrow.optim")
+        sizes = list(sizes)
         for number, size in enumerate(sizes):
             if not isinstance(size, Sized) or len(size) != 2:
                 raise ValueError(f"Tables: sizes[{number}] is {size!r}, but must be (rows, width)")

@@ -107,7 +107,11 @@ Tables::Tables(const std::vector<TableSize>& sizes, const TablesOptions& options
   state_.reset(new State{options, CheckedOptimizer(check, options.optimizer)});
   if (sizes.empty()) check.fail("sizes is empty, but must list at least one table");
   check.floats({"dtype", ConstView(nullptr, options.dtype, {0})});
-  if (options.init_scale) check.not_negative("init_scale", *options.init_scale);
+  const double scale = options.init_scale.value_or(0);
+  check.not_negative("init_scale", scale);
+  if (options.dtype == DType::kFloat16 && scale > 65504) {
+    check.fail("init_scale is ", scale, ", but float16 holds values up to 65504");
+  }
   std::vector<std::int64_t>& features = state_->options.features;
   if (features.empty()) {
     features.resize(sizes.size());

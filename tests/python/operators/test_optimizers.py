@@ -208,3 +208,5 @@ def test_a_rule_needs_no_class(monkeypatch, tmp_path, name, rule, own):
 def test_an_unknown_rule_lists_the_known_ones():
     with pytest.raises(ValueError, match="the rule is 'lion', but must be one of sgd, adagrad"):
         optim.Optimizer.named("lion")
+    with pytest.raises(TypeError, match="Optimizer is not a rule"):
+        optim.Optimizer()

@@ -130,11 +130,17 @@ def test_the_tables_own_memory_is_refused_as_an_output():
         (ValueError, "mode", {"mode": "min"}),
         ((IndexError, ValueError), r"features\[1\] is 1", {"features": [0, 1]}),
         (ValueError, "init_scale", {"init_scale": np.nan}),
+        (ValueError, "init_scale", {"init_scale": 1e5, "dtype": np.float16}),
     ],
 )
 def test_a_bad_argument_is_named(error, named, changes):
     with pytest.raises(error, match=f"^Tables: .*{named}"):
         hotrow.Tables(**{"sizes": [(3, 2)]} | changes)
+
+
+def test_sizes_may_come_from_a_generator():
+    tables = hotrow.Tables((rows, 2) for rows in (3, 4))
+    assert [table.shape for table in tables.weights] == [(3, 2), (4, 2)]
 
 
 def test_a_refused_rate_is_not_kept():
