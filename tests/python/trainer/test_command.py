@@ -72,7 +72,7 @@ def test_a_bad_row_in_the_test_file_does_not_cost_the_model(command, shops):
 
 def test_a_test_file_may_be_a_pipe(command, shops):
     reader, writer = os.pipe()
-    with open(reader), open(writer, "w", encoding="utf-8") as pipe:
+    with os.fdopen(reader), os.fdopen(writer, "w", encoding="utf-8") as pipe:
         pipe.write(shops(rows=50))
         pipe.close()
         result = command.json(*command.training(shops(), "--test", f"/dev/fd/{reader}"))
