@@ -16,6 +16,17 @@ from hotrow.torch._links import link_of
 from hotrow.torch._memory import with_rows
 
 
+_FORMAT_VERSION = 1
+
+
+def _check_format(state: dict[str, Any]) -> None:
+    if state["format_version"] != _FORMAT_VERSION:
+        raise ValueError(
+            f"DynamicEmbedding: the state has format {state['format_version']}, but this "
+            f"hotrow reads format {_FORMAT_VERSION}; upgrade hotrow"
+        )
+
+
 class DynamicEmbedding(nn.Module):
     """Looks up raw 64-bit keys, or strings, through a ``Vocabulary``: no size, no collisions.
 
@@ -95,7 +106,7 @@ class DynamicEmbedding(nn.Module):
         # As bytes, since older releases of torch cannot save every unsigned type.
         tensors = {name: torch.from_numpy(a.view(np.uint8)).clone() for name, a in arrays.items()}
         return {
-            "format_version": 1,
+            "format_version": _FORMAT_VERSION,
             "settings": settings,
             "arrays": tensors,
             "dtypes": {name: array.dtype.name for name, array in arrays.items()},
@@ -104,11 +115,7 @@ class DynamicEmbedding(nn.Module):
         }
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
-        if state["format_version"] != 1:
-            raise ValueError(
-                f"DynamicEmbedding: the state has format {state['format_version']}, but this "
-                "hotrow reads format 1; upgrade hotrow"
-            )
+        _check_format(state)
         arrays = {
             name: t.numpy().view(state["dtypes"][name]) for name, t in state["arrays"].items()
         }
@@ -123,6 +130,7 @@ class DynamicEmbedding(nn.Module):
                 f"DynamicEmbedding: {prefix}weight and {prefix}_extra_state must be loaded together"
             )
         if saved is not None:
+            _check_format(extra)
             rows = 1 + len(extra["arrays"]["counts"]) // 8
             if saved.shape != (rows, self.embedding_dim):
                 raise ValueError(

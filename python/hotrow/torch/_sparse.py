@@ -10,7 +10,7 @@ from torch.autograd.function import once_differentiable
 
 import hotrow
 from hotrow.torch import _in_backward
-from hotrow.torch._bags import Bags, to_dense, to_sparse
+from hotrow.torch._bags import Bags, add_to_grad, to_dense, to_sparse
 from hotrow.torch._links import Link, keep_grad_merged, link_of, may_be_linked
 
 
@@ -34,6 +34,16 @@ def look_up_sparsely(
     bags = Bags("lookup_table", [0], ids.reshape(-1, 1), None, None, "sum", padding_idx, by_freq)
     result: Tensor = _Pool.apply(bags, sparse, ids, None, table)
     return result
+
+
+def _autograd_cannot_add(table: Tensor, node: object) -> bool:
+    """Whether this pass would add to a float16 ``.grad``: torch has no such sparse sum."""
+    if table.dtype != torch.float16 or not table.is_leaf:
+        return False
+    try:
+        return _in_backward.accumulates(node, "float16")
+    except RuntimeError:  # torch.autograd.grad wants the gradient itself
+        return False
 
 
 class _Pool(torch.autograd.Function):
@@ -89,9 +99,11 @@ class _Pool(torch.autograd.Function):
                 continue
             if link is not None:
                 link.note_touches(gradient)
-            if link is not None or ctx.sparse:
+            if link is None and not ctx.sparse:
+                results[number] = to_dense(gradient, len(table))
+            elif _autograd_cannot_add(table, nodes[number]):
+                add_to_grad(table, gradient)
+            else:
                 keep_grad_merged(table)
                 results[number] = to_sparse(gradient.rows, gradient.values, len(table))
-            else:
-                results[number] = to_dense(gradient, len(table))
         return None, None, None, weights_grad, *results
