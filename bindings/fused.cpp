@@ -79,6 +79,7 @@ nb::list py_tables_grad(handle call_in, handle tables, handle grad_in, handle wa
   const Call call(call_in, tables);
   const auto grad = Array::input({call.op, "grad"}, grad_in);
   std::vector<bool> is_wanted;
+  is_wanted.reserve(call.tables.size());
   for (std::size_t t = 0; t < call.tables.size(); ++t)
     is_wanted.push_back(bool(nb::bool_(wanted[t])));
 
@@ -87,16 +88,17 @@ nb::list py_tables_grad(handle call_in, handle tables, handle grad_in, handle wa
     BagBatch batch = call.batch();
     const Operand pooled = batch.gradient(grad);
     const std::vector<RowTerms> terms = batch.terms(pooled);
+    std::vector<MergeJob> jobs;
     for (std::size_t t = 0; t < terms.size(); ++t) {
       if (!is_wanted[t]) continue;
       const BagTable& table = call.tables[t];
       MergedResult& out = results[t].emplace(
           grad, call.dtype(wide), std::min(std::ssize(terms[t].ids), table.rows()), table.width());
-      out.size =
-          backend({}).merge_rows(terms[t], table.rows(),
-                                 {out.rows.view().as<std::int64_t>(), out.values.view().data(),
-                                  call.dtype(wide), out.counts.view().as<double>()});
+      const Merged merged{out.rows.view().as<std::int64_t>(), out.values.view().data(),
+                          call.dtype(wide), out.counts.view().as<double>()};
+      jobs.push_back({&terms[t], table.rows(), merged, &out.size});
     }
+    merge_tables(backend({}), jobs);
   });
   nb::list all;
   for (auto& out : results) {
@@ -147,18 +149,26 @@ void py_update_tables(handle call_in, handle states, handle grad_in,
   });
 }
 
-/// `gradient` is a tuple of rows, values and counts.
-void py_update_table(const char* op, handle arrays, handle gradient,
-                     const CheckedOptimizer& optimizer, handle clock_in) {
+/// Each is a tuple of a name for errors, a table's state, the gradient (rows, values, and counts or
+/// None), the optimiser and the clock.
+void py_update_formed(const nb::list& updates_in) {
   std::deque<Array> held;
-  const TableState table = table_state(op, arrays, held);
-  const auto rows = Array::ids({op, "rows"}, gradient[0]);
-  const auto values = Array::input({op, "values"}, gradient[1]);
-  const auto counts = Array::input({op, "counts"}, gradient[2]);
-  const Clock clock = clock_from(op, clock_in);
-  const Checks check(op);
-  const SparseRows grad{rows, values, checked_table(check, table.weights).rows()};
-  without_gil([&] { update_table(check, backend({}), table, grad, counts, optimizer, clock); });
+  std::vector<FormedUpdate> updates;
+  for (const handle update : updates_in) {
+    const auto* op = nb::cast<const char*>(update[0]);
+    const Checks check(op);
+    const TableState table = table_state(op, update[1], held);
+    const nb::object gradient = update[2];
+    const SparseRows grad{held.emplace_back(Array::ids({op, "rows"}, gradient[0])),
+                          held.emplace_back(Array::input({op, "values"}, gradient[1])),
+                          checked_table(check, table.weights).rows()};
+    std::optional<ConstView> counts;
+    if (!gradient[2].is_none())
+      counts = held.emplace_back(Array::input({op, "counts"}, gradient[2]));
+    updates.push_back({check, table, grad, counts, nb::cast<const CheckedOptimizer*>(update[3]),
+                       clock_from(op, update[4])});
+  }
+  without_gil([&] { update_formed(backend({}), updates); });
 }
 
 void py_check_finite(const char* op, const char* name, handle values_in) {
@@ -185,7 +195,7 @@ void bind_fused(nb::module_& module) {
   module.def("tables_grad", py_tables_grad);
   module.def("tables_weights_grad", py_tables_weights_grad);
   module.def("update_tables", py_update_tables);
-  module.def("update_table", py_update_table);
+  module.def("update_formed", py_update_formed);
   module.def("check_finite", py_check_finite);
   module.def("prefer_huge_pages", py_prefer_huge_pages);
 }

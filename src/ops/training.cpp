@@ -1,11 +1,16 @@
 #include "ops/training.h"
 
+#include <algorithm>
 #include <cmath>
+#include <deque>
 
 #include "common/hash.h"
+#include "runtime/parallel.h"
 
 namespace hotrow {
 namespace {
+
+constexpr std::int64_t kIdsForAThread = 4096;
 
 int rule_named(const Checks& check, const std::string& name) {
   std::string names;
@@ -41,6 +46,19 @@ Operand checked_rows(const Checks& check, const Backend& device, const View& tab
   Operand rows = check.sparse_rows(device, grad);
   check.shape({"values", grad.values}, {grad.rows.dim(0), table.dim(1)});
   return rows;
+}
+
+/// As two parameters do that were made from one tensor.
+bool share_memory(std::span<const FormedUpdate> updates) {
+  std::vector<std::pair<std::uintptr_t, std::uintptr_t>> spans;
+  for (const FormedUpdate& update : updates) {
+    const View& table = update.table.weights;
+    const auto begin = reinterpret_cast<std::uintptr_t>(table.data());
+    spans.emplace_back(begin, begin + (table.size() * size_of(table.dtype())));
+  }
+  std::ranges::sort(spans);
+  const auto meet = [](const auto& a, const auto& b) { return b.first < a.second; };
+  return std::ranges::adjacent_find(spans, meet) != spans.end();
 }
 
 }  // namespace
@@ -140,22 +158,47 @@ SparseGradient::SparseGradient(const Checks& check, const Backend& device, const
   check.finite_sums(device, terms(), grad.height, check.finite(device, {"values", values_.view()}));
 }
 
-void update_table(const Checks& check, const Backend& device, const TableState& table,
-                  const SparseRows& grad, const std::optional<ConstView>& counts,
-                  const CheckedOptimizer& optimizer, Clock clock) {
-  const Update update = optimizer.update(check, table, clock.step, mix64(clock.seed, 0));
-  check_apart(check, table, {"rows", grad.rows});
-  check_apart(check, table, {"values", grad.values});
-  const SparseGradient gradient(check, device, table.weights, grad);
-  TableUpdate job{table.weights.data(), table.weights.dtype(), grad.height, gradient.terms(),
-                  update};
-  std::optional<Operand> times;
-  if (counts) {
-    check.dtype({"counts", *counts}, DType::kFloat64);
-    check.shape({"counts", *counts}, grad.rows.shape());
-    job.gradient.terms.times = times.emplace(device, *counts).view().as<double>();
+void update_formed(const Backend& device, std::span<const FormedUpdate> updates) {
+  std::deque<SparseGradient> gradients;
+  std::deque<Operand> times;
+  std::vector<TableUpdate> jobs;
+  for (const auto& [check, table, grad, counts, optimizer, clock] : updates) {
+    const Update update = optimizer->update(check, table, clock.step, mix64(clock.seed, 0));
+    check_apart(check, table, {"rows", grad.rows});
+    check_apart(check, table, {"values", grad.values});
+    RowTerms terms = gradients.emplace_back(check, device, table.weights, grad).terms();
+    if (counts) {
+      check.dtype({"counts", *counts}, DType::kFloat64);
+      check.shape({"counts", *counts}, grad.rows.shape());
+      terms.terms.times = times.emplace_back(device, *counts).view().as<double>();
+    }
+    jobs.push_back({table.weights.data(), table.weights.dtype(), grad.height, terms, update});
   }
-  device.update_rows({&job, 1});
+  if (!share_memory(updates)) {
+    device.update_rows(jobs);
+    return;
+  }
+  for (const TableUpdate& job : jobs) device.update_rows({&job, 1});
+}
+
+// As in an update, a table with much of the work is split among the threads, and the others go to
+// one thread each.
+void merge_tables(const Backend& device, std::span<const MergeJob> jobs) {
+  const auto merge = [&](const MergeJob& job) {
+    *job.size = device.merge_rows(*job.terms, job.height, job.out);
+  };
+  std::int64_t total = 0;
+  for (const MergeJob& job : jobs) total += std::ssize(job.terms->ids);
+  const int workers = worker_count(total, kIdsForAThread);
+  std::vector<const MergeJob*> small;
+  for (const MergeJob& job : jobs) {
+    if (std::ssize(job.terms->ids) * 3 * workers > total) {
+      merge(job);
+    } else {
+      small.push_back(&job);
+    }
+  }
+  parallel_tasks(std::ssize(small), workers, [&](std::int64_t i, int) { merge(*small[i]); });
 }
 
 }  // namespace hotrow

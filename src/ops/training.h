@@ -42,11 +42,29 @@ void update_tables(const Checks& check, const Backend& device, std::span<const T
                    Ids features, const ConstView& grad, const Bags& bags, const BagOptions& options,
                    const CheckedOptimizer& optimizer, Clock clock);
 
-/// The same update, from a gradient that was formed. `counts` (float64, one for each of its rows)
-/// says how many ids each stands for, to the counter and to CowClip; by default 1.
-void update_table(const Checks& check, const Backend& device, const TableState& table,
-                  const SparseRows& grad, const std::optional<ConstView>& counts,
-                  const CheckedOptimizer& optimizer, Clock clock);
+/// A table and its gradient. `counts` (float64, one for each of the gradient's rows) says how many
+/// ids each stands for, to the counter and to CowClip; by default 1.
+struct FormedUpdate {
+  Checks check;
+  TableState table;
+  SparseRows grad;
+  std::optional<ConstView> counts;
+  const CheckedOptimizer* optimizer;
+  Clock clock;
+};
+
+/// The same update, from gradients that were formed. All are checked before any table changes.
+void update_formed(const Backend& device, std::span<const FormedUpdate> updates);
+
+/// One table's part of a gradient, and where its distinct rows go.
+struct MergeJob {
+  const RowTerms* terms;
+  std::int64_t height;
+  Merged out;
+  std::int64_t* size;  ///< Receives the number of distinct rows
+};
+
+void merge_tables(const Backend& device, std::span<const MergeJob> jobs);
 
 /// Checks a formed gradient for `table`, finiteness included, and holds it as terms.
 class SparseGradient {

@@ -15,7 +15,6 @@ from hotrow.torch._bags import Bags, add_to_grad, merged, to_sparse
 from hotrow.torch._links import link_of
 from hotrow.torch._memory import with_rows
 
-
 _FORMAT_VERSION = 1
 
 

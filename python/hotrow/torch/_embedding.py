@@ -1,6 +1,6 @@
 """``torch.nn.Embedding`` and ``EmbeddingBag``, on hotrow's kernels."""
 
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor, nn
@@ -115,5 +115,5 @@ def convert(model: _Model) -> _Model:
     for module in model.modules():
         if type(module) in ours:
             module.__class__ = ours[type(module)]
-            on_huge_pages(module.weight)
+            on_huge_pages(cast(_Table, module).weight)
     return model

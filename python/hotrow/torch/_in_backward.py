@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.autograd.graph import Node
 
 from hotrow import _core
 from hotrow.torch._bags import Bags, Rows, add_to_grad, combined
@@ -43,10 +44,10 @@ class _Pass:
 _PASSES: "weakref.WeakValueDictionary[int, _Pass]" = weakref.WeakValueDictionary()
 
 
-def accumulates(node: object, cause: str) -> bool:
+def accumulates(node: Node, cause: str) -> bool:
     """Whether this pass would add to the ``.grad`` behind ``node``. If not, it must not train."""
     try:
-        return bool(torch._C._will_engine_execute_node(node))  # type: ignore[attr-defined]
+        return bool(torch._C._will_engine_execute_node(node))
     except RuntimeError as error:
         raise RuntimeError(
             f"with {cause}, torch.autograd.grad cannot return the table's gradient: use backward()"
@@ -91,7 +92,7 @@ def _update(uses: Sequence[Use]) -> None:
     for link, parts in formed.items():
         gradient = combined(parts, len(link.table))
         if link.table.grad is None:
-            link.owner._update_rows(link, gradient)
+            link.owner._update_rows([(link, gradient)])
             link.updated_in_backward = True
         else:
             # Something else uses the table too, as tied weights do: step() takes the sum.

@@ -7,9 +7,11 @@ from typing import Any, Protocol
 
 import torch
 from torch import Tensor
-from torch.utils.weak import WeakIdKeyDictionary
 
-from hotrow.torch._bags import Bags, Rows, combined, merged
+from hotrow.torch._bags import Bags, Rows, combined
+
+# Rows, their values, and how many ids each stands for: by default 1.
+Gradient = tuple[Tensor, Tensor, Tensor | None]
 
 
 class Owner(Protocol):
@@ -17,7 +19,7 @@ class Owner(Protocol):
 
     param_groups: list[dict[str, Any]]
 
-    def _update_rows(self, link: "Link", gradient: Rows) -> None: ...
+    def _update_rows(self, gradients: Sequence[tuple["Link", Gradient]]) -> None: ...
     def _update_bags(self, links: Sequence["Link"], bags: Bags, grad: Tensor) -> bool: ...
     def _reset_rows(self, link: "Link", rows: Tensor) -> None: ...
 
@@ -61,10 +63,10 @@ class Link:
             kept = ~torch.isin(self._touches.rows, rows)
             self._touches = Rows(*(part[kept] for part in self._touches))
 
-    def counts_of(self, rows: Tensor) -> Tensor:
+    def counts_of(self, rows: Tensor) -> Tensor | None:
         """How many ids each of these rows had; 1 for a row that no layer reported."""
         if self._touches is None or len(self._touches.rows) == 0:
-            return torch.ones(len(rows), dtype=torch.float64)
+            return None
         known, _, counts = self._touches
         if torch.equal(known, rows):
             return counts
@@ -74,41 +76,34 @@ class Link:
 
 # By the table's id. An optimiser owns its links, and a link keeps its table.
 _LINKS: dict[int, "weakref.ref[Link]"] = {}
-_MERGING = WeakIdKeyDictionary()
 _FLAG = "_hotrow_linked"
+_any_linked = False
 
 
 def attach(link: Link) -> None:
     """The newest optimiser wins, and the link goes when the optimiser does."""
+    global _any_linked
     key, table_ref = id(link.table), weakref.ref(link.table)
 
     def detach(link_ref: "weakref.ref[Link]") -> None:
+        global _any_linked
         if _LINKS.get(key) is link_ref:
             del _LINKS[key]
+            _any_linked = bool(_LINKS)
             if (table := table_ref()) is not None:
                 vars(table).pop(_FLAG, None)
 
     _LINKS[key] = weakref.ref(link, detach)
+    _any_linked = True
     setattr(link.table, _FLAG, True)
 
 
 def may_be_linked(table: Tensor) -> bool:
-    """A test that ``torch.compile`` can trace."""
-    return hasattr(table, _FLAG)
+    """A test that ``torch.compile`` can trace; in torch 2.4, only as far as the ``hasattr``."""
+    return _any_linked and hasattr(table, _FLAG)
 
 
 def link_of(table: Tensor) -> Link | None:
     link_ref = _LINKS.get(id(table))
     link = None if link_ref is None else link_ref()
     return link if link is not None and link.owner_ref() is not None else None
-
-
-def keep_grad_merged(table: Tensor) -> None:
-    """Autograd may leave a row twice in an accumulated gradient, which would mislead clipping."""
-    if table.is_leaf and table not in _MERGING:
-        _MERGING[table] = table.register_post_accumulate_grad_hook(_merge_grad)
-
-
-def _merge_grad(table: Tensor) -> None:
-    if table.grad is not None and table.grad.is_sparse and not table.grad.requires_grad:
-        table.grad = merged(table.grad)

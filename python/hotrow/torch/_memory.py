@@ -33,6 +33,6 @@ def with_rows(table: Tensor, rows: int, fill: float) -> Tensor:
         larger[len(table) :] = 0
         storage = larger.untyped_storage()
         storage._hotrow_rows = capacity  # type: ignore[attr-defined]
-    grown = table.new_empty(0).set_(storage, 0, (rows * row_size,)).view(shape)
+    grown = table.new_empty(0).set_(storage, 0, (rows * row_size,), (1,)).view(shape)
     grown[len(table) :] = fill
     return grown

@@ -12,8 +12,8 @@ from hotrow import _core
 from hotrow.optim import CowClip
 from hotrow.optim import Optimizer as Settings
 from hotrow.torch import _arguments
-from hotrow.torch._bags import Bags, Rows
-from hotrow.torch._links import Link, attach
+from hotrow.torch._bags import Bags
+from hotrow.torch._links import Gradient, Link, attach
 from hotrow.torch._memory import empty_table, with_rows
 
 _FORMAT_VERSION = 1
@@ -27,6 +27,15 @@ def _as_table(x: Tensor) -> Tensor:
 
 def _start_of(name: str, group: dict[str, Any]) -> float:
     return float(group.get("initial_accumulator_value", 0)) if name == "moments" else 0
+
+
+def _gradient_of(link: Link, grad: Tensor) -> Gradient:
+    if grad.is_sparse and grad.sparse_dim() == 1 and grad.dim() == 2:
+        # A gradient from one of torch's layers lists a row once for each id, and so counts itself.
+        rows = grad._indices()[0]
+        return rows, grad._values().detach(), link.counts_of(rows)
+    values = _as_table(grad.detach().to_dense())
+    return torch.arange(values.shape[0]), values, None
 
 
 class FusedOptimizer(torch.optim.Optimizer):
@@ -115,19 +124,28 @@ class FusedOptimizer(torch.optim.Optimizer):
                 state[name].fill_(_start_of(name, group))
         return state
 
-    def _update_rows(self, link: Link, gradient: Rows) -> None:
-        parameter, group = link.table, link.group
-        native = self._native(group)
-        own = parameter.detach()
-        table = _as_table(own).contiguous()
-        state = self._state_of(parameter, table.shape, group, native)
-        arrays = (table, *(state[name] for name in _ARRAYS))
-        clock = (state["step"] + 1, group["seed"] + link.number)
-        _core.update_table(type(self).__name__, arrays, tuple(gradient), native, clock)
-        if table.data_ptr() != own.data_ptr():
+    def _update_rows(self, gradients: Sequence[tuple[Link, Gradient]]) -> None:
+        natives = [self._native(group) for group in self.param_groups]
+        updates, states, copies = [], [], []
+        for link, gradient in gradients:
+            group, native = self.param_groups[link.group_number], natives[link.group_number]
+            table = own = link.table.detach()
+            if own.dim() != 2 or not own.is_contiguous():
+                table = _as_table(own).contiguous()
+                if table.data_ptr() != own.data_ptr():
+                    copies.append((own, table))
+            state = self._state_of(link.table, table.shape, group, native)
+            arrays = (table, state["moments"], state["counter"], state["prev_iter"])
+            clock = (state["step"] + 1, group["seed"] + link.number)
+            name = f"{type(self).__name__}, parameter {link.number}"
+            updates.append((name, arrays, gradient, native, clock))
+            states.append(state)
+        _core.update_formed(updates)
+        for own, table in copies:
             own.copy_(table.view(own.shape))
-        state["step"] += 1
-        torch.autograd.graph.increment_version(parameter)
+        for (link, _), state in zip(gradients, states, strict=True):
+            state["step"] += 1
+            torch.autograd.graph.increment_version(link.table)
 
     def _update_bags(self, links: Sequence[Link], bags: Bags, grad: Tensor) -> bool:
         """The fully fused step. False, with nothing done, unless the tables can share one call."""
@@ -162,18 +180,6 @@ class FusedOptimizer(torch.optim.Optimizer):
             for name in _ARRAYS:
                 state[name][rows[rows < len(state[name])]] = _start_of(name, link.group)
 
-    def _gradient_of(self, parameter: Tensor, grad: Tensor) -> Rows:
-        if grad.is_sparse and (grad.sparse_dim() != 1 or grad.dim() != 2):
-            grad = grad.to_dense()
-        if not grad.is_sparse:
-            values = _as_table(grad.detach())
-            return Rows(
-                torch.arange(len(values)), values, torch.ones(len(values), dtype=torch.float64)
-            )
-        # A gradient from one of torch's layers lists a row once for each id, and so counts itself.
-        rows = grad._indices()[0]
-        return Rows(rows, grad._values().detach(), self._links[parameter].counts_of(rows))
-
     @torch.compiler.disable
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update every parameter that has a gradient. If one is not finite, none changes."""
@@ -189,13 +195,9 @@ class FusedOptimizer(torch.optim.Optimizer):
                 loss = closure()
         with torch.no_grad():
             self._end_step()
-            work = [(p, self._gradient_of(p, p.grad)) for p in self._links if p.grad is not None]
-            # The first checks itself; the rest must be known to be good before it changes.
-            for parameter, gradient in work[1:]:
-                name = f"parameter {self._links[parameter].number}'s gradient"
-                _core.check_finite(type(self).__name__, name, gradient.values)
-            for parameter, gradient in work:
-                self._update_rows(self._links[parameter], gradient)
+            grads = ((link, link.table.grad) for link in self._links.values())
+            if work := [(k, _gradient_of(k, grad)) for k, grad in grads if grad is not None]:
+                self._update_rows(work)
         return loss
 
     def zero_grad(self, set_to_none: bool = True) -> None:

@@ -7,11 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
+from torch.autograd.graph import Node
+from torch.utils.weak import WeakIdKeyDictionary
 
 import hotrow
 from hotrow.torch import _in_backward
-from hotrow.torch._bags import Bags, add_to_grad, to_dense, to_sparse
-from hotrow.torch._links import Link, keep_grad_merged, link_of, may_be_linked
+from hotrow.torch._bags import Bags, add_to_grad, merged, to_dense, to_sparse
+from hotrow.torch._links import Link, link_of, may_be_linked
 
 
 def trains_sparsely(tables: Sequence[Tensor], sparse: bool) -> bool:
@@ -36,7 +38,35 @@ def look_up_sparsely(
     return result
 
 
-def _autograd_cannot_add(table: Tensor, node: object) -> bool:
+class _Merge:
+    """Autograd may leave a row twice in an accumulated gradient, which would mislead clipping."""
+
+    latest_rows: Tensor | None = None
+
+    def __call__(self, table: Tensor) -> None:
+        grad, rows, self.latest_rows = table.grad, self.latest_rows, None
+        if grad is None or not grad.is_sparse or grad.requires_grad:
+            return
+        if rows is not None and grad._indices().data_ptr() == rows.data_ptr():
+            grad._coalesced_(True)  # autograd kept our gradient, but not this flag
+        else:
+            table.grad = merged(grad)
+
+
+_MERGES = WeakIdKeyDictionary()
+
+
+def _keep_grad_merged(table: Tensor, rows: Tensor) -> None:
+    if not table.is_leaf:
+        return
+    merge = _MERGES.get(table)
+    if merge is None:
+        merge = _MERGES[table] = _Merge()
+        table.register_post_accumulate_grad_hook(merge)
+    merge.latest_rows = rows
+
+
+def _autograd_cannot_add(table: Tensor, node: Node) -> bool:
     """Whether this pass would add to a float16 ``.grad``: torch has no such sparse sum."""
     if table.dtype != torch.float16 or not table.is_leaf:
         return False
@@ -104,6 +134,6 @@ class _Pool(torch.autograd.Function):
             elif _autograd_cannot_add(table, nodes[number]):
                 add_to_grad(table, gradient)
             else:
-                keep_grad_merged(table)
-                results[number] = to_sparse(gradient.rows, gradient.values, len(table))
+                _keep_grad_merged(table, gradient.rows)
+                results[number] = to_sparse(gradient.rows, gradient.values, table.shape[0])
         return None, None, None, weights_grad, *results
