@@ -16,7 +16,7 @@ PACKAGE := pyproject.toml CMakeLists.txt \
 CPP := $(shell find benchmarks bindings examples include src tests -name '*.h' -o -name '*.cpp')
 
 .PHONY: help demo bench test lint format ruff clang-format clang-tidy mypy \
-	test-cpp test-sanitized test-install pytest pytest-avx2 pytest-baseline clean
+	test-cpp test-sanitized test-install pytest pytest-avx2 pytest-baseline test-oldest-torch clean
 .SECONDARY:
 
 help:
@@ -78,10 +78,14 @@ pytest: build/test/installed
 pytest-avx2 pytest-baseline: pytest-%: build/test/installed
 	$(TOOLS) HOTROW_ISA=$* pytest tests/python/operators
 
+# Not part of `make test`: this release comes with several gigabytes of CUDA libraries.
+test-oldest-torch: build/oldest-torch/installed
+	build/oldest-torch/venv/bin/pytest tests/python/torch $(ARGS)
+
 clean:
 	rm -rf build
 
-# One environment for each of demo, test and bench, with the packages of requirements/NAME.txt.
+# One environment for each NAME, such as test or bench, with the packages of requirements/NAME.txt.
 build/%/ready: requirements/%.txt requirements/build.txt
 	$(PYTHON) -m venv build/$*/venv
 	build/$*/venv/bin/pip install --quiet --no-compile -r $<

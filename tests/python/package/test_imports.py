@@ -51,6 +51,18 @@ def test_the_operators_need_only_numpy():
     assert printed == "True"
 
 
+def test_the_layers_say_that_they_need_torch():
+    printed = run_python("""
+        import sys
+        sys.modules["torch"] = None
+        try:
+            import hotrow.torch
+        except ImportError as error:
+            print(error)
+    """)
+    assert printed == "hotrow.torch needs PyTorch 2.4 or later"
+
+
 @pytest.mark.parametrize("order", ["hotrow, torch", "torch, hotrow"])
 def test_shares_one_openmp_with_torch_in_either_order(order):
     printed = run_python(f"""
