@@ -1,9 +1,19 @@
 """One module for each family of operators. Its `cases()` are cheap until they are prepared."""
 
-from benchmarks.cases import bags, counter, focus, gather, gradients, ngram, training, vocabulary
+from benchmarks.cases import (
+    bags,
+    counter,
+    focus,
+    gather,
+    gradients,
+    layers,
+    ngram,
+    training,
+    vocabulary,
+)
 from benchmarks.harness import Case
 
 
 def all_cases() -> list[Case]:
-    families = (gather, gradients, counter, ngram, focus, bags, training, vocabulary)
+    families = (gather, gradients, counter, ngram, focus, bags, training, layers, vocabulary)
     return [case for family in families for case in family.cases()]

@@ -69,7 +69,8 @@ def torch_layers(weights: Sequence[Array], batches: Batches) -> Learner:
     torch.sparse.check_sparse_tensor_invariants.disable()  # type: ignore[no-untyped-call]
     layers = [
         torch.nn.EmbeddingBag(
-            *table.shape,
+            len(table),
+            table.shape[1],
             mode="sum",
             sparse=True,
             include_last_offset=True,
@@ -155,9 +156,10 @@ def contest(
     build: Callable[[Sequence[Array], Batches], Learner],
     *,
     rowwise: bool = True,
+    own: Callable[[Workload, Batches, bool], Learner] = hotrow_tables,
 ) -> Contest:
     batches = Batches(workload)
-    ours = hotrow_tables(workload, batches, rowwise)
+    ours = own(workload, batches, rowwise)
     theirs = build(ours.weights, batches)
     row_bytes = 4 * workload.width
     moment_bytes = 4 if rowwise else row_bytes
@@ -171,16 +173,17 @@ def contest(
     )
 
 
+def step_workloads() -> Iterator[Workload]:
+    for w in workloads.common_rows():
+        yield Workload(f"rows-{w.name}", [w.rows], w.width, w.distribution, BAG_LENGTH)
+    for width in (16, 64):
+        for kind in ("uniform", "zipf"):
+            yield Workload(f"tables-w{width}-{kind}", workloads.TABLE_HEIGHTS, width, kind, 1)
+
+
 def cases() -> Iterator[Case]:
-    shapes = [
-        (STEP, Workload(f"rows-{w.name}", [w.rows], w.width, w.distribution, BAG_LENGTH))
-        for w in workloads.common_rows()
-    ] + [
-        (STEP_TABLES, Workload(f"tables-w{width}-{kind}", workloads.TABLE_HEIGHTS, width, kind, 1))
-        for width in (16, 64)
-        for kind in ("uniform", "zipf")
-    ]
-    for group, workload in shapes:
+    for workload in step_workloads():
+        group = STEP if len(workload.heights) == 1 else STEP_TABLES
         against_torch = partial(contest, workload, "nn.EmbeddingBag, Adagrad", torch_layers)
         yield Case(group, workload.name, against_torch)
         yield Case(LIKE, workload.name, partial(against_torch, rowwise=False))
