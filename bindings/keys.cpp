@@ -65,12 +65,13 @@ Array Keys::read(Name name, nb::handle source) {
 
 Array Keys::read_items(Name name, nb::handle items) {
   items_ = nb::tuple(items);
-  const bool strings = items_.size() > 0 && is_text(items_[0]);
+  const std::size_t count = items_.size();
+  const bool strings = count > 0 && is_text(items_[0]);
   Array array = Array::input(name, empty_numpy(strings ? Shape{0} : shape_, nb::str("int64")));
-  if (strings) strings_.reserve(items_.size());
-  for (std::size_t i = 0; i < items_.size(); ++i) {
+  if (strings) strings_.reserve(count);
+  for (std::size_t i = 0; i < count; ++i) {
     constexpr std::size_t kAhead = 16;
-    if (i + kAhead < items_.size()) __builtin_prefetch(PyTuple_GET_ITEM(items_.ptr(), i + kAhead));
+    if (i + kAhead < count) __builtin_prefetch(PyTuple_GET_ITEM(items_.ptr(), i + kAhead));
     const nb::handle item = PyTuple_GET_ITEM(items_.ptr(), i);
     if (strings && is_text(item)) {
       strings_.push_back(text_of(item));

@@ -160,6 +160,7 @@ std::vector<RowTerms> BagBatch::terms(const Operand& grad) {
   device_.spread_bags(features_, placements, list_, spread);
 
   std::vector<RowTerms> all;
+  all.reserve(tables_.size());
   for (std::size_t t = 0; t < tables_.size(); ++t) {
     all.push_back(
         {.ids = Ids((spread.ids != nullptr ? spread.ids : list_.ids) + starts[t], filled[t]),

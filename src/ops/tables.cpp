@@ -57,11 +57,14 @@ struct Table {
 }  // namespace
 
 struct Tables::State {
+  State(const Checks& check, const TablesOptions& given)
+      : options(given), optimizer(check, given.optimizer) {}
+
   TablesOptions options;
   CheckedOptimizer optimizer;
-  std::vector<Table> tables = {};
+  std::vector<Table> tables;
   std::int64_t step = 0;
-  mutable std::shared_mutex mutex = {};
+  mutable std::shared_mutex mutex;
 
   [[nodiscard]] std::size_t number(const Checks& check, std::int64_t table) const {
     if (table >= 0 && table < std::ssize(tables)) return table;
@@ -104,7 +107,7 @@ struct Tables::State {
 
 Tables::Tables(const std::vector<TableSize>& sizes, const TablesOptions& options) {
   const Checks check("Tables");
-  state_.reset(new State{options, CheckedOptimizer(check, options.optimizer)});
+  state_ = std::make_unique<State>(check, options);
   if (sizes.empty()) check.fail("sizes is empty, but must list at least one table");
   check.floats({"dtype", ConstView(nullptr, options.dtype, {0})});
   const double scale = options.init_scale.value_or(0);
