@@ -58,6 +58,10 @@ function(hotrow_add_kernels isa)
   target_compile_definitions(hotrow_kernels_${isa} PRIVATE HOTROW_ISA=${isa})
   # Functions that pass wide vectors are always inlined, so their ABI does not matter.
   target_compile_options(hotrow_kernels_${isa} PRIVATE -fno-exceptions -Wno-psabi ${ARGN})
+  if(HOTROW_SANITIZE)
+    # Instrumented kernels are slow to optimise, and the tests spend little of their time in them.
+    target_compile_options(hotrow_kernels_${isa} PRIVATE -O0)
+  endif()
   target_sources(hotrow PRIVATE $<TARGET_OBJECTS:hotrow_kernels_${isa}>)
 endfunction()
 
