@@ -1,9 +1,12 @@
 #include "backend/cpu/backend.h"
+#include "backend/cpu/radix.h"
 #include "common/decay.h"
-#include "runtime/parallel.h"
 
 namespace hotrow::cpu {
 namespace {
+
+constexpr std::int64_t kIdsForAThread = 4096;
+constexpr int kBucketBits = 7;
 
 /// A table of powers in place of `exp`, for the gaps whose decay is a normal number.
 void tabulate(Counting& counting, double* decays) {
@@ -20,19 +23,31 @@ void tabulate(Counting& counting, double* decays) {
 
 }  // namespace
 
-// Every thread reads all the ids and keeps those of the rows that it owns. That costs less than
-// sorting them, until so many threads are reading that more would not help.
 void CpuBackend::count_rows(const View& prev_iter, const View& counter, Ids ids,
                             std::int64_t iteration, double halflife) const {
-  constexpr std::int64_t kIdsForAThread = 4096;
-  constexpr int kMostOwners = 16;
+  const std::int64_t count = std::ssize(ids);
   Counting counting{prev_iter.as<std::int64_t>(), counter.as<double>(), iteration, halflife};
-  const Scratch<double> decays(2 * Counting::kDigit);
-  if (std::ssize(ids) >= 8 * Counting::kDigit) tabulate(counting, decays.data());
   const auto kernel = kernels().count_rows;
-  const int owners = std::min(worker_count(std::ssize(ids), kIdsForAThread), kMostOwners);
-  parallel_tasks(owners, owners, [&](std::int64_t owner, int) {
-    kernel(counting, ids.data(), std::ssize(ids), static_cast<int>(owner), owners);
+  if (count < 2 * kIdsForAThread) {
+    kernel(counting, ids.data(), count);
+    return;
+  }
+  const Scratch<double> decays(2 * Counting::kDigit);
+  tabulate(counting, decays.data());
+
+  // Dealt by their top bits, the ids of a bucket have one owner and lie on few pages.
+  const int workers = worker_count(count, kIdsForAThread);
+  const int shift = std::max(0, bits_for(counter.size() - 1) - kBucketBits);
+  const Scratch<std::int64_t> dealt(count);
+  radix_pass([from = ids.data()](std::int64_t i) { return from[i]; }, count, shift, kBucketBits,
+             workers, reinterpret_cast<std::uint64_t*>(dealt.data()));
+  const auto start_of = [&](std::int64_t bucket) {
+    return std::partition_point(dealt.data(), dealt.data() + count,
+                                [&](std::int64_t id) { return id >> shift < bucket; });
+  };
+  parallel_ranges(((counter.size() - 1) >> shift) + 1, workers, [&](auto first, auto last, int) {
+    const std::int64_t* begin = start_of(first);
+    kernel(counting, begin, start_of(last) - begin);
   });
 }
 

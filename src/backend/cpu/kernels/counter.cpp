@@ -3,11 +3,9 @@
 #include "common/decay.h"
 
 namespace hotrow::cpu::HOTROW_ISA {
-namespace {
 
-constexpr std::int64_t kAhead = 24;
-
-void count_all(const Counting counting, const std::int64_t* ids, std::int64_t count) {
+void count_rows(const Counting counting, const std::int64_t* ids, std::int64_t count) {
+  constexpr std::int64_t kAhead = 24;
   for (std::int64_t i = -kAhead; i < count; ++i) {
     if (i + kAhead < count) {
       prefetch(counting.counter + ids[i + kAhead]);
@@ -25,32 +23,6 @@ void count_all(const Counting counting, const std::int64_t* ids, std::int64_t co
     } else {
       touch(heat, last, counting.iteration, counting.halflife);
     }
-  }
-}
-
-/// Rows go to owners in runs of 64, so that owners seldom share a cache line.
-HOTROW_INLINE int owner_of(std::int64_t id, int owners) {
-  const std::uint32_t scattered = static_cast<std::uint32_t>(id >> 6) * 0x9E3779B1U;
-  return static_cast<int>((std::uint64_t{scattered} * owners) >> 32);
-}
-
-}  // namespace
-
-void count_rows(const Counting& counting, const std::int64_t* ids, std::int64_t count, int owner,
-                int owners) {
-  if (owners == 1) {
-    count_all(counting, ids, count);
-    return;
-  }
-  constexpr std::int64_t kBatch = 2048;
-  std::int64_t mine[kBatch];
-  for (std::int64_t begin = 0; begin < count; begin += kBatch) {
-    std::int64_t kept = 0;
-    for (std::int64_t i = begin; i < min(begin + kBatch, count); ++i) {
-      mine[kept] = ids[i];
-      kept += static_cast<int>(owner_of(ids[i], owners) == owner);
-    }
-    count_all(counting, mine, kept);
   }
 }
 

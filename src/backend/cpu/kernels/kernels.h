@@ -127,9 +127,7 @@ using FindWinnersKernel = void(const FeatureBags& feature, std::int64_t first, s
 using DotBagsKernel = void(const FeatureBags& feature, std::int64_t first, std::int64_t last,
                            const std::byte* grad, std::int64_t grad_stride, std::byte* out);
 using PackRowKernel = void(const float* values, std::int64_t width, int bits, std::byte* out);
-/// Counts only the ids whose rows fall to `owner`, out of `owners`.
-using CountRowsKernel = void(const Counting& counting, const std::int64_t* ids, std::int64_t count,
-                             int owner, int owners);
+using CountRowsKernel = void(Counting counting, const std::int64_t* ids, std::int64_t count);
 using EncodeNGramsKernel = void(const FeatureRows& features, const NGramDigit* digits,
                                 std::int64_t digit_count, std::int64_t* out);
 /// False if it gave up, leaving the keys: sorting them is then quicker.

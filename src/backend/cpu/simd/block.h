@@ -19,9 +19,10 @@ struct Block {
   HOTROW_INLINE void prefetch_from(const void* row, std::int64_t extra = 0) const {
     const std::byte* start = displaced(row, (column * kBits) >> 3);
     constexpr int kBeforeLast = (N - 1) * kLanes<Real> * kBits / 8;
-// The CPU brings a line's neighbour along, and has few slots for the lines that we ask for.
+    // The CPU brings a line's neighbour along, and has few slots for the lines that we ask for.
+    constexpr int kStep = kBeforeLast < 128 ? 64 : 128;
 #pragma GCC unroll 4
-    for (int at = 0; at <= kBeforeLast; at += 128) prefetch(start + at);
+    for (int at = 0; at <= kBeforeLast; at += kStep) prefetch(start + at);
     prefetch(start + kBeforeLast + ((last_count * kBits) >> 3) + extra - 1);
   }
 
