@@ -18,6 +18,22 @@ std::string_view text_of(nb::handle item) {
   return {data, static_cast<std::size_t>(size)};
 }
 
+constexpr std::size_t kAhead = 16;
+
+/// `tuple(items)`, but with prefetching: taking a reference writes to each object.
+nb::tuple hold(nb::handle items) {
+  if (!PyList_CheckExact(items.ptr())) return nb::tuple(items);
+  const std::size_t size = nb::len(items);
+  auto held = nb::steal<nb::tuple>(PyTuple_New(static_cast<Py_ssize_t>(size)));
+  if (!held.is_valid()) throw nb::python_error();
+  if (nb::len(items) != size) return nb::tuple(items);  // The allocation may have run other code
+  for (std::size_t i = 0; i < size; ++i) {
+    if (i + kAhead < size) __builtin_prefetch(PyList_GET_ITEM(items.ptr(), i + kAhead), 1);
+    PyTuple_SET_ITEM(held.ptr(), i, Py_NewRef(PyList_GET_ITEM(items.ptr(), i)));
+  }
+  return held;
+}
+
 /// The bits of an int64 or a uint64.
 std::optional<std::uint64_t> bits_of(nb::handle item) {
   const auto index = nb::steal(PyBool_Check(item.ptr()) ? nullptr : PyNumber_Index(item.ptr()));
@@ -64,13 +80,12 @@ Array Keys::read(Name name, nb::handle source) {
 }
 
 Array Keys::read_items(Name name, nb::handle items) {
-  items_ = nb::tuple(items);
+  items_ = hold(items);
   const std::size_t count = items_.size();
   const bool strings = count > 0 && is_text(items_[0]);
   Array array = Array::input(name, empty_numpy(strings ? Shape{0} : shape_, nb::str("int64")));
   if (strings) strings_.reserve(count);
   for (std::size_t i = 0; i < count; ++i) {
-    constexpr std::size_t kAhead = 16;
     if (i + kAhead < count) __builtin_prefetch(PyTuple_GET_ITEM(items_.ptr(), i + kAhead));
     const nb::handle item = PyTuple_GET_ITEM(items_.ptr(), i);
     if (strings && is_text(item)) {

@@ -46,7 +46,8 @@ def packed_table(rows: int, width: int, bits: int) -> Array:
     values = 1 + np.random.default_rng(2).random((10_007, width), np.float32)
     block = hotrow.quantize_rows(values, bits)
     packed: Array = hotrow.empty((rows, block.shape[1]), np.uint8)
-    return hotrow.lookup_table(block, np.arange(rows) % len(block), out=packed)
+    hotrow.lookup_table(block, np.arange(rows) % len(block), out=packed)
+    return packed
 
 
 def quantized(workload: Rows, bits: int) -> Contest:
