@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from hotrow.data.batch import Batch
 from hotrow.data.messages import InputError, plural, quoted
 from hotrow.data.names import name_key
-from hotrow.data.table import Batch
 
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?", "\\n"}
 _POSITIVE = {"1", "yes", "true"}
@@ -24,8 +24,11 @@ def class_key(cell: str) -> str:
 class Labels:
     """Numbers the classes 0 and 1, in order of arrival after those that are given."""
 
-    def __init__(self, column: str, classes: Iterable[str] = ()) -> None:
+    def __init__(
+        self, column: str, classes: Iterable[str] = (), positive: str | None = None
+    ) -> None:
         self.column = column
+        self._chosen = positive
         self.classes = list(classes)
         self.counts = [0, 0]
         self._numbers = {class_key(name): i for i, name in enumerate(self.classes)}
@@ -53,12 +56,19 @@ class Labels:
             note(f"skipped {plural(unlabelled, 'row')} with no label, first at {first}")
 
     def positive(self) -> int:
-        """The number of the positive class: 1, yes or true, or else the rarer one."""
+        """The positive class's number: the chosen one; 1, yes or true; or else the rarer one."""
         if len(self.classes) < 2:
             raise InputError(
                 f"the label {quoted(self.column)} has one class only, {quoted(self.classes[0])}; "
                 "training needs two"
             )
+        if self._chosen is not None:
+            if not self.is_class(self._chosen):
+                raise InputError(
+                    f"--positive {quoted(self._chosen)}: the classes of {quoted(self.column)} are "
+                    f"{quoted(self.classes[0])} and {quoted(self.classes[1])}"
+                )
+            return self._numbers[class_key(self._chosen)]
         keys = list(self._numbers)
         return max((0, 1), key=lambda i: (keys[i] in _POSITIVE, -self.counts[i], keys[i]))
 

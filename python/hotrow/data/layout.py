@@ -28,6 +28,7 @@ class Expected:
     """All columns of the first training file, once that has been opened."""
     is_class: Callable[[str], bool] | None = None
     """Whether a cell names a class, once the classes are known."""
+    encoding: str | None = None
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from hotrow._core import trainer as core
+from hotrow.data.batch import Batch
 from hotrow.data.messages import listed, plural, quoted
-from hotrow.data.table import Batch
 
 _MANY_UNSEEN = 0.2
 

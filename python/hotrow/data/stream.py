@@ -1,6 +1,7 @@
 """Several files as one stream of batches, parsed while the previous batch is in use."""
 
 import errno
+import glob
 import os
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,9 +10,28 @@ from dataclasses import replace
 from pathlib import Path
 
 from hotrow import get_num_threads
+from hotrow.data.batch import Batch, Table
 from hotrow.data.layout import Expected
 from hotrow.data.messages import InputError
-from hotrow.data.table import Batch, TextTable
+from hotrow.data.parquet import ParquetTable, is_parquet
+from hotrow.data.table import TextTable
+
+
+def expand_patterns(paths: Sequence[str]) -> list[str]:
+    """For patterns that no shell expanded. A file's own name wins, brackets and all."""
+    expanded = []
+    for path in paths:
+        matches = [] if path == "-" or Path(path).exists() else glob.glob(path, recursive=True)  # noqa: PTH207
+        expanded += sorted(match for match in matches if not Path(match).is_dir()) or [path]
+    return expanded
+
+
+def open_table(
+    path: str, expected: Expected, note: Callable[[str], None], stack: ExitStack
+) -> Table:
+    if is_parquet(path):
+        return ParquetTable(path, note, stack)
+    return TextTable(path, expected, note, stack)
 
 
 def check_paths(paths: Sequence[str]) -> None:
@@ -29,14 +49,14 @@ def read_files(
     columns: Sequence[str],
     label: str | None,
     note: Callable[[str], None],
-    first: TextTable | None = None,
+    first: Table | None = None,
 ) -> Generator[Batch, None, None]:
     """`first` is the first of `paths`, if that is already open."""
 
     def batches() -> Generator[Batch, None, None]:
         for i, path in enumerate(paths):
             with ExitStack() as stack:
-                table = first if first and i == 0 else TextTable(path, expected, note, stack)
+                table = first if first and i == 0 else open_table(path, expected, note, stack)
                 for batch in table.batches(columns, label):
                     share = batch.share_read and (i + batch.share_read) / len(paths)
                     yield replace(batch, share_read=share)

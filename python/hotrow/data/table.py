@@ -3,41 +3,18 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
 from itertools import chain
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.csv
-from numpy.typing import NDArray
 
 from hotrow._core import trainer as core
+from hotrow.data.batch import Batch
 from hotrow.data.decimals import find_decimal_commas
 from hotrow.data.layout import Expected, find_layout
 from hotrow.data.messages import InputError, plural
 from hotrow.data.names import Names
 from hotrow.data.text import TextFile
-
-
-@dataclass(frozen=True)
-class Batch:
-    source: str
-    columns: pa.RecordBatch
-    decimal_commas: list[bool]
-    lines: NDArray[np.int64]
-    """The physical line of each row."""
-    label_cells: pa.Array | None
-    share_read: float | None
-
-    def cells(self) -> core.Cells:
-        return core.Cells(self.columns, self.decimal_commas)
-
-    def where(self, row: int) -> str:
-        return f"{self.source}, line {self.lines[row]}"
-
-    def filter(self, keep: NDArray[np.bool_]) -> "Batch":
-        columns = self.columns.filter(keep)
-        return replace(self, columns=columns, lines=self.lines[keep], label_cells=None)
 
 
 class TextTable:
@@ -46,7 +23,7 @@ class TextTable:
     def __init__(
         self, path: str, expected: Expected, note: Callable[[str], None], stack: ExitStack
     ) -> None:
-        self._file = TextFile(path, stack)
+        self._file = TextFile(path, stack, expected.encoding)
         self.source = self._file.name
         self._tell = note
         self._chunks = self._file.chunks()

@@ -16,11 +16,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from hotrow.data.messages import InputError
+from hotrow.data.messages import InputError, quoted
 
 CHUNK_CHARACTERS = 1 << 20
 _LONGEST_LINE = 64 << 20
 _HEAD_BYTES = 1024
+_BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
 _DECOMPRESSORS: dict[bytes | tuple[bytes, ...], Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
@@ -28,7 +29,6 @@ _DECOMPRESSORS: dict[bytes | tuple[bytes, ...], Callable[[Any], Any]] = {
     b"\x28\xb5\x2f\xfd": lambda stream: pa.CompressedInputStream(stream, "zstd"),
 }
 _OTHER_FORMATS = {
-    b"PAR1\x15": "Parquet",
     b"PK\x03\x04": "a zip archive or a workbook",
     b"\xd0\xcf\x11\xe0": "a workbook",
     b"\xfd7zXZ": "compressed with xz",
@@ -46,6 +46,22 @@ _PLAIN = {
     **{chr(0xFEE0 + ord(c)): c for c in string.ascii_letters + string.digits + ".+-"},
 }
 _LOOK_ALIKE = re.compile(f"[{''.join(_PLAIN)}]")
+
+
+def canonical(text: str) -> str:
+    """One spelling for texts that look the same."""
+    return unicodedata.normalize("NFC", _LOOK_ALIKE.sub(lambda match: _PLAIN[match[0]], text))
+
+
+def encoding_named(name: str) -> str:
+    try:
+        "".encode(name)
+        b"a".decode(name, "ignore")
+    except (LookupError, UnicodeError):
+        raise InputError(
+            f"--encoding {quoted(name)}: there is no text encoding of that name"
+        ) from None
+    return codecs.lookup(name).name
 
 
 class _Stream(io.RawIOBase):
@@ -94,7 +110,7 @@ def _encoding(head: bytes) -> str:
 class TextFile:
     """A file, or standard input for "-", that is read once. `stack` closes it."""
 
-    def __init__(self, path: str, stack: ExitStack) -> None:
+    def __init__(self, path: str, stack: ExitStack, encoding: str | None = None) -> None:
         self.name = "standard input" if path == "-" else path
         source = sys.stdin.fileno() if path == "-" else path
         file = stack.enter_context(io.FileIO(source, closefd=path != "-"))
@@ -104,10 +120,18 @@ class TextFile:
             if self._stored.head.startswith(magic):
                 stream = stack.enter_context(decompress(io.BufferedReader(self._stored)))
                 self._plain = _Stream(stream.read1)
+        if self._plain.head.startswith(b"PAR1\x15"):
+            raise InputError(
+                f"{self.name}: this is Parquet, which must be a plain file, given by its path"
+            )
         for signature, what in _OTHER_FORMATS.items():
             if self._plain.head.startswith(signature):
                 raise InputError(f"{self.name}: this is {what}; save it as CSV or TSV")
-        self.encoding = _encoding(self._plain.head)
+        # A model remembers the encoding that was given, but a file's own mark knows better.
+        marked = self._plain.head.startswith(_BYTE_ORDER_MARKS)
+        given = None if marked else encoding
+        self.encoding = given or _encoding(self._plain.head)
+        self._errors = "strict" if given else "surrogateescape"
 
     @property
     def share_read(self) -> float | None:
@@ -121,7 +145,7 @@ class TextFile:
 
     def chunks(self) -> Iterator[bytes]:
         """Runs of whole lines."""
-        reader = io.TextIOWrapper(io.BufferedReader(self._plain), self.encoding, "surrogateescape")
+        reader = io.TextIOWrapper(io.BufferedReader(self._plain), self.encoding, self._errors)
         reader._CHUNK_SIZE = 1 << 17  # type: ignore[attr-defined]
         while True:
             try:
@@ -145,5 +169,4 @@ class TextFile:
         except UnicodeEncodeError:
             self.encoding = "windows-1252"
             text = text.translate(_WINDOWS_1252)
-        text = _LOOK_ALIKE.sub(lambda match: _PLAIN[match[0]], text)
-        return unicodedata.normalize("NFC", text).encode()
+        return canonical(text).encode()

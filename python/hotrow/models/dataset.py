@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -12,13 +12,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from hotrow._core import trainer as core
+from hotrow.data.batch import Batch
 from hotrow.data.labels import Labels
 from hotrow.data.layout import Expected
 from hotrow.data.messages import InputError, Reporter, listed, quoted
 from hotrow.data.names import Names
 from hotrow.data.oddities import Oddities
-from hotrow.data.stream import read_files
-from hotrow.data.table import Batch, TextTable
+from hotrow.data.stream import open_table, read_files
 from hotrow.models.options import Options
 
 MEMORY_BYTES = 256 << 20
@@ -43,7 +43,11 @@ def _choose_columns(names: Names, label: str, options: Options, reporter: Report
     ignored = {name for option in options.ignore for name in names.split(option)}
     if label in ignored:
         raise InputError(f"--ignore names the label, {quoted(label)}")
-    indexes = [name for name in names.names if re.fullmatch(r"|Unnamed: 0(\.\d+)?", name)]
+    indexes = [
+        name
+        for name in names.names
+        if re.fullmatch(r"|Unnamed: 0(\.\d+)?|__index_level_\d+__", name)
+    ]
     if indexes:
         reporter.note("left out the unnamed index column")
     left_out = {label, *ignored, *indexes}
@@ -65,6 +69,20 @@ def _choose_crosses(names: Names, columns: list[str], options: Options) -> list[
     return list(crosses.values())
 
 
+def _given_kinds(names: Names, columns: list[str], options: Options) -> dict[str, core.Kind]:
+    kinds: dict[str, core.Kind] = {}
+    for kind, given in (
+        (core.Kind.categorical, options.categorical),
+        (core.Kind.numeric, options.numeric),
+    ):
+        for name in (name for option in given for name in names.split(option)):
+            if name not in columns:
+                raise InputError(f"--{kind.name}: {quoted(name)} is the label, or is ignored")
+            if kinds.setdefault(name, kind) is not kind:
+                raise InputError(f"--categorical and --numeric both name {quoted(name)}")
+    return kinds
+
+
 def _infer_kinds(
     stream: Iterator[_Labelled], columns: list[str], source: str
 ) -> tuple[dict[str, core.Kind], Iterator[_Labelled]]:
@@ -82,8 +100,8 @@ def _infer_kinds(
     return dict(zip(columns, kinds, strict=True)), chain(head, stream)
 
 
-def _leave_out_row_names(dataset: Dataset, reporter: Reporter) -> None:
-    kept = {name for cross in dataset.crosses for name in cross}
+def _leave_out_row_names(dataset: Dataset, asked_for: Iterable[str], reporter: Reporter) -> None:
+    kept = {*asked_for, *chain.from_iterable(dataset.crosses)}
     for name, count in dataset.encoded.distinct_values().items():
         categorical = dataset.kinds[name] is core.Kind.categorical
         if categorical and count == dataset.encoded.rows and name not in kept:
@@ -98,17 +116,19 @@ def read_dataset(
     paths: Sequence[str], options: Options, reporter: Reporter, stack: ExitStack
 ) -> Dataset:
     """`stack` must stay open while the rows are in use."""
-    expected = Expected(options.label, options.header, options.separator)
-    first = TextTable(paths[0], expected, reporter.note, stack)
+    expected = Expected(options.label, options.header, options.separator, encoding=options.encoding)
+    first = open_table(paths[0], expected, reporter.note, stack)
     names = first.names
-    labels = Labels(names.names[first.find(options.label)])
+    labels = Labels(names.names[first.find(options.label)], positive=options.positive)
     columns = _choose_columns(names, labels.column, options, reporter)
     crosses = _choose_crosses(names, columns, options)
+    given = _given_kinds(names, columns, options)
 
     expected = replace(expected, label=labels.column, names=names.names)
     batches = read_files(paths, expected, columns, labels.column, reporter.note, first)
     stack.enter_context(closing(batches))  # The reader stops before its file is closed.
     kinds, stream = _infer_kinds(labels.attach(batches, reporter.note), columns, first.source)
+    kinds.update(given)
     spill = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
     encoded = core.Dataset(
         list(kinds.items()), _VALIDATION_SHARE, options.seed, MEMORY_BYTES, spill.fileno()
@@ -121,7 +141,7 @@ def read_dataset(
     labels.positive()  # A lone class is the fault to report, before any of the columns'.
 
     dataset = Dataset(encoded, labels, kinds, crosses, names.names)
-    _leave_out_row_names(dataset, reporter)
+    _leave_out_row_names(dataset, given, reporter)
     for kind in core.Kind:
         if of_kind := [name for name in kinds if kinds[name] is kind]:
             reporter.note(f"{kind.name} columns: {listed(of_kind)}")

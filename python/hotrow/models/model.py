@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from hotrow import _storage
@@ -15,9 +16,9 @@ from hotrow._core import trainer as core
 from hotrow.data.labels import Labels
 from hotrow.data.layout import Expected
 from hotrow.data.messages import InputError, Reporter
+from hotrow.data.names import name_key
 from hotrow.data.oddities import Oddities
-from hotrow.data.stream import read_files
-from hotrow.data.table import TextTable
+from hotrow.data.stream import open_table, read_files
 
 _KIND = "model"
 
@@ -53,6 +54,7 @@ class Description:
     file_columns: list[str]
     header: bool
     separator: str | None
+    encoding: str | None = None
 
     def specs(self) -> list[tuple[str, core.Kind]]:
         return [(name, core.Kind[kind]) for name, kind in self.columns]
@@ -65,14 +67,16 @@ class Description:
 
     def expected(self) -> Expected:
         is_class = self.labels().is_class
-        return Expected(self.label, self.header, self.separator, self.file_columns, is_class)
+        return Expected(
+            self.label, self.header, self.separator, self.file_columns, is_class, self.encoding
+        )
 
     def check_head(self, path: str) -> None:
         """Raises now what `Model.evaluate` would raise for the file's format or columns."""
         if path == "-" or Path(path).is_fifo() or Path(path).is_char_device():
             return  # It can be read only once.
         with ExitStack() as stack:
-            table = TextTable(path, self.expected(), lambda _: None, stack)
+            table = open_table(path, self.expected(), lambda _: None, stack)
             for name in (*self.names(), self.label):
                 table.find(name)
 
@@ -115,15 +119,22 @@ class Model:
         oddities.tell(reporter.note)
         return summarise(metrics, about.positive_rate)
 
-    def predict(self, paths: Sequence[str], reporter: Reporter) -> Iterator[NDArray[np.float64]]:
-        """The probability of the positive class for each row, batch by batch."""
+    def predict(
+        self, paths: Sequence[str], reporter: Reporter, keep: Sequence[str] = ()
+    ) -> Iterator[tuple[NDArray[np.float64], list[pa.Array]]]:
+        """Batch by batch, each row's probability of the positive class, and the `keep` columns."""
         about, rows, oddities = self.description, 0, Oddities()
-        for batch in read_files(paths, about.expected(), about.names(), None, reporter.note):
+        names = {name_key(name): name for name in about.names()}
+        for name in keep:
+            names.setdefault(name_key(name), name)
+        for read in read_files(paths, about.expected(), list(names.values()), None, reporter.note):
+            batch = read.first_columns(len(about.columns))
+            kept = [read.columns[names[name_key(name)]] for name in keep]
             logits, reports = self.scorer.score(batch.cells())
             oddities.add(batch, reports)
             rows += len(logits)
             reporter.progress("predicting", batch.share_read, rows, None)
-            yield np.exp(-np.logaddexp(0, -logits.astype(np.float64)))
+            yield np.exp(-np.logaddexp(0, -logits.astype(np.float64))), kept
         if rows == 0:
             raise InputError(f"{', '.join(paths)}: there are no data rows")
         oddities.tell(reporter.note)

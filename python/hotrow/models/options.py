@@ -13,3 +13,12 @@ class Options:
     header: bool = True
     separator: str | None = None
     seed: int = 0
+    encoding: str | None = None
+    positive: str | None = None
+    categorical: Sequence[str] = ()
+    numeric: Sequence[str] = ()
+    epochs: int | None = None
+    """The most. None, here and below, leaves the choice to the trainer."""
+    dim: int | None = None
+    lr: float | None = None
+    batch_size: int | None = None

@@ -12,7 +12,7 @@ from hotrow.models.dataset import Dataset, read_dataset
 from hotrow.models.model import Description, Model, Scores, summarise
 from hotrow.models.options import Options
 
-_RANKS = {"linear": 0, "fm": 16}
+_RANK = 16
 _LEARNING_RATE = 0.25
 _L2 = 1.5
 _LARGEST_BATCH = 1024
@@ -25,16 +25,19 @@ _ROWS_BETWEEN_REPORTS = 32_768
 
 
 class _Run:
-    def __init__(self, dataset: Dataset, about: Description, seed: int, reporter: Reporter) -> None:
+    def __init__(
+        self, dataset: Dataset, about: Description, options: Options, reporter: Reporter
+    ) -> None:
         self.rows = dataset.encoded.rows
         self.validation_rows = dataset.encoded.validation_rows
         self.rows_trained = 0
         self._reporter = reporter
+        self._most_epochs = options.epochs or _MOST_EPOCHS
         self._positive_rate = rate = about.positive_rate
         # Small files need many steps; large ones, steps that are worth sharing among threads.
-        batch_size = min(max(self.rows // 256, 4), _LARGEST_BATCH)
+        batch_size = options.batch_size or min(max(self.rows // 256, 4), _LARGEST_BATCH)
         # Every column's step moves the same score, so a wide table needs smaller ones.
-        lr = _LEARNING_RATE / math.sqrt(len(about.columns))
+        lr = options.lr or _LEARNING_RATE / math.sqrt(len(about.columns))
         self.trainer = core.Trainer(
             dataset.encoded,
             crosses=about.crosses,
@@ -42,18 +45,18 @@ class _Run:
             batch_size=batch_size,
             lr=lr,
             l2=_L2,
-            halflife=self.rows / batch_size,
+            halflife=max(1, self.rows / batch_size),
             prior=math.log(rate / (1 - rate)),
             swap_labels=dataset.labels.positive() == 0,
-            seed=seed,
+            seed=options.seed,
         )
 
     def choose_epochs(self) -> tuple[int, Scores | None]:
         if self.validation_rows < _FEWEST_VALIDATION_ROWS:
             self._reporter.note("there are too few rows to hold some out for early stopping")
-            return _UNVALIDATED_EPOCHS, None
+            return min(_UNVALIDATED_EPOCHS, self._most_epochs), None
         best_epoch, best = 0, None
-        for epoch in range(1, _MOST_EPOCHS + 1):
+        for epoch in range(1, self._most_epochs + 1):
             self._epoch(f"epoch {epoch}", epoch, all_rows=False)
             scores = summarise(self.trainer.validate(), self._positive_rate)
             self._reporter.note(f"epoch {epoch}: validation log loss {scores['logloss']:.4f}")
@@ -90,10 +93,11 @@ def _describe(dataset: Dataset, options: Options) -> Description:
         positive_rate=labels.counts[positive] / sum(labels.counts),
         columns=[(name, kind.name) for name, kind in dataset.kinds.items()],
         crosses=dataset.crosses,
-        rank=_RANKS[options.model],
+        rank=0 if options.model == "linear" else options.dim or _RANK,
         file_columns=dataset.file_columns,
         header=options.header,
         separator=options.separator,
+        encoding=options.encoding,
     )
 
 
@@ -113,7 +117,7 @@ def train(
         reporter.note(
             f"the positive class is {quoted(about.positive)}, in {about.positive_rate:.1%} of rows"
         )
-        run = _Run(dataset, about, options.seed, reporter)
+        run = _Run(dataset, about, options, reporter)
         epochs, validation = run.choose_epochs()
         run.fit(epochs)
     seconds = time.perf_counter() - start
