@@ -166,6 +166,10 @@ void Buffer::grow(std::int64_t bytes) {
   *this = std::move(larger);
 }
 
+void Buffer::discard_front(std::int64_t bytes) const {
+  if (source_ == Source::kPages) madvise(data_, bytes / kHugePage * kHugePage, MADV_DONTNEED);
+}
+
 Buffer::~Buffer() {
   if (data_ == nullptr) return;
   switch (source_) {

@@ -37,6 +37,9 @@ class Buffer {
   /// are remapped and not copied.
   void grow(std::int64_t bytes);
 
+  /// Gives back the whole pages among the first `bytes`, which will not be read again.
+  void discard_front(std::int64_t bytes) const;
+
  private:
   enum class Source : std::uint8_t { kHeap, kPool, kPages };
 

@@ -58,8 +58,13 @@ class ProbeTable {
   void insert(const Slot& slot, std::int64_t most_keys) {
     if (10 * (size_ + 1) > 7 * capacity_) {
       ProbeTable larger((std::min(size_ * 7 / 5, most_keys) * 10 / 7) + 16);
-      // Homes keep their order at any capacity, so this writes memory from start to end.
-      for_each([&](const Slot& old) { larger.place(old); });
+      // Homes keep their order at any capacity, so the new table fills from start to end, and the
+      // old one can go at the same pace.
+      constexpr std::int64_t kSlotsInAStretch = 1 << 17;
+      for (std::int64_t at = 0; at < capacity_; ++at) {
+        if (at > 0 && at % kSlotsInAStretch == 0) buffer_.discard_front(at * sizeof(Slot));
+        if (slots()[at].used()) larger.place(slots()[at]);
+      }
       *this = std::move(larger);
     }
     place(slot);
