@@ -57,7 +57,7 @@ class ProbeTable {
   /// grows no further than `most_keys` needs.
   void insert(const Slot& slot, std::int64_t most_keys) {
     if (10 * (size_ + 1) > 7 * capacity_) {
-      ProbeTable larger((std::min(size_ * 7 / 5, most_keys) * 10 / 7) + 16);
+      ProbeTable larger((std::min(size_ * 5 / 4, most_keys) * 10 / 7) + 16);
       // Homes keep their order at any capacity, so the new table fills from start to end, and the
       // old one can go at the same pace.
       constexpr std::int64_t kSlotsInAStretch = 1 << 17;
