@@ -14,6 +14,7 @@
 #include <system_error>
 #include <utility>
 
+#include "array.h"
 #include "bindings.h"
 #include "trainer/records.h"
 
@@ -34,9 +35,9 @@ std::span<const T> to_span(const Vector<T>& array) {
 
 template <class T>
 nb::object to_numpy(std::vector<T> values) {
-  auto* owned = new std::vector<T>(std::move(values));
-  const nb::capsule owner(owned, [](void* p) noexcept { delete static_cast<std::vector<T>*>(p); });
-  return nb::ndarray<nb::numpy, T>(owned->data(), {owned->size()}, owner).cast();
+  const std::span<T> items(values);
+  const nb::object owner = owner_of(std::move(values));
+  return nb::ndarray<nb::numpy, T>(items.data(), {items.size()}, owner).cast();
 }
 
 // The element types of a model's arrays.
@@ -46,9 +47,7 @@ constexpr std::array kTypes{std::pair(DType::kFloat32, nb::dtype<float>()),
                             std::pair(DType::kUInt8, nb::dtype<std::uint8_t>())};
 
 nb::object share(const SharedView& array) {
-  using Owner = std::shared_ptr<void>;
-  const nb::capsule owner(new Owner(array.owner),
-                          [](void* p) noexcept { delete static_cast<Owner*>(p); });
+  const nb::object owner = owner_of(array.owner);
   const std::vector<std::size_t> shape(array.view.shape().begin(), array.view.shape().end());
   const auto* type = std::ranges::find(kTypes, array.view.dtype(), [](auto t) { return t.first; });
   return nb::ndarray<nb::numpy, nb::ro>(array.view.data(), shape.size(), shape.data(), owner,

@@ -12,7 +12,7 @@ from hotrow.data.batch import Batch
 from hotrow.data.decimals import find_decimal_commas
 from hotrow.data.messages import InputError, quoted
 from hotrow.data.names import Names, name_key
-from hotrow.data.text import canonical
+from hotrow.data.text import PARQUET_SIGNATURE, canonical
 
 _BATCH_CELLS = 200_000
 
@@ -22,7 +22,7 @@ def is_parquet(path: str) -> bool:
     if path == "-" or not Path(path).is_file():
         return False
     with Path(path).open("rb") as file:
-        return file.read(5) == b"PAR1\x15"
+        return file.read(len(PARQUET_SIGNATURE)) == PARQUET_SIGNATURE
 
 
 def _as_text(column: pa.Array) -> pa.Array:

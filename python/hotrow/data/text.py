@@ -19,6 +19,7 @@ import pyarrow as pa
 from hotrow.data.messages import InputError, quoted
 
 CHUNK_CHARACTERS = 1 << 20
+PARQUET_SIGNATURE = b"PAR1\x15"
 _LONGEST_LINE = 64 << 20
 _HEAD_BYTES = 1024
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
@@ -120,7 +121,7 @@ class TextFile:
             if self._stored.head.startswith(magic):
                 stream = stack.enter_context(decompress(io.BufferedReader(self._stored)))
                 self._plain = _Stream(stream.read1)
-        if self._plain.head.startswith(b"PAR1\x15"):
+        if self._plain.head.startswith(PARQUET_SIGNATURE):
             raise InputError(
                 f"{self.name}: this is Parquet, which must be a plain file, given by its path"
             )
