@@ -13,6 +13,7 @@ nanobind_add_module(_core NB_SUPPRESS_WARNINGS
   module.cpp
   numpy.cpp
   operators.cpp
+  reading.cpp
   tables.cpp
   fused.cpp
   vocabulary.cpp

@@ -25,5 +25,6 @@ NB_MODULE(_core, module) {
   hotrow::bindings::bind_tables(module);
   hotrow::bindings::bind_fused(module);
   hotrow::bindings::bind_vocabulary(module);
+  hotrow::bindings::bind_reading(module);
   hotrow::bindings::bind_trainer(module);
 }

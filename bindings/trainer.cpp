@@ -16,29 +16,13 @@
 
 #include "array.h"
 #include "bindings.h"
-#include "trainer/records.h"
+#include "reading.h"
 
 namespace hotrow::bindings {
 namespace {
 
 using namespace trainer;
 using namespace nb::literals;
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
-
-template <class T>
-using Vector = nb::ndarray<const T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
-
-template <class T>
-std::span<const T> to_span(const Vector<T>& array) {
-  return {array.data(), array.size()};
-}
-
-template <class T>
-nb::object to_numpy(std::vector<T> values) {
-  const std::span<T> items(values);
-  const nb::object owner = owner_of(std::move(values));
-  return nb::ndarray<nb::numpy, T>(items.data(), {items.size()}, owner).cast();
-}
 
 // The element types of a model's arrays.
 constexpr std::array kTypes{std::pair(DType::kFloat32, nb::dtype<float>()),
@@ -70,56 +54,11 @@ Stored borrow(const StoredArrays& arrays) {
   return stored;
 }
 
-// The capsules own the exported batch, and release it when they go.
-struct Cells {
-  Cells(nb::handle source, std::vector<bool> decimal_commas)
-      : capsules(source.attr("__arrow_c_array__")()),
-        batch(view_batch(open<ArrowSchema>(0, "arrow_schema"), open<ArrowArray>(1, "arrow_array"),
-                         std::move(decimal_commas))) {}
-
-  template <class T>
-  const T& open(int index, const char* name) const {
-    const void* pointer = PyCapsule_GetPointer(capsules[index].ptr(), name);
-    if (pointer == nullptr) throw nb::python_error();
-    return *static_cast<const T*>(pointer);
-  }
-
-  nb::object capsules;
-  TextBatch batch;
-};
-
-void bind_reading(nb::module_& module) {
-  nb::class_<Records>(module, "Records")
-      .def_prop_ro("text",
-                   [](const Records& r) {
-                     return nb::ndarray<nb::numpy, const std::uint8_t>(r.text.data(),
-                                                                       {r.text.size()});
-                   })
-      .def_prop_ro(
-          "lines", [](const Records& r) { return to_numpy(r.lines); }, nb::rv_policy::move)
-      .def_ro("fault", &Records::fault)
-      .def_ro("consumed", &Records::consumed)
-      .def_ro("next_line", &Records::next_line)
-      .def_ro("blank_rows", &Records::blank_rows)
-      .def_ro("repeated_headers", &Records::repeated_headers)
-      .def_ro("trailing_separators", &Records::trailing_separators);
-  module.def(
-      "frame_records",
-      [](const nb::bytes& text, std::int64_t first_line, bool last, char separator,
-         std::int64_t cells, bool trailing_separators, const std::string& header) {
-        const std::string_view view(text.c_str(), text.size());
-        const nb::gil_scoped_release released;
-        return frame_records(view, first_line, last,
-                             {separator, cells, trailing_separators, header});
-      },
-      "text"_a, "first_line"_a, "last"_a, "separator"_a, "cells"_a, "trailing_separators"_a,
-      "header"_a);
-
+void bind_kinds(nb::module_& module) {
   nb::enum_<Kind>(module, "Kind")
       .value("categorical", Kind::kCategorical)
       .value("numeric", Kind::kNumeric)
       .value("integer", Kind::kInteger);
-  nb::class_<Cells>(module, "Cells").def(nb::init<nb::handle, std::vector<bool>>());
   module.def(
       "infer_kinds", [](const Cells& sample) { return infer_kinds(sample.batch); }, WithoutGil());
   nb::class_<ColumnReport>(module, "ColumnReport")
@@ -236,7 +175,7 @@ void bind_trainer(nb::module_& module) {
     }
   });
   nb::module_ submodule = module.def_submodule("trainer");
-  bind_reading(submodule);
+  bind_kinds(submodule);
   bind_model(submodule);
   bind_training(submodule);
 }

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from hotrow._core import trainer as core
+from hotrow._core import reading
 from hotrow.data.names import Names
 
 
@@ -23,8 +23,8 @@ class Batch:
     share_read: float | None
     unit: str = "line"
 
-    def cells(self) -> core.Cells:
-        return core.Cells(self.columns, self.decimal_commas)
+    def cells(self) -> reading.Cells:
+        return reading.Cells(self.columns, self.decimal_commas)
 
     def where(self, row: int) -> str:
         return f"{self.source}, {self.unit} {self.lines[row]}"

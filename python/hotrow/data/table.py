@@ -8,7 +8,7 @@ from itertools import chain
 import pyarrow as pa
 import pyarrow.csv
 
-from hotrow._core import trainer as core
+from hotrow._core import reading
 from hotrow.data.batch import Batch
 from hotrow.data.decimals import find_decimal_commas
 from hotrow.data.layout import Expected, find_layout
@@ -57,7 +57,7 @@ class TextTable:
             share = self._file.share_read
             yield Batch(self.source, cells, decimal_commas, records.lines, label_cells, share)
 
-    def _parse(self, records: core.Records, wanted: list[str]) -> list[pa.Array]:
+    def _parse(self, records: reading.Records, wanted: list[str]) -> list[pa.Array]:
         # Everything is text: Arrow's own inference would merge 007 with 7.
         table = pyarrow.csv.read_csv(
             pa.BufferReader(pa.py_buffer(records.text)),
@@ -75,7 +75,7 @@ class TextTable:
         )
         return [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
 
-    def _records(self) -> Iterator[core.Records]:
+    def _records(self) -> Iterator[reading.Records]:
         layout = self.layout
         line = layout.first_line
         skipped = Counter({"title line": layout.title_lines})
@@ -84,7 +84,7 @@ class TextTable:
             if chunk is None and self._file.fault:
                 raise self._error(line + rest.count(b"\n"), self._file.fault)
             text = rest + (chunk or b"")
-            records = core.frame_records(
+            records = reading.frame_records(
                 text,
                 first_line=line,
                 last=chunk is None,

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from hotrow._core import reading
 from hotrow._core import trainer as core
 from hotrow.data.batch import Batch
 from hotrow.data.labels import Labels
@@ -96,7 +97,7 @@ def _infer_kinds(
         raise InputError(f"{source}: there are no data rows with a label")
     sample = pa.Table.from_batches([batch.columns for batch, _ in head])
     cells = sample.slice(0, wanted).combine_chunks().to_batches()[0]
-    kinds = core.infer_kinds(core.Cells(cells, head[0][0].decimal_commas))
+    kinds = core.infer_kinds(reading.Cells(cells, head[0][0].decimal_commas))
     return dict(zip(columns, kinds, strict=True)), chain(head, stream)
 
 

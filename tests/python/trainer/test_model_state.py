@@ -6,13 +6,14 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from hotrow._core import reading
 from hotrow._core import trainer as core
 
 COLUMNS = [("a", core.Kind.categorical)]
 
 
 def cells(values):
-    return core.Cells(pa.record_batch({"a": values}), [False])
+    return reading.Cells(pa.record_batch({"a": values}), [False])
 
 
 def train(batches, **limits):

@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from hotrow._core import reading
 from hotrow._core import trainer as core
 
 
@@ -114,14 +115,14 @@ def test_kinds_are_inferred_from_any_layout_of_strings():
     }
     for strings in pa.string(), pa.large_string():
         batch = pa.record_batch({name: pa.array(c, strings) for name, c in columns.items()})
-        kinds = core.infer_kinds(core.Cells(batch.slice(1), [False] * 3))
+        kinds = core.infer_kinds(reading.Cells(batch.slice(1), [False] * 3))
         assert [kind.name for kind in kinds] == list(columns)
     with pytest.raises(TypeError, match="must hold strings"):
-        core.Cells(pa.record_batch({"a": [1]}), [False])
+        reading.Cells(pa.record_batch({"a": [1]}), [False])
 
 
 def test_a_failed_spill_is_an_error():
-    cells = core.Cells(pa.record_batch({"a": ["x"] * 1000}), [False])
+    cells = reading.Cells(pa.record_batch({"a": ["x"] * 1000}), [False])
     with Path(__file__).open("rb") as read_only:
         dataset = core.Dataset([("a", core.Kind.categorical)], 0.0, 0, 0, read_only.fileno())
         with pytest.raises(OSError, match="temporary file"):
