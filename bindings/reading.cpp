@@ -1,46 +1,117 @@
-// `hotrow._core.reading`: private to the package.
+// `hotrow._core.reading`: private to the package. Its objects take one caller at a time.
 #include "reading.h"
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include "trainer/records.h"
+#include "trainer/cells.h"
+#include "trainer/column_scans.h"
+#include "trainer/record_reader.h"
 
 namespace hotrow::bindings {
+namespace {
 
 using namespace trainer;
 using namespace nb::literals;
 
-void bind_reading(nb::module_& parent) {
-  nb::module_ module = parent.def_submodule("reading");
-  nb::class_<Records>(module, "Records")
-      .def_prop_ro("text",
-                   [](const Records& r) {
-                     return nb::ndarray<nb::numpy, const std::uint8_t>(r.text.data(),
-                                                                       {r.text.size()});
-                   })
-      .def_prop_ro(
-          "lines", [](const Records& r) { return to_numpy(r.lines); }, nb::rv_policy::move)
-      .def_ro("fault", &Records::fault)
-      .def_ro("consumed", &Records::consumed)
-      .def_ro("next_line", &Records::next_line)
-      .def_ro("blank_rows", &Records::blank_rows)
-      .def_ro("repeated_headers", &Records::repeated_headers)
-      .def_ro("trailing_separators", &Records::trailing_separators);
-  module.def(
-      "frame_records",
-      [](const nb::bytes& text, std::int64_t first_line, bool last, char separator,
-         std::int64_t cells, bool trailing_separators, const std::string& header) {
-        const std::string_view view(text.c_str(), text.size());
-        const nb::gil_scoped_release released;
-        return frame_records(view, first_line, last,
-                             {separator, cells, trailing_separators, header});
-      },
-      "text"_a, "first_line"_a, "last"_a, "separator"_a, "cells"_a, "trailing_separators"_a,
-      "header"_a);
+std::string_view to_view(const nb::bytes& text) { return {text.c_str(), text.size()}; }
 
-  nb::class_<Cells>(module, "Cells").def(nb::init<nb::handle, std::vector<bool>>());
+auto without_gil(const auto& work) {
+  const nb::gil_scoped_release released;
+  return work();
+}
+
+void bind_records(nb::module_& module) {
+  module.def("sample_rows", [](const nb::bytes& text, char separator, std::size_t most_rows,
+                               std::size_t most_cells) {
+    nb::list rows;
+    for (const SampleRow& row : sample_rows(to_view(text), separator, most_rows, most_cells)) {
+      rows.append(nb::make_tuple(row.cells, row.first_line, row.last_line, row.begin, row.end,
+                                 row.bad_quote));
+    }
+    return rows;
+  });
+
+  nb::class_<BadRow>(module, "BadRow")
+      .def_ro("line", &BadRow::line)
+      .def_ro("cause", &BadRow::cause);
+  nb::class_<Skipped>(module, "Skipped")
+      .def_ro("blank_rows", &Skipped::blank_rows)
+      .def_ro("repeated_headers", &Skipped::repeated_headers)
+      .def_ro("trailing_separators", &Skipped::trailing_separators)
+      .def_ro("bad_rows", &Skipped::bad_rows)
+      .def_ro("first_bad_row", &Skipped::first_bad_row);
+
+  nb::class_<RecordReader>(module, "RecordReader")
+      .def(
+          "__init__",
+          [](RecordReader* self, char separator, std::size_t cells, bool trailing_separators,
+             const nb::bytes& header, bool skip_bad_rows, const std::vector<std::size_t>& wanted,
+             std::size_t batch_rows, std::int64_t first_line) {
+            const RecordRules rules{separator, cells, trailing_separators,
+                                    std::string(to_view(header)), skip_bad_rows};
+            new (self) RecordReader(rules, wanted, batch_rows, first_line);
+          },
+          "separator"_a, "cells"_a, "trailing_separators"_a, "header"_a, "skip_bad_rows"_a,
+          "wanted"_a, "batch_rows"_a, "first_line"_a)
+      .def("feed", [](RecordReader& self, const nb::bytes& text) { self.feed(to_view(text)); })
+      .def("next_batch",
+           [](RecordReader& self) -> nb::object {
+             std::optional<CutBatch> batch = without_gil([&] { return self.next_batch(); });
+             if (!batch) return nb::none();
+             return nb::make_tuple(to_numpy(std::move(batch->offsets)),
+                                   to_numpy(std::move(batch->bytes)),
+                                   to_numpy(std::move(batch->lines)));
+           })
+      .def_prop_ro("skipped", &RecordReader::skipped)
+      .def_prop_ro("end_line", &RecordReader::end_line);
+}
+
+void bind_scans(nb::module_& module) {
+  nb::class_<MarkCounts>(module, "MarkCounts")
+      .def_ro("texts", &MarkCounts::texts)
+      .def_ro("decimal_commas", &MarkCounts::decimal_commas)
+      .def_ro("decimal_points", &MarkCounts::decimal_points)
+      .def_ro("unclear_commas", &MarkCounts::unclear_commas)
+      .def_ro("unclear_points", &MarkCounts::unclear_points);
+
+  nb::class_<Cells>(module, "Cells")
+      .def(nb::init<nb::handle, std::vector<bool>>())
+      .def(
+          "count_marks",
+          [](const Cells& cells, std::size_t column) {
+            return count_marks(cells.batch.columns.at(column), cells.batch.rows);
+          },
+          WithoutGil())
+      .def("distinct",
+           [](const Cells& cells, std::size_t column) {
+             DistinctCells found = without_gil(
+                 [&] { return find_distinct(cells.batch.columns.at(column), cells.batch.rows); });
+             return nb::make_tuple(found.cells, to_numpy(std::move(found.indices)));
+           })
+      .def("numbers", [](const Cells& cells, std::size_t column) {
+        const TextBatch& batch = cells.batch;
+        ParsedNumbers parsed = without_gil([&] {
+          return parse_numbers(batch.columns.at(column), batch.rows,
+                               batch.decimal_commas.at(column));
+        });
+        return nb::make_tuple(to_numpy(std::move(parsed.values)), parsed.first_text_row);
+      });
+
+  module.def("is_number", [](std::string_view cell) {
+    const Number::Form form = parse_number(trim(cell), false).form;
+    return form == Number::Form::kPlain || form == Number::Form::kCode;
+  });
+}
+
+}  // namespace
+
+void bind_reading(nb::module_& module) {
+  nb::module_ submodule = module.def_submodule("reading");
+  bind_records(submodule);
+  bind_scans(submodule);
 }
 
 }  // namespace hotrow::bindings

@@ -1,34 +1,57 @@
 #include "trainer/records.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 namespace hotrow::trainer {
 namespace {
 
 constexpr std::size_t kNone = std::string_view::npos;
-constexpr std::size_t kMaxRecordBytes = std::size_t{64} << 20;
+constexpr std::size_t kBlock = Record::kPadding;
 
-struct Extent {
-  std::size_t size = kNone;  // Without the final newline; kNone while the record is unfinished.
-  std::int64_t cells = 1;
-  std::int64_t newlines = 0;
-  bool text_after_quote = false;
-};
+using Bytes = signed char __attribute__((vector_size(16)));
 
-// Narrow sums let the compiler count 16 bytes at a time.
-std::int64_t count_byte(std::string_view text, char byte) {
-  constexpr std::size_t kRun = 240;
-  std::int64_t total = 0;
-  for (std::size_t at = 0; at < text.size(); at += kRun) {
-    std::uint8_t count = 0;
-    for (const char c : text.substr(at, kRun)) count += static_cast<std::uint8_t>(c == byte);
-    total += count;
-  }
-  return total;
+// One bit for each lane of a comparison.
+std::uint64_t lane_bits(Bytes matches) {
+#ifdef __SSE2__
+  return _mm_movemask_epi8(std::bit_cast<__m128i>(matches));
+#else
+  static_assert(std::endian::native == std::endian::little);
+  const auto gather = [](std::uint64_t half) {
+    return ((half & 0x8040201008040201) * 0x0101010101010101) >> 56;
+  };
+  const auto halves = std::bit_cast<std::array<std::uint64_t, 2> >(matches);
+  return gather(halves[0]) | (gather(halves[1]) << 8);
+#endif
 }
 
+struct BlockMarks {
+  std::uint64_t separators = 0;
+  std::uint64_t stops = 0;  // Newlines and quotes.
+};
+
+BlockMarks find_marks(const char* block, char separator) {
+  BlockMarks marks;
+#pragma GCC unroll 4
+  for (std::size_t at = 0; at < kBlock; at += sizeof(Bytes)) {
+    Bytes bytes;
+    std::memcpy(&bytes, block + at, sizeof(bytes));
+    marks.separators |= lane_bits(bytes == static_cast<signed char>(separator)) << at;
+    marks.stops |= lane_bits((bytes == '\n') | (bytes == '"')) << at;
+  }
+  return marks;
+}
+
+bool is_space(char c) { return c == ' ' || c == '\t'; }
+
 std::size_t skip_spaces(std::string_view text, std::size_t at, char separator) {
-  while (at < text.size() && (text[at] == ' ' || text[at] == '\t') && text[at] != separator) ++at;
+  while (at < text.size() && is_space(text[at]) && text[at] != separator) ++at;
   return at;
 }
 
@@ -38,103 +61,122 @@ std::size_t closing_quote(std::string_view text, std::size_t opening) {
   return at;
 }
 
-// Appends a record that has quotes to `out`, less the spaces that would hide them from the parser.
-Extent copy_quoted(std::string_view text, char separator, std::string& out) {
-  Extent extent;
-  for (std::size_t begin = 0;; ++extent.cells) {
-    begin = skip_spaces(text, begin, separator);
-    std::size_t end = begin;
-    if (begin < text.size() && text[begin] == '"') {
-      end = closing_quote(text, begin);
-      if (end == kNone) return extent;
-      extent.newlines += count_byte(text.substr(begin, end - begin), '\n');
-      end = skip_spaces(text, end + 1, separator);
-      extent.text_after_quote = end < text.size() && text[end] != separator && text[end] != '\n';
-      if (extent.text_after_quote) return extent;
-    }
-    while (end < text.size() && text[end] != separator && text[end] != '\n') ++end;
-    if (end == text.size()) return extent;
-    out.append(text.substr(begin, end - begin));
-    if (text[end] == '\n') {
-      extent.size = end;
-      return extent;
-    }
-    out.push_back(separator);
-    begin = end + 1;
-  }
-}
-
-Extent copy_record(std::string_view text, char separator, std::string& out) {
-  const std::size_t end = text.find('\n');
-  if (end == kNone) return {};
-  const std::string_view line = text.substr(0, end);
-  if (line.find('"') != kNone) return copy_quoted(text, separator, out);
-  out.append(line);
-  return {.size = end, .cells = 1 + count_byte(line, separator)};
-}
-
-bool is_blank(std::string_view record, char separator) {
-  return std::ranges::all_of(
-      record, [=](char c) { return c == separator || c == ' ' || c == '\t' || c == '"'; });
-}
-
-// Removes up to `count` empty cells from the end of `out`, and returns how many are left to remove.
-std::int64_t drop_empty_cells(std::string& out, char separator, std::int64_t count) {
-  for (; count > 0; --count) {
-    const std::size_t at = out.rfind(separator);
-    const std::string_view cell = std::string_view(out).substr(at + 1);
-    if (cell != R"("")" && cell.find_first_not_of(' ') != kNone) break;
-    out.resize(at);
-  }
-  return count;
+RawCell cell_of(std::string_view text, bool quoted) {
+  return {text.data(), static_cast<std::uint32_t>(text.size()), quoted};
 }
 
 }  // namespace
 
-Records frame_records(std::string_view text, std::int64_t first_line, bool last,
-                      const RecordRules& rules) {
-  Records records;
-  records.next_line = first_line;
-  records.text.reserve(text.size());
+bool RawCell::is_blank() const { return std::all_of(data, data + size, is_space); }
 
-  while (records.consumed < text.size()) {
-    const std::string_view rest = text.substr(records.consumed);
-    const std::size_t start = records.text.size();
-    const Extent extent = copy_record(rest, rules.separator, records.text);
-    if (extent.size == kNone) {
-      records.text.resize(start);
-      if (extent.text_after_quote || last) {
-        records.fault =
-            R"(a quoted cell is not closed properly (a quote inside one is written ""))";
-      } else if (rest.size() > kMaxRecordBytes) {
-        records.fault = "the row is longer than 64 MiB; is a quote not closed?";
-      }
-      break;
-    }
+char* RawCell::copy_to(char* out) const {
+  if (!quoted) return std::copy_n(data, size, out);
+  for (std::size_t i = 0; i < size; i += data[i] == '"' ? 2 : 1) *out++ = data[i];
+  return out;
+}
 
-    const std::string_view record = rest.substr(0, extent.size);
-    const std::int64_t extra = extent.cells - rules.cells;
-    if (is_blank(record, rules.separator)) {
-      ++records.blank_rows;
-      records.text.resize(start);
-    } else if (record == rules.header) {
-      ++records.repeated_headers;
-      records.text.resize(start);
-    } else if (extra == 0 || (extra > 0 && rules.trailing_separators &&
-                              drop_empty_cells(records.text, rules.separator, extra) == 0)) {
-      records.trailing_separators += static_cast<std::int64_t>(extra > 0);
-      records.text.push_back('\n');
-      records.lines.push_back(records.next_line);
-    } else {
-      records.text.resize(start);
-      records.fault = "expected " + std::to_string(rules.cells) + " cells, but found " +
-                      std::to_string(extent.cells);
-      break;
+Record::Record(char separator, std::size_t most_cells)
+    : separator_(separator), most_cells_(most_cells), cells_(most_cells + kBlock) {}
+
+bool Record::is_blank() const {
+  return std::ranges::all_of(cells(), &RawCell::is_blank) && extra_cells_are_blank_;
+}
+
+Record::State Record::cut(std::string_view text) {
+  return cut_plain(text) ? State::kWhole : cut_bytewise(text, true);
+}
+
+// The usual record, a block at a time: it has no quote, and no more cells than are kept.
+bool Record::cut_plain(std::string_view text) {
+  RawCell* cell = cells_.data();
+  const RawCell* const limit = cell + most_cells_;
+  const char* begin = text.data();
+  for (std::size_t at = 0; at < text.size(); at += kBlock) {
+    const char* block = text.data() + at;
+    const BlockMarks marks = find_marks(block, separator_);
+    const std::uint64_t before_stop = (marks.stops - 1) & ~marks.stops;
+    for (std::uint64_t bits = marks.separators & before_stop; bits != 0; bits &= bits - 1) {
+      const char* end = block + std::countr_zero(bits);
+      *cell++ = cell_of({begin, end}, false);
+      begin = end + 1;
     }
-    records.consumed += extent.size + 1;
-    records.next_line += extent.newlines + 1;
+    if (cell >= limit) return false;
+    if (marks.stops == 0) continue;
+
+    size_ = at + std::countr_zero(marks.stops);
+    if (size_ >= text.size() || text[size_] != '\n') return false;
+    *cell++ = cell_of({begin, text.data() + size_}, false);
+    count_ = cell - cells_.data();
+    lines_ = 1;
+    extra_cells_are_blank_ = true;
+    return true;
   }
-  return records;
+  return false;
+}
+
+Record::State Record::cut_bytewise(std::string_view text, bool heed_quotes) {
+  const auto ends_cell = [separator = separator_](char c) { return c == separator || c == '\n'; };
+  count_ = 0;
+  lines_ = 1;
+  extra_cells_are_blank_ = true;
+  for (std::size_t begin = 0;;) {
+    RawCell cell;
+    std::size_t end = skip_spaces(text, begin, separator_);
+    if (heed_quotes && end < text.size() && text[end] == '"') {
+      const std::size_t closing = closing_quote(text, end);
+      if (closing == kNone) return State::kUnfinished;
+      const std::string_view inside = text.substr(end + 1, closing - end - 1);
+      end = skip_spaces(text, closing + 1, separator_);
+      if (end == text.size()) return State::kUnfinished;
+      // Text after the quotes, as in `"Weird" Al`, makes them text too, if that moves no cell.
+      if (ends_cell(text[end])) {
+        cell = cell_of(inside, true);
+        lines_ += std::ranges::count(inside, '\n');
+      } else if (std::ranges::any_of(inside, ends_cell)) {
+        return State::kBadQuote;
+      }
+      // Quotes that have slipped out of step could otherwise run on through the whole file.
+      if (lines_ > 1 && count_ > 2 * most_cells_) return State::kBadQuote;
+    }
+    while (end < text.size() && !ends_cell(text[end])) ++end;
+    if (end == text.size()) return State::kUnfinished;
+    if (!cell.quoted) cell = cell_of(text.substr(begin, end - begin), false);
+
+    if (count_ < most_cells_) {
+      cells_[count_] = cell;
+    } else if (!cell.is_blank()) {
+      extra_cells_are_blank_ = false;
+    }
+    ++count_;
+    size_ = end;
+    if (text[end] == '\n') return State::kWhole;
+    begin = end + 1;
+  }
+}
+
+std::vector<SampleRow> sample_rows(std::string_view text, char separator, std::size_t most_rows,
+                                   std::size_t most_cells) {
+  const std::string padded = std::string(text).append(Record::kPadding, '\0');
+  text = std::string_view(padded).substr(0, text.size());
+  std::vector<SampleRow> rows;
+  Record record(separator, most_cells);
+  std::int64_t line = 1;
+  for (std::size_t at = 0; rows.size() < most_rows; at += record.size() + 1) {
+    const Record::State state = record.cut(text.substr(at));
+    const bool whole = state == Record::State::kWhole;
+    if (!whole && record.cut_line(text.substr(at)) != Record::State::kWhole) break;
+    if (!record.is_blank() || record.is_lone_quoted_cell()) {
+      SampleRow row{{}, line, line + record.lines() - 1, at, at + record.size(), !whole};
+      for (const RawCell& cell : record.cells()) {
+        std::string& copy = row.cells.emplace_back(cell.size, '\0');
+        copy.resize(cell.copy_to(copy.data()) - copy.data());
+      }
+      rows.push_back(std::move(row));
+    }
+    if (state == Record::State::kUnfinished) break;  // What follows may be the inside of a cell.
+    line += record.lines();
+  }
+  return rows;
 }
 
 }  // namespace hotrow::trainer

@@ -1,35 +1,74 @@
-// Cuts delimited text into whole records, and keeps what a parser forgets: their physical lines.
+// Cuts one record of delimited text into cells. Lines end in '\n'.
 #pragma once
 
 #include <cstdint>
-#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace hotrow::trainer {
 
-struct RecordRules {
-  char separator = ',';
-  std::int64_t cells = 1;
-  bool trailing_separators = false;  ///< Whether empty cells may follow the last column.
-  std::string header;                ///< A record with this text is skipped.
+/// A cell in place, without the quotes around it.
+struct RawCell {
+  const char* data = nullptr;
+  std::uint32_t size = 0;
+  bool quoted = false;
+
+  [[nodiscard]] bool is_blank() const;
+  /// Writes at most `size` bytes, with each doubled quote made single, and returns their end.
+  char* copy_to(char* out) const;
 };
 
-struct Records {
-  std::string text;                 ///< Records of exactly `cells` cells, each ending in '\n'.
-  std::vector<std::int64_t> lines;  ///< The line on which each starts.
-  std::size_t consumed = 0;         ///< Bytes of the input that were used.
-  std::int64_t next_line = 0;
-  std::int64_t blank_rows = 0;
-  std::int64_t repeated_headers = 0;
-  std::int64_t trailing_separators = 0;
-  std::optional<std::string> fault;  ///< What is wrong with the record on `next_line`.
+class Record {
+ public:
+  enum class State : std::uint8_t { kWhole, kUnfinished, kBadQuote };
+  /// `cut` may read this far past the end of its text.
+  static constexpr std::size_t kPadding = 64;
+
+  /// Cells after the first `most_cells` are counted, but not kept.
+  Record(char separator, std::size_t most_cells);
+
+  /// Reads the record at the start of `text`. The accessors describe it only if it is whole.
+  State cut(std::string_view text);
+  /// Reads the first line, taking quotes as text.
+  State cut_line(std::string_view text) { return cut_bytewise(text, false); }
+
+  [[nodiscard]] std::span<const RawCell> cells() const {
+    return {cells_.data(), count_ < most_cells_ ? count_ : most_cells_};
+  }
+  [[nodiscard]] std::size_t count() const { return count_; }
+  [[nodiscard]] std::size_t size() const { return size_; }  ///< Without the final newline.
+  [[nodiscard]] std::int64_t lines() const { return lines_; }
+  [[nodiscard]] bool extra_cells_are_blank() const { return extra_cells_are_blank_; }
+  [[nodiscard]] bool is_blank() const;
+  /// Whether it is `""`, which is how a table of one column writes an empty cell.
+  [[nodiscard]] bool is_lone_quoted_cell() const { return count_ == 1 && cells_[0].quoted; }
+
+ private:
+  bool cut_plain(std::string_view text);
+  State cut_bytewise(std::string_view text, bool heed_quotes);
+
+  char separator_;
+  std::size_t most_cells_;
+  std::vector<RawCell> cells_;
+  std::size_t count_ = 0;
+  std::size_t size_ = 0;
+  std::int64_t lines_ = 1;
+  bool extra_cells_are_blank_ = true;
 };
 
-/// Takes the whole records at the start of `text`, whose lines end in '\n'. Unless `last`, an
-/// unfinished record is left for a later call.
-Records frame_records(std::string_view text, std::int64_t first_line, bool last,
-                      const RecordRules& rules);
+struct SampleRow {
+  std::vector<std::string> cells;
+  std::int64_t first_line = 0;
+  std::int64_t last_line = 0;
+  std::size_t begin = 0;  ///< With `end`, its bytes in the text, without the final newline.
+  std::size_t end = 0;
+  bool bad_quote = false;  ///< If so, this is one line whose quotes were taken as text.
+};
+
+/// The first records that are not blank, whatever their widths, for judging a file's layout.
+std::vector<SampleRow> sample_rows(std::string_view text, char separator, std::size_t most_rows,
+                                   std::size_t most_cells);
 
 }  // namespace hotrow::trainer

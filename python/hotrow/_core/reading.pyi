@@ -3,29 +3,56 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-class Records:
-    @property
-    def text(self) -> NDArray[np.uint8]: ...
-    @property
-    def lines(self) -> NDArray[np.int64]: ...
-    fault: str | None
-    consumed: int
-    next_line: int
+def sample_rows(
+    text: bytes, separator: str, most_rows: int, most_cells: int, /
+) -> list[tuple[list[str], int, int, int, int, bool]]:
+    """Each row's cells, first and last line, first and end byte, and whether a quote is bad."""
+
+class BadRow:
+    line: int
+    cause: str
+
+class Skipped:
     blank_rows: int
     repeated_headers: int
     trailing_separators: int
+    bad_rows: int
+    first_bad_row: BadRow | None
 
-def frame_records(
-    text: bytes,
-    first_line: int,
-    last: bool,
-    separator: str,
-    cells: int,
-    trailing_separators: bool,
-    header: str,
-) -> Records: ...
+class RecordReader:
+    skipped: Skipped
+    end_line: int
+    def __init__(
+        self,
+        separator: str,
+        cells: int,
+        trailing_separators: bool,
+        header: bytes,
+        skip_bad_rows: bool,
+        wanted: Sequence[int],
+        batch_rows: int,
+        first_line: int,
+    ) -> None: ...
+    def feed(self, text: bytes, /) -> None: ...
+    def next_batch(self) -> tuple[NDArray[np.int32], NDArray[np.uint8], NDArray[np.int64]] | None:
+        """The offsets and bytes of the columns, one after another, and each row's line."""
+
+class MarkCounts:
+    texts: int
+    decimal_commas: int
+    decimal_points: int
+    unclear_commas: int
+    unclear_points: int
 
 class Cells:
     """An Arrow record batch of strings, and whether each column has decimal commas."""
 
     def __init__(self, batch: object, decimal_commas: Sequence[bool], /) -> None: ...
+    def count_marks(self, column: int, /) -> MarkCounts: ...
+    def distinct(self, column: int, /) -> tuple[list[str], NDArray[np.int32]]:
+        """The distinct cells in order of arrival, and each row's place among them."""
+
+    def numbers(self, column: int, /) -> tuple[NDArray[np.float64], int | None]:
+        """Each row's number or NaN, and the first row that holds text."""
+
+def is_number(cell: str, /) -> bool: ...

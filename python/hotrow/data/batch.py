@@ -1,6 +1,6 @@
 """Rows as text columns, whichever format they came from."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -10,6 +10,21 @@ from numpy.typing import NDArray
 
 from hotrow._core import reading
 from hotrow.data.names import Names
+
+_MOST_ROWS = 8192
+_MOST_CELLS = 1 << 19
+
+
+def batch_rows(columns: int) -> int:
+    """The same for every format, so that a model's bits do not depend on how rows were stored."""
+    rows = _MOST_ROWS
+    while rows > 1 and rows * columns > _MOST_CELLS:
+        rows //= 2
+    return rows
+
+
+def column_cells(column: pa.Array, decimal_comma: bool = False) -> reading.Cells:
+    return reading.Cells(pa.RecordBatch.from_arrays([column], [""]), [decimal_comma])
 
 
 @dataclass(frozen=True)
@@ -22,6 +37,7 @@ class Batch:
     label_cells: pa.Array | None
     share_read: float | None
     unit: str = "line"
+    label_decimal_comma: bool = False
 
     def cells(self) -> reading.Cells:
         return reading.Cells(self.columns, self.decimal_commas)
@@ -30,7 +46,9 @@ class Batch:
         return f"{self.source}, {self.unit} {self.lines[row]}"
 
     def filter(self, keep: NDArray[np.bool_]) -> "Batch":
-        columns = self.columns.filter(keep)
+        # Given a NumPy mask, pyarrow would import pandas.
+        bits = pa.py_buffer(np.packbits(keep, bitorder="little"))
+        columns = self.columns.filter(pa.Array.from_buffers(pa.bool_(), len(keep), [None, bits]))
         return replace(self, columns=columns, lines=self.lines[keep], label_cells=None)
 
     def first_columns(self, count: int) -> "Batch":
@@ -43,9 +61,11 @@ class Table(Protocol):
 
     source: str
     names: Names
+    list_columns: Collection[str]
+    """The columns that were stored as lists. A cell has its items joined by the byte 0x1f."""
 
     def find(self, name: str) -> int:
         """The column's number, or an error that suggests what was meant."""
 
     def batches(self, columns: Sequence[str], label: str | None) -> Iterator[Batch]:
-        """The named columns, in that order, under those names."""
+        """The named columns, in that order, under those names, `batch_rows` rows at a time."""

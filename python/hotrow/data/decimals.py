@@ -1,45 +1,38 @@
 """Whether a column writes 1,234 for a little over one, or for over a thousand."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from hotrow.data.batch import column_cells
 from hotrow.data.messages import listed
-
-_NUMBER = r"^[^\pL]*\d[^\pL]*$"
-_TWO_READINGS = r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$"
-_COMMA = r"^[^,]*\d,\d+\D*$|^\D*\d{1,3}(\.\d{3}){2,}\D*$"
-_POINT = r"^[^.]*\d\.\d+\D*$|^\D*\d{1,3}(,\d{3}){2,}\D*$"
-
-
-def _count(cells: pa.Array, pattern: str) -> int:
-    return int(pc.match_substring_regex(cells, pattern).true_count)
 
 
 def find_decimal_commas(
-    sample: pa.RecordBatch, separator: str, note: Callable[[str], None]
-) -> list[bool]:
+    sample: Mapping[str, pa.Array], label: str | None, separator: str, note: Callable[[str], None]
+) -> set[str]:
     """A column's own cells decide; failing that the other columns; failing that the separator."""
     settled: dict[str, bool] = {}
-    unsettled: dict[str, bool] = {}
-    for name, column in zip(sample.schema.names, sample.columns, strict=True):
-        marked = column.filter(pc.match_substring_regex(column, "[.,]"))
-        if 2 * _count(marked, _NUMBER) <= len(marked):
+    unsettled: dict[str, bool] = {}  # Whether the column has commas at all.
+    for name, column in sample.items():
+        marks = column_cells(column).count_marks(0)
+        clear = marks.decimal_commas + marks.decimal_points
+        if clear + marks.unclear_commas + marks.unclear_points <= marks.texts:
             continue
-        clear = marked.filter(pc.invert(pc.match_substring_regex(marked, _TWO_READINGS)))
-        commas, points = _count(clear, _COMMA), _count(clear, _POINT)
-        if commas or points:
-            settled[name] = commas > points
-        elif len(clear) < len(marked):
-            unsettled[name] = separator == ";" and _count(marked, ",") > 0
+        if clear:
+            settled[name] = marks.decimal_commas > marks.decimal_points
+        else:
+            unsettled[name] = marks.unclear_commas > 0
 
-    votes = Counter(settled.values())
-    for name, guess in unsettled.items():
-        settled[name] = votes[True] > votes[False] if votes else guess
+    # The label has no vote, so that a file reads the same without it.
+    votes = Counter(comma for name, comma in settled.items() if name != label)
+    for name, has_commas in unsettled.items():
+        settled[name] = votes[True] > votes[False] if votes else has_commas and separator == ";"
+    if names := [
+        name for name, has_commas in unsettled.items() if has_commas and not settled[name]
+    ]:
+        note(f"commas read as thousands separators: {listed(names)}")
     if names := [name for name, comma in settled.items() if comma]:
         note(f"read with decimal commas: {listed(names)}")
-    if names := [name for name in unsettled if not settled[name] and _count(sample[name], ",")]:
-        note(f"commas read as thousands separators: {listed(names)}")
-    return [settled.get(name, False) for name in sample.schema.names]
+    return set(names)

@@ -1,4 +1,4 @@
-"""The two classes of a label column, however they are spelt."""
+"""The label column: two classes, however they are spelt, or amounts."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -6,12 +6,15 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from hotrow.data.batch import Batch
+from hotrow._core import reading
+from hotrow.data.batch import Batch, column_cells
 from hotrow.data.messages import InputError, plural, quoted
 from hotrow.data.names import name_key
 
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?", "\\n"}
 _POSITIVE = {"1", "yes", "true"}
+
+Labelled = tuple[Batch, NDArray[np.float64]]
 
 
 def class_key(cell: str) -> str:
@@ -19,6 +22,52 @@ def class_key(cell: str) -> str:
     if re.fullmatch(r"[+-]?\d{1,15}([.,]\d+)?(e[+-]\d+)?", key):
         return format(float(key.replace(",", ".")) + 0.0, ".15g")
     return key
+
+
+def _labelled_rows(
+    batches: Iterable[Batch],
+    encode: Callable[[Batch], NDArray[np.float64]],
+    note: Callable[[str], None],
+) -> Iterator[Labelled]:
+    """`encode` gives NaN for a row with no label."""
+    unlabelled, first = 0, ""
+    for batch in batches:
+        labels = encode(batch)
+        missing = np.isnan(labels)
+        if missing.any():
+            unlabelled += int(missing.sum())
+            first = first or batch.where(int(missing.argmax()))
+            batch, labels = batch.filter(~missing), labels[~missing]
+        if len(labels):
+            yield batch, labels
+    if unlabelled:
+        note(f"skipped {plural(unlabelled, 'row')} with no label, first at {first}")
+
+
+class Amounts:
+    """The label of a regression."""
+
+    def __init__(self, column: str) -> None:
+        self.column = column
+
+    @staticmethod
+    def is_class(cell: str) -> bool:
+        """Whether the cell could be a label."""
+        return reading.is_number(cell)
+
+    def attach(self, batches: Iterable[Batch], note: Callable[[str], None]) -> Iterator[Labelled]:
+        """The rows that have a label, with their amounts."""
+        return _labelled_rows(batches, self._parse, note)
+
+    def _parse(self, batch: Batch) -> NDArray[np.float64]:
+        assert batch.label_cells is not None
+        amounts, row = column_cells(batch.label_cells, batch.label_decimal_comma).numbers(0)
+        if row is not None:
+            raise InputError(
+                f"{batch.where(row)}: the label {quoted(self.column)} is "
+                f"{quoted(batch.label_cells[row].as_py().strip())}, but regression needs a number"
+            )
+        return amounts
 
 
 class Labels:
@@ -29,6 +78,7 @@ class Labels:
     ) -> None:
         self.column = column
         self._chosen = positive
+        self._pinned: int | None = None
         self.classes = list(classes)
         self.counts = [0, 0]
         self._numbers = {class_key(name): i for i, name in enumerate(self.classes)}
@@ -36,32 +86,27 @@ class Labels:
     def is_class(self, cell: str) -> bool:
         return class_key(cell) in self._numbers
 
-    def attach(
-        self, batches: Iterable[Batch], note: Callable[[str], None]
-    ) -> Iterator[tuple[Batch, NDArray[np.float32]]]:
+    def attach(self, batches: Iterable[Batch], note: Callable[[str], None]) -> Iterator[Labelled]:
         """The rows that have a label, with their classes' numbers."""
-        unlabelled, first = 0, ""
-        for batch in batches:
-            labels = self._encode(batch)
-            missing = np.isnan(labels)
-            if missing.any():
-                unlabelled += int(missing.sum())
-                first = first or batch.where(int(missing.argmax()))
-                batch, labels = batch.filter(~missing), labels[~missing]
+        for batch, labels in _labelled_rows(batches, self._encode, note):
             ones = int(np.count_nonzero(labels))
             self.counts = [self.counts[0] + len(labels) - ones, self.counts[1] + ones]
-            if len(labels):
-                yield batch, labels
-        if unlabelled:
-            note(f"skipped {plural(unlabelled, 'row')} with no label, first at {first}")
+            yield batch, labels
+
+    def pin(self) -> int:
+        """Settles the positive class's number from the rows so far, which may all be of one."""
+        if len(self.classes) == 1 and self._pinned is None:
+            positives = _POSITIVE if self._chosen is None else {class_key(self._chosen)}
+            self._pinned = 0 if class_key(self.classes[0]) in positives else 1
+        elif self._pinned is None:
+            self._pinned = self.positive()
+        return self._pinned
 
     def positive(self) -> int:
         """The positive class's number: the chosen one; 1, yes or true; or else the rarer one."""
         if len(self.classes) < 2:
-            raise InputError(
-                f"the label {quoted(self.column)} has one class only, {quoted(self.classes[0])}; "
-                "training needs two"
-            )
+            found = f"one class only, {quoted(self.classes[0])}" if self.classes else "no class"
+            raise InputError(f"the label {quoted(self.column)} has {found}; training needs two")
         if self._chosen is not None:
             if not self.is_class(self._chosen):
                 raise InputError(
@@ -69,26 +114,31 @@ class Labels:
                     f"{quoted(self.classes[0])} and {quoted(self.classes[1])}"
                 )
             return self._numbers[class_key(self._chosen)]
+        if self._pinned is not None:
+            return self._pinned
         keys = list(self._numbers)
         return max((0, 1), key=lambda i: (keys[i] in _POSITIVE, -self.counts[i], keys[i]))
 
-    def _encode(self, batch: Batch) -> NDArray[np.float32]:
+    def _encode(self, batch: Batch) -> NDArray[np.float64]:
         assert batch.label_cells is not None
-        encoded = batch.label_cells.dictionary_encode()
-        spellings: NDArray[np.int32] = encoded.indices.to_numpy()
-        numbers = np.full(len(encoded.dictionary), np.nan, np.float32)
-        for i, cell in enumerate(encoded.dictionary.to_pylist()):
+        cells, spellings = column_cells(batch.label_cells).distinct(0)
+        numbers = np.full(len(cells), np.nan)
+        for i, cell in enumerate(cells):
             key = class_key(cell)
             if key in _MISSING:
                 continue
             if key not in self._numbers:
                 if len(self.classes) == 2:
-                    raise InputError(
-                        f"{batch.where(int((spellings == i).argmax()))}: the label "
-                        f"{quoted(self.column)} has a third class, {quoted(cell.strip())}, beside "
-                        f"{quoted(self.classes[0])} and {quoted(self.classes[1])}"
-                    )
+                    raise self._third_class(cell, batch.where(int((spellings == i).argmax())))
                 self._numbers[key] = len(self.classes)
                 self.classes.append(cell.strip())
             numbers[i] = self._numbers[key]
         return numbers[spellings]
+
+    def _third_class(self, cell: str, where: str) -> InputError:
+        amounts = all(map(reading.is_number, [cell, *self.classes]))
+        return InputError(
+            f"{where}: the label {quoted(self.column)} has a third class, {quoted(cell.strip())}, "
+            f"beside {quoted(self.classes[0])} and {quoted(self.classes[1])}"
+            + (". To predict an amount, train with --task regression" if amounts else "")
+        )

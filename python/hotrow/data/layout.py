@@ -1,15 +1,13 @@
 """What the head of a file says: its separator, where its data starts, and its columns."""
 
-import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import islice
 
-from hotrow.data.messages import InputError, plural, quoted
-from hotrow.data.names import name_key
+from hotrow._core import reading
+from hotrow.data.messages import InputError, plural
+from hotrow.data.names import Names, fill_blank_names, name_key
 
 MAX_COLUMNS = 20_000
 _SAMPLE_ROWS = 500
@@ -29,15 +27,17 @@ class Expected:
     is_class: Callable[[str], bool] | None = None
     """Whether a cell names a class, once the classes are known."""
     encoding: str | None = None
+    skip_bad_rows: bool = False
 
 
 @dataclass(frozen=True)
 class Layout:
     separator: str
-    names: list[str]
+    names: Names
     first_line: int
     """The physical line, from 1, on which the data starts."""
-    header: str | None
+    first_byte: int
+    header: bytes | None
     title_lines: int
     trailing_separators: bool
 
@@ -47,6 +47,10 @@ class _Row:
     cells: list[str]
     first_line: int
     last_line: int
+    begin: int
+    end: int
+    """With `begin`, its bytes in the head, without the final newline."""
+    bad_quote: bool
 
     @property
     def filled(self) -> int:
@@ -57,20 +61,9 @@ class _Row:
         return self.cells[0].startswith(("#", "//"))
 
 
-def _sample(head: str, separator: str, skipped: int) -> list[_Row]:
-    csv.field_size_limit(max(csv.field_size_limit(), len(head)))
-    lines = islice(io.StringIO(head), skipped, None)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
-    rows: list[_Row] = []
-    line = skipped
-    for cells in reader:
-        row = _Row([cell.strip() for cell in cells], line + 1, skipped + reader.line_num)
-        line = row.last_line
-        if row.filled:
-            rows.append(row)
-        if len(rows) == _SAMPLE_ROWS:
-            break
-    return rows
+def _sample(head: bytes, separator: str) -> list[_Row]:
+    rows = reading.sample_rows(head, separator, _SAMPLE_ROWS, MAX_COLUMNS + 1)
+    return [_Row([cell.strip() for cell in row[0]], *row[1:]) for row in rows]
 
 
 def _usual_width(rows: list[_Row]) -> int:
@@ -94,18 +87,18 @@ def _find_header(rows: list[_Row], expected: Expected) -> tuple[int, int]:
     return (scores.index(best), best[0]) if best[0] else (0, 0)
 
 
-def _choose_separator(head: str, expected: Expected) -> str:
+def _choose_separator(head: bytes, expected: Expected) -> str:
     def evidence(separator: str) -> tuple[int, float, bool, int]:
-        rows = _sample(head, separator, 0)
+        rows = _sample(head, separator)
         width = _usual_width(rows)
         at, names = _find_header(rows, expected) if expected.header else (0, 0)
-        regular = sum(len(row.cells) == width for row in rows) / max(len(rows), 1)
+        regular = sum(len(r.cells) == width and not r.bad_quote for r in rows) / max(len(rows), 1)
         if width == 1 or (names and len(rows[at].cells) == 1):
             return names, 0, separator == ",", 1
         # Commas and bars also occur inside cells, so they lose ties.
         return names, round(regular, 1), separator in "\t;", width
 
-    return max((s for s in _SEPARATORS if s in head or s == ","), key=evidence)
+    return max((s for s in _SEPARATORS if s.encode() in head or s == ","), key=evidence)
 
 
 def _is_title(row: _Row, width: int) -> bool:
@@ -150,16 +143,11 @@ def _names_by_position(source: str, data: list[_Row], expected: Expected) -> lis
     )
 
 
-def _names_from_header(source: str, header: _Row, data: list[_Row]) -> list[str]:
+def _names_from_header(source: str, header: _Row, data: list[_Row]) -> Names:
+    if header.bad_quote:
+        raise InputError(f"{source}, line {header.first_line}: a quote is never closed")
     names = _header_names(header)[: _used_width([header, *data], len(header.cells), 1)]
-    names = [name or (f"c{i + 1}" if i else "") for i, name in enumerate(names)]
-    for key, count in Counter(map(name_key, names)).items():
-        if count > 1:
-            raise InputError(
-                f"{source}, line {header.first_line}: the column name {quoted(key)} is repeated. "
-                "If this line is data, pass --no-header"
-            )
-    return names
+    return Names(fill_blank_names(names), source, header.first_line)
 
 
 def _allows_trailing_separators(data: list[_Row], width: int) -> bool:
@@ -168,21 +156,19 @@ def _allows_trailing_separators(data: list[_Row], width: int) -> bool:
     return all_long or all(any(row.cells[width - 1 :]) for row in data)
 
 
-def find_layout(source: str, head: str, expected: Expected) -> Layout:
+def find_layout(source: str, head: bytes, expected: Expected) -> Layout:
     """Judges a file from `head`, its first lines."""
-    if "\0" in head:
-        line = head.count("\n", 0, head.index("\0")) + 1
+    if b"\0" in head:
+        line = head.count(b"\n", 0, head.index(b"\0")) + 1
         raise InputError(f"{source}, line {line}: a NUL byte; this is not a CSV or TSV file")
-    declared = re.match(r'"?sep=([!-~\t])"?[,;\t]*\n', head, re.IGNORECASE)
+    declared = re.match(rb'"?sep=([!#-~\t])"?[,;\t]*\n', head, re.IGNORECASE)
     separator = expected.separator or (
-        declared[1] if declared else _choose_separator(head, expected)
+        declared[1].decode() if declared else _choose_separator(head, expected)
     )
-    rows = _sample(head, separator, 1 if declared else 0)
-    if len(rows) == 1 and rows[0].last_line > rows[0].first_line and head.count('"') % 2:
-        raise InputError(f"{source}, line {rows[0].first_line}: a quote is never closed")
+    rows = _sample(head, separator)[1 if declared else 0 :]
     width = _usual_width(rows)
     if width > MAX_COLUMNS:
-        raise InputError(f"{source}: there are {width:,} columns; the limit is {MAX_COLUMNS:,}")
+        raise InputError(f"{source}: there are more than {MAX_COLUMNS:,} columns, the limit")
     start = next((i for i, row in enumerate(rows) if not _is_title(row, width)), None)
     if start is None:
         raise InputError(f"{source}: there are no data rows")
@@ -198,11 +184,11 @@ def find_layout(source: str, head: str, expected: Expected) -> Layout:
         start = at if matches else start
         top, data = rows[start], rows[start + 1 :]
         names = _names_from_header(source, top, data)
-        lines = islice(io.StringIO(head), top.first_line - 1, top.last_line)
-        header, first_line = "".join(lines).removesuffix("\n"), top.last_line + 1
+        header, first_line, first_byte = head[top.begin : top.end], top.last_line + 1, top.end + 1
     else:
         data = rows[start:]
-        names = _names_by_position(source, data, expected)
-        header, first_line = None, data[0].first_line
-    trailing = _allows_trailing_separators(data, len(names))
-    return Layout(separator, names, first_line, header, rows[start].first_line - 1, trailing)
+        names = Names(_names_by_position(source, data, expected), source)
+        header, first_line, first_byte = None, data[0].first_line, data[0].begin
+    title_lines = rows[start].first_line - 1
+    trailing = _allows_trailing_separators(data, len(names.names))
+    return Layout(separator, names, first_line, first_byte, header, title_lines, trailing)

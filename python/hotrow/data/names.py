@@ -2,7 +2,7 @@
 
 import difflib
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from hotrow.data.messages import InputError, listed, quoted
 
@@ -11,11 +11,24 @@ def name_key(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
+def fill_blank_names(names: Iterable[str]) -> list[str]:
+    """A first column stays unnamed, since it is pandas' index."""
+    return [name or (f"c{i + 1}" if i else "") for i, name in enumerate(names)]
+
+
 class Names:
-    def __init__(self, names: Sequence[str], source: str) -> None:
+    def __init__(self, names: Sequence[str], source: str, header_line: int | None = None) -> None:
         self.names = list(names)
         self._source = source
-        self._by_key = {name_key(name): i for i, name in enumerate(names) if name}
+        self._by_key: dict[str, int] = {}
+        for i, name in enumerate(names):
+            if name and self._by_key.setdefault(name_key(name), i) != i:
+                cause = f"the column name {quoted(self.spelling(name))} is repeated"
+                raise InputError(
+                    f"{source}, line {header_line}: {cause}. If this line is data, pass --no-header"
+                    if header_line
+                    else f"{source}: {cause}"
+                )
 
     def __contains__(self, name: str) -> bool:
         return name_key(name) in self._by_key

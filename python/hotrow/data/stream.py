@@ -12,9 +12,13 @@ from pathlib import Path
 from hotrow import get_num_threads
 from hotrow.data.batch import Batch, Table
 from hotrow.data.layout import Expected
+from hotrow.data.memory import MemorySource
 from hotrow.data.messages import InputError
-from hotrow.data.parquet import ParquetTable, is_parquet
 from hotrow.data.table import TextTable
+from hotrow.data.text import PARQUET_SIGNATURE
+
+Source = str | MemorySource
+"""A path, "-" for standard input, or a table in memory."""
 
 
 def expand_patterns(paths: Sequence[str]) -> list[str]:
@@ -26,11 +30,26 @@ def expand_patterns(paths: Sequence[str]) -> list[str]:
     return expanded
 
 
+def _is_parquet(path: str) -> bool:
+    """Only a regular file can be: Parquet is read from its end."""
+    if path == "-" or not Path(path).is_file():
+        return False
+    with Path(path).open("rb") as file:
+        return file.read(len(PARQUET_SIGNATURE)) == PARQUET_SIGNATURE
+
+
 def open_table(
-    path: str, expected: Expected, note: Callable[[str], None], stack: ExitStack
+    path: Source, expected: Expected, note: Callable[[str], None], stack: ExitStack
 ) -> Table:
-    if is_parquet(path):
-        return ParquetTable(path, note, stack)
+    # The imports are slow, and text files do not need them.
+    if isinstance(path, MemorySource):
+        from hotrow.data.columnar import ColumnarTable
+
+        return ColumnarTable(path.name, path.table.schema, path.table.num_rows, path.read, note)
+    if _is_parquet(path):
+        from hotrow.data.parquet import open_parquet
+
+        return open_parquet(path, note, stack)
     return TextTable(path, expected, note, stack)
 
 
@@ -44,7 +63,7 @@ def check_paths(paths: Sequence[str]) -> None:
 
 
 def read_files(
-    paths: Sequence[str],
+    paths: Sequence[Source],
     expected: Expected,
     columns: Sequence[str],
     label: str | None,

@@ -1,20 +1,21 @@
 """A CSV or TSV file as batches of text columns."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack
 from itertools import chain
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.csv
+from numpy.typing import NDArray
 
 from hotrow._core import reading
-from hotrow.data.batch import Batch
+from hotrow.data.batch import Batch, batch_rows
 from hotrow.data.decimals import find_decimal_commas
 from hotrow.data.layout import Expected, find_layout
 from hotrow.data.messages import InputError, plural
-from hotrow.data.names import Names
 from hotrow.data.text import TextFile
+
+_HEAD_BYTES = 1 << 20
 
 
 class TextTable:
@@ -25,13 +26,13 @@ class TextTable:
     ) -> None:
         self._file = TextFile(path, stack, expected.encoding)
         self.source = self._file.name
+        self.list_columns: Collection[str] = ()
         self._tell = note
+        self._skip_bad_rows = expected.skip_bad_rows
         self._chunks = self._file.chunks()
-        self._head = next(self._chunks, b"")
-        if self._file.fault:
-            raise self._error(self._head.count(b"\n") + 1, self._file.fault)
-        self.layout = find_layout(self.source, self._head.decode(), expected)
-        self.names = Names(self.layout.names, self.source)
+        self._head = self._read_head()
+        self.layout = find_layout(self.source, self._head, expected)
+        self.names = self.layout.names
         if self.layout.separator != "," and not expected.separator:
             self._note(f"the separator is {self.layout.separator!r}")
         if expected.header and self.layout.header is None:
@@ -45,66 +46,80 @@ class TextTable:
         return self.names.index(name, advice)
 
     def batches(self, columns: Sequence[str], label: str | None) -> Iterator[Batch]:
-        """The named columns, in that order, under those names."""
-        wanted = [str(self.find(name)) for name in (*columns, *([label] if label else []))]
-        decimal_commas = None
-        for records in self._records():
-            parsed = self._parse(records, wanted)
-            cells = pa.RecordBatch.from_arrays(parsed[: len(columns)], list(columns))
-            if decimal_commas is None:
-                decimal_commas = find_decimal_commas(cells, self.layout.separator, self._note)
-            label_cells = parsed[-1] if label else None
-            share = self._file.share_read
-            yield Batch(self.source, cells, decimal_commas, records.lines, label_cells, share)
-
-    def _parse(self, records: reading.Records, wanted: list[str]) -> list[pa.Array]:
-        # Everything is text: Arrow's own inference would merge 007 with 7.
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(pa.py_buffer(records.text)),
-            pyarrow.csv.ReadOptions(
-                use_threads=False,
-                block_size=len(records.text) + 1,
-                column_names=[str(i) for i in range(len(self.layout.names))],
-            ),
-            pyarrow.csv.ParseOptions(delimiter=self.layout.separator, newlines_in_values=True),
-            pyarrow.csv.ConvertOptions(
-                check_utf8=False,
-                column_types=dict.fromkeys(wanted, pa.string()),
-                include_columns=wanted,
-            ),
-        )
-        return [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
-
-    def _records(self) -> Iterator[reading.Records]:
-        layout = self.layout
-        line = layout.first_line
-        skipped = Counter({"title line": layout.title_lines})
-        rest = b""
-        for chunk in chain([self._head.split(b"\n", line - 1)[-1]], self._chunks, [None]):
-            if chunk is None and self._file.fault:
-                raise self._error(line + rest.count(b"\n"), self._file.fault)
-            text = rest + (chunk or b"")
-            records = reading.frame_records(
-                text,
-                first_line=line,
-                last=chunk is None,
-                separator=layout.separator,
-                cells=len(layout.names),
-                trailing_separators=layout.trailing_separators,
-                header=layout.header or "",
+        wanted = [*columns, *([label] if label else [])]
+        commas = None
+        for texts, lines in self._cut(wanted, batch_rows(len(columns))):
+            if commas is None:
+                sample = dict(zip(wanted, texts, strict=True))
+                commas = find_decimal_commas(sample, label, self.layout.separator, self._note)
+            yield Batch(
+                self.source,
+                pa.RecordBatch.from_arrays(texts[: len(columns)], list(columns)),
+                [name in commas for name in columns],
+                lines,
+                texts[-1] if label else None,
+                self._file.share_read,
+                label_decimal_comma=label in commas,
             )
-            rest, line = text[records.consumed :], records.next_line
-            if records.fault:
-                raise self._error(line, records.fault)
-            skipped["blank row"] += records.blank_rows
-            skipped["repeated header"] += records.repeated_headers
-            skipped["trailing separator"] += records.trailing_separators
-            if len(records.text):
-                yield records
+
+    def _read_head(self) -> bytes:
+        head = bytearray()
+        while len(head) < _HEAD_BYTES and (chunk := next(self._chunks, None)):
+            head += chunk
+        if len(head) < _HEAD_BYTES and self._file.fault:
+            self._refuse_early_end(head.count(b"\n") + 1)
+        return bytes(head)
+
+    def _cut(
+        self, wanted: list[str], size: int
+    ) -> Iterator[tuple[list[pa.Array], NDArray[np.int64]]]:
+        layout = self.layout
+        reader = reading.RecordReader(
+            separator=layout.separator,
+            cells=len(self.names.names),
+            trailing_separators=layout.trailing_separators,
+            header=layout.header or b"",
+            skip_bad_rows=self._skip_bad_rows,
+            wanted=[self.find(name) for name in wanted],
+            batch_rows=size,
+            first_line=layout.first_line,
+        )
+        head, self._head = self._head[layout.first_byte :], b""
+        for chunk in chain([head] if head else [], self._chunks, [b""]):
+            if not chunk and self._file.fault:
+                self._refuse_early_end(reader.end_line)
+            reader.feed(chunk)
+            while cut := reader.next_batch():
+                offsets, text, lines = cut
+                rows, buffers = len(lines), [None, pa.py_buffer(offsets), pa.py_buffer(text)]
+                cells = pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
+                yield [cells.slice(i * rows, rows) for i in range(len(wanted))], lines
+            if (bad := reader.skipped.first_bad_row) and not self._skip_bad_rows:
+                raise self._error(bad.line, f"{bad.cause}. --skip-bad-rows skips such rows")
+        self._report(reader.skipped, reader.end_line)
+
+    def _refuse_early_end(self, line: int) -> None:
+        if not self._file.is_cut_off or line == 1:
+            raise self._error(line, f"{self._file.fault}")
+        if not self._skip_bad_rows:
+            raise self._error(line, f"{self._file.fault}. --skip-bad-rows keeps the rows before it")
+
+    def _report(self, skipped: reading.Skipped, end_line: int) -> None:
         if self._file.encoding != "utf-8":
             self._note(f"read as {self._file.encoding}")
-        if counts := [plural(count, what) for what, count in skipped.items() if count]:
-            self._note(f"skipped {', '.join(counts)}")
+        counts = {
+            "title line": self.layout.title_lines,
+            "blank row": skipped.blank_rows,
+            "repeated header": skipped.repeated_headers,
+            "trailing separator": skipped.trailing_separators,
+        }
+        if found := [plural(count, what) for what, count in counts.items() if count]:
+            self._note(f"skipped {', '.join(found)}")
+        if bad := skipped.first_bad_row:
+            rows = plural(skipped.bad_rows, "bad row")
+            self._note(f"skipped {rows}, first at line {bad.line}: {bad.cause}")
+        if self._file.fault:
+            self._note(f"kept the rows before line {end_line}, where {self._file.fault}")
 
     def _note(self, text: str) -> None:
         self._tell(f"{self.source}: {text}")

@@ -12,16 +12,18 @@ import unicodedata
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
 
 from hotrow.data.messages import InputError, quoted
 
-CHUNK_CHARACTERS = 1 << 20
+CHUNK_BYTES = 1 << 18
 PARQUET_SIGNATURE = b"PAR1\x15"
 _LONGEST_LINE = 64 << 20
 _HEAD_BYTES = 1024
+_ASCII = bytes(range(128))
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
 _DECOMPRESSORS: dict[bytes | tuple[bytes, ...], Callable[[Any], Any]] = {
@@ -86,11 +88,14 @@ class _Stream(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
-    def readinto(self, buffer: Any) -> int:
-        size = len(buffer)
+    def read(self, size: int = -1) -> bytes:
         data = self.head[self.position : self.position + size] or self._next(size)
-        buffer[: len(data)] = data
         self.position += len(data)
+        return data
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.read(len(buffer))
+        buffer[: len(data)] = data
         return len(data)
 
 
@@ -132,7 +137,8 @@ class TextFile:
         marked = self._plain.head.startswith(_BYTE_ORDER_MARKS)
         given = None if marked else encoding
         self.encoding = given or _encoding(self._plain.head)
-        self._errors = "strict" if given else "surrogateescape"
+        self._needs_decoder = given is not None or self.encoding != "utf-8"
+        self._bad_text: str | None = None
 
     @property
     def share_read(self) -> float | None:
@@ -142,32 +148,58 @@ class TextFile:
     def fault(self) -> str | None:
         """Why the text ended early, if it did."""
         fault = self._stored.fault or self._plain.fault
-        return f"the file is cut off or damaged ({fault})" if fault else None
+        return self._bad_text or (f"the file is cut off or damaged ({fault})" if fault else None)
+
+    @property
+    def is_cut_off(self) -> bool:
+        return self.fault is not None and self._bad_text is None
 
     def chunks(self) -> Iterator[bytes]:
-        """Runs of whole lines."""
-        reader = io.TextIOWrapper(io.BufferedReader(self._plain), self.encoding, self._errors)
-        reader._CHUNK_SIZE = 1 << 17  # type: ignore[attr-defined]
-        while True:
-            try:
-                text = reader.read(CHUNK_CHARACTERS) + reader.readline(_LONGEST_LINE)
-            except UnicodeDecodeError as error:
-                raise InputError(f"{self.name}: bad {self.encoding} text: {error.reason}") from None
-            if not text.endswith("\n"):
-                if len(text) >= _LONGEST_LINE:
-                    raise InputError(f"{self.name}: a line is longer than 64 MiB")
-                if self.fault:
-                    text = text[: text.rfind("\n") + 1]
-                elif text:
-                    text = text.removesuffix("\x1a") + "\n"  # DOS marks the end of a file.
-            if not text:
+        """Runs of whole lines, none empty."""
+        blocks: Iterator[bytes] = iter(lambda: self._plain.read(CHUNK_BYTES), b"")
+        started = bytearray()
+        for block in self._recode(blocks) if self._needs_decoder else blocks:
+            # A carriage return at the very end may be half of a line's ending.
+            end = block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1
+            if end:
+                yield self._canonical(b"".join([started, memoryview(block)[:end]]))
+                started.clear()
+            started += memoryview(block)[end:]
+            if len(started) >= _LONGEST_LINE:
+                self._bad_text = "the line is longer than 64 MiB"
                 return
-            yield text.encode() if text.isascii() else self._canonical(text)
+        last = bytes(started.removesuffix(b"\x1a"))  # DOS marks the end of a file.
+        if last and not self.fault:
+            yield self._canonical(last + b"\n")
 
-    def _canonical(self, text: str) -> bytes:
+    def _recode(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
+        """The blocks as UTF-8, up to the first byte that is not text."""
+        decoder = codecs.getincrementaldecoder(self.encoding)()
+        for block in chain(blocks, [b""]):
+            state, last = decoder.getstate(), not block and not self.fault
+            try:
+                yield decoder.decode(block, last).encode(errors="replace")
+            except UnicodeDecodeError as error:
+                self._bad_text = f"bad {self.encoding} text: {error.reason}"
+                decoder.setstate(state)
+                decoder.errors = "replace"
+                yield decoder.decode(block, last).partition("\ufffd")[0].encode(errors="replace")
+                return
+
+    def _canonical(self, lines: bytes) -> bytes:
+        if b"\r" in lines:
+            lines = lines.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        if lines.isascii():
+            return lines
         try:
-            text.encode()
-        except UnicodeEncodeError:
+            text = lines.decode()
+        except UnicodeDecodeError:
             self.encoding = "windows-1252"
-            text = text.translate(_WINDOWS_1252)
-        return canonical(text).encode()
+            return canonical(
+                lines.decode(errors="surrogateescape").translate(_WINDOWS_1252)
+            ).encode()
+        # The search is slow, so it is spared the ASCII.
+        has_look_alikes = _LOOK_ALIKE.search(lines.translate(None, _ASCII).decode())
+        if has_look_alikes or not unicodedata.is_normalized("NFC", text):
+            return canonical(text).encode()
+        return lines

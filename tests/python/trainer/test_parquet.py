@@ -9,8 +9,6 @@ import pyarrow.csv
 import pyarrow.parquet
 import pytest
 
-from hotrow.data import parquet
-
 
 def table_of(text):
     options = pyarrow.csv.ConvertOptions(null_values=[""], strings_can_be_null=True)
@@ -46,8 +44,7 @@ STORED_AS = {
 
 
 @pytest.mark.parametrize("form", STORED_AS)
-def test_the_same_table_gives_the_same_model(command, shops, form, monkeypatch):
-    monkeypatch.setattr(parquet, "_BATCH_CELLS", 280)
+def test_the_same_table_gives_the_same_model(command, shops, form):
     text = shops() + ",3,1.50,no\nOslo,,,yes\n"
     command.train(text, out="from-csv")
     command.train(as_parquet(STORED_AS[form](table_of(text)), row_group_size=100))
@@ -75,11 +72,11 @@ def test_faults_name_the_row_or_the_column(command, shops):
     assert "data.csv, row 301: the label 'y' has a third class" in command.error(
         *command.training(as_parquet(table))
     )
-    lists = table_of(shops()).append_column("tags", pa.array([[1, 2]] * 300))
-    assert "the column 'tags' holds list" in command.error(*command.training(as_parquet(lists)))
-    command.train(as_parquet(lists), "--ignore", "tags")
+    nested = as_parquet(table_of(shops()).append_column("tags", pa.array([{"a": 1}] * 300)))
+    assert "the column 'tags' holds struct" in command.error(*command.training(nested))
+    command.train(nested, "--ignore", "tags")
     twice = table.rename_columns(["city", "City", "price", "y"])
-    assert "'City' is repeated" in command.error(*command.training(as_parquet(twice)))
+    assert "'city' is repeated" in command.error(*command.training(as_parquet(twice)))
     assert "no data rows" in command.error(*command.training(as_parquet(table[:0])))
 
 

@@ -112,7 +112,7 @@ def test_guesses_and_skipped_rows_are_reported(command, shops):
     ],
 )
 def test_a_bad_row_is_an_error_at_its_line(command, shops, monkeypatch, row, cause, chunk):
-    monkeypatch.setattr(text_module, "CHUNK_CHARACTERS", chunk)
+    monkeypatch.setattr(text_module, "CHUNK_BYTES", chunk)
     content = f'Title\n{shops()}\n"two\nlines",1,2.5,no\n{row}\n{shops(header=False)}'
     assert f"data.csv, line 306: {cause}" in command.error(*command.training(content))
     assert not Path("model").exists()
@@ -143,7 +143,7 @@ def test_unusable_files(command, content, cause):
 
 @pytest.mark.parametrize("chunk", [2000, 1 << 20])
 def test_a_cut_off_gzip_is_an_error_at_its_line(command, shops, monkeypatch, chunk):
-    monkeypatch.setattr(text_module, "CHUNK_CHARACTERS", chunk)
+    monkeypatch.setattr(text_module, "CHUNK_BYTES", chunk)
     stored = gzip.compress(shops(1000).encode(), compresslevel=0)[:9000]
     line = stored[15:].count(b"\n") + 1
     assert f"line {line}: the file is cut off" in command.error(*command.training(stored))
@@ -155,7 +155,7 @@ def test_a_cut_off_gzip_is_an_error_at_its_line(command, shops, monkeypatch, chu
     chunk=st.integers(1, 60),
 )
 def test_quoted_cells_survive_any_chunk_size(tmp_path, monkeypatch, cells, chunk):
-    monkeypatch.setattr(text_module, "CHUNK_CHARACTERS", chunk)
+    monkeypatch.setattr(text_module, "CHUNK_BYTES", chunk)
     content = io.StringIO()
     csv.writer(content).writerows([("a", "y"), *((cell, 1) for cell in cells)])
     (tmp_path / "a.csv").write_bytes(content.getvalue().encode())

@@ -1,0 +1,103 @@
+"""Typed Arrow columns as batches of text, so that they give the values that their CSV would."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from hotrow.data.arrow_text import as_text, is_list, is_text
+from hotrow.data.batch import Batch, batch_rows
+from hotrow.data.decimals import find_decimal_commas
+from hotrow.data.messages import InputError, quoted
+from hotrow.data.names import Names, fill_blank_names
+from hotrow.data.text import canonical
+
+FULL_BATCH_BYTES = 64 << 20
+
+ReadColumns = Callable[[list[str], int], Iterable[pa.RecordBatch]]
+"""Gives the columns with these stored names, in pieces of at most this many rows."""
+
+
+def _regroup(pieces: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.RecordBatch]:
+    """Exactly `size` rows at a time; fewer at the end, or if they are very long."""
+    held: list[pa.RecordBatch] = []
+    rows = held_bytes = 0
+
+    def joined() -> pa.RecordBatch:
+        return pa.Table.from_batches(held).combine_chunks().to_batches()[0]
+
+    for piece in pieces:
+        while piece.num_rows:
+            held.append(piece.slice(0, size - rows))
+            piece = piece.slice(held[-1].num_rows)
+            rows, held_bytes = rows + held[-1].num_rows, held_bytes + held[-1].nbytes
+            if rows == size or held_bytes >= FULL_BATCH_BYTES:
+                yield joined()
+                held, rows, held_bytes = [], 0, 0
+    if held:
+        yield joined()
+
+
+class ColumnarTable:
+    def __init__(
+        self,
+        source: str,
+        schema: pa.Schema,
+        rows: int,
+        read: ReadColumns,
+        note: Callable[[str], None],
+    ) -> None:
+        self.source = source
+        self.names = Names(fill_blank_names(canonical(n).strip() for n in schema.names), source)
+        self.list_columns: Collection[str] = [
+            name
+            for name, field in zip(self.names.names, schema, strict=True)
+            if is_list(field.type)
+        ]
+        self._schema = schema
+        self._rows = rows
+        self._read = read
+        self._note = lambda text: note(f"{source}: {text}")
+
+    def find(self, name: str) -> int:
+        return self.names.index(name)
+
+    def batches(self, columns: Sequence[str], label: str | None) -> Iterator[Batch]:
+        wanted = [*columns, *([label] if label else [])]
+        fields = [self._schema.field(self.find(name)) for name in wanted]
+        size = batch_rows(len(columns))
+        pieces = (
+            pa.RecordBatch.from_arrays([self._text(piece, field) for field in fields], wanted)
+            for piece in self._read(list(dict.fromkeys(field.name for field in fields)), size)
+        )
+        done, commas = 0, None
+        for texts in _regroup(pieces, size):
+            if commas is None:
+                # What was stored as a number has a point, whatever the text columns have.
+                sample = {
+                    name: column
+                    for name, column, field in zip(wanted, texts.columns, fields, strict=True)
+                    if is_text(field.type)
+                }
+                commas = find_decimal_commas(sample, label, ",", self._note)
+            rows = np.arange(done + 1, done + 1 + texts.num_rows)
+            done += texts.num_rows
+            yield Batch(
+                self.source,
+                texts.select(range(len(columns))),
+                [name in commas for name in columns],
+                rows,
+                texts.column(len(columns)) if label else None,
+                done / self._rows,
+                unit="row",
+                label_decimal_comma=label in commas,
+            )
+
+    def _text(self, piece: pa.RecordBatch, field: pa.Field) -> pa.Array:
+        try:
+            return as_text(piece.column(field.name))
+        except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
+            raise InputError(
+                f"{self.source}: the column {quoted(field.name)} holds {field.type}, but a cell "
+                "must be a number, text, a date or a list of those; leave it out with --ignore"
+            ) from None

@@ -1,0 +1,153 @@
+#include "trainer/record_reader.h"
+
+#include <algorithm>
+#include <cstring>
+#include <limits>
+#include <utility>
+
+#include "hotrow/error.h"
+
+namespace hotrow::trainer {
+namespace {
+
+constexpr std::size_t kMaxRecordBytes = std::size_t{64} << 20;
+constexpr std::size_t kFullBatchBytes = std::size_t{64} << 20;
+constexpr std::size_t kShortCell = 16;
+static_assert(kShortCell <= Record::kPadding);
+
+}  // namespace
+
+RecordReader::RecordReader(RecordRules rules, const std::vector<std::size_t>& wanted,
+                           std::size_t batch_rows, std::int64_t first_line)
+    : rules_(std::move(rules)),
+      batch_rows_(batch_rows),
+      record_(rules_.separator, rules_.cells),
+      text_(Record::kPadding, '\0'),
+      line_(first_line) {
+  if (batch_rows == 0) throw ValueError("batch_rows must be at least 1");
+  for (const std::size_t position : wanted) {
+    if (position >= rules_.cells) throw ValueError("a wanted column is past the last one");
+    columns_.push_back({position, 0, {}, std::vector<std::int32_t>(batch_rows)});
+  }
+}
+
+void RecordReader::feed(std::string_view text) {
+  text_.resize(text_.size() - Record::kPadding);
+  text_.erase(0, std::exchange(consumed_, 0));
+  text_.append(text).append(Record::kPadding, '\0');
+  ended_ = text.empty();
+}
+
+std::string_view RecordReader::unread() const {
+  return {text_.data() + consumed_, text_.size() - Record::kPadding - consumed_};
+}
+
+std::int64_t RecordReader::end_line() const { return line_ + std::ranges::count(unread(), '\n'); }
+
+bool RecordReader::batch_is_full() const {
+  return lines_.size() == batch_rows_ || batch_bytes_ >= kFullBatchBytes;
+}
+
+std::optional<CutBatch> RecordReader::next_batch() {
+  while (!batch_is_full() && read_record()) {
+  }
+  if (batch_is_full() || (ended_ && unread().empty() && !lines_.empty())) return take_batch();
+  return std::nullopt;
+}
+
+// Returns whether reading can go on.
+bool RecordReader::read_record() {
+  const std::string_view text = unread().substr(0, kMaxRecordBytes);
+  const bool stopped = skipped_.first_bad_row && !rules_.skip_bad_rows;
+  const bool may_grow = !ended_ && text.size() < kMaxRecordBytes;
+  if (stopped || text.empty() || (may_grow && text.size() < retry_size_)) return false;
+
+  const Record::State state = record_.cut(text);
+  if (state == Record::State::kUnfinished && may_grow) {
+    retry_size_ = 2 * text.size();
+    return false;
+  }
+  retry_size_ = 0;
+  if (state == Record::State::kUnfinished && text.size() == kMaxRecordBytes) {
+    return reject("the row is longer than 64 MiB, or a quote is not closed");
+  }
+  if (state != Record::State::kWhole) {
+    return reject(R"(a quoted cell is not closed properly (a quote inside one is written ""))");
+  }
+
+  const bool trailing = record_.count() > rules_.cells && rules_.trailing_separators &&
+                        record_.extra_cells_are_blank();
+  if (record_.is_blank() && !(rules_.cells == 1 && record_.is_lone_quoted_cell())) {
+    ++skipped_.blank_rows;
+  } else if (text.substr(0, record_.size()) == rules_.header) {
+    ++skipped_.repeated_headers;
+  } else if (record_.count() == rules_.cells || trailing) {
+    skipped_.trailing_separators += static_cast<std::int64_t>(trailing);
+    keep_record();
+  } else {
+    return reject("expected " + std::to_string(rules_.cells) + " cells, but found " +
+                  std::to_string(record_.count()));
+  }
+  consumed_ += record_.size() + 1;
+  line_ += record_.lines();
+  return true;
+}
+
+// Skips one line only: the others of a bad record may be good rows that a stray quote took in.
+bool RecordReader::reject(std::string cause) {
+  if (!skipped_.first_bad_row) skipped_.first_bad_row = BadRow{line_, std::move(cause)};
+  if (!rules_.skip_bad_rows) return false;
+  consumed_ += std::min(unread().find('\n'), unread().size() - 1) + 1;
+  ++skipped_.bad_rows;
+  ++line_;
+  return true;
+}
+
+void RecordReader::keep_record() {
+  const RawCell* cells = record_.cells().data();
+  const std::size_t row = lines_.size();
+  std::size_t row_bytes = 0;
+  for (Column& column : columns_) {
+    const RawCell cell = cells[column.position];
+    const std::size_t begin = column.size;
+    const std::size_t room = begin + cell.size + kShortCell;
+    if (room > column.bytes.size()) column.bytes.resize(room + (room / 4));
+    char* out = column.bytes.data() + begin;
+    std::size_t size = cell.size;
+    if (size <= kShortCell && !cell.quoted) [[likely]] {
+      std::memcpy(out, cell.data, kShortCell);
+    } else {
+      size = cell.copy_to(out) - out;
+    }
+    column.size = begin + size;
+    column.ends[row] = static_cast<std::int32_t>(begin + size);
+    row_bytes += size;
+  }
+  lines_.push_back(line_);
+  batch_bytes_ += row_bytes;
+}
+
+CutBatch RecordReader::take_batch() {
+  if (batch_bytes_ > std::numeric_limits<std::int32_t>::max()) {
+    throw ValueError("the wanted cells of a row exceed 2 GiB");
+  }
+  const std::size_t rows = lines_.size();
+  CutBatch batch{std::vector<std::int32_t>((columns_.size() * rows) + 1), {}, lines_};
+  batch.bytes.reserve(batch_bytes_ + 1);  // Arrow wants an address even for no bytes.
+  std::int32_t* offset = batch.offsets.data() + 1;
+  for (Column& column : columns_) {
+    const auto base = static_cast<std::int32_t>(batch.bytes.size());
+    offset = std::transform(column.ends.data(), column.ends.data() + rows, offset,
+                            [base](std::int32_t end) { return base + end; });
+    const auto* bytes = reinterpret_cast<const std::uint8_t*>(column.bytes.data());
+    batch.bytes.insert(batch.bytes.end(), bytes, bytes + column.size);
+    // Each column keeps its room, unless that could add up to more than a full batch.
+    if (column.size > kFullBatchBytes / columns_.size()) column.bytes = std::vector<char>();
+    column.size = 0;
+  }
+  lines_.clear();
+  batch_bytes_ = 0;
+  return batch;
+}
+
+}  // namespace hotrow::trainer

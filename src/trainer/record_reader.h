@@ -1,0 +1,89 @@
+// Turns delimited text into columns, and keeps what a parser forgets: each row's physical line.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "trainer/records.h"
+
+namespace hotrow::trainer {
+
+struct RecordRules {
+  char separator = ',';
+  std::size_t cells = 1;
+  bool trailing_separators = false;  ///< Whether empty cells may follow the last column.
+  std::string header;                ///< A record with this text is skipped.
+  bool skip_bad_rows = false;
+};
+
+struct BadRow {
+  std::int64_t line = 0;
+  std::string cause;
+};
+
+struct Skipped {
+  std::int64_t blank_rows = 0;
+  std::int64_t repeated_headers = 0;
+  std::int64_t trailing_separators = 0;
+  std::int64_t bad_rows = 0;
+  std::optional<BadRow> first_bad_row;  ///< Reading stops here, unless bad rows are skipped.
+};
+
+/// The buffers of one Arrow string array, which holds a batch's columns one after another.
+struct CutBatch {
+  std::vector<std::int32_t> offsets;
+  std::vector<std::uint8_t> bytes;
+  std::vector<std::int64_t> lines;  ///< The line on which each row starts.
+};
+
+class RecordReader {
+ public:
+  /// `wanted` are the columns to keep, by position.
+  RecordReader(RecordRules rules, const std::vector<std::size_t>& wanted, std::size_t batch_rows,
+               std::int64_t first_line);
+
+  /// Adds text, whose lines end in '\n'. Empty text marks the end.
+  void feed(std::string_view text);
+  /// The next `batch_rows` rows; fewer at the end, or if they are very long. None, if more text is
+  /// needed or a bad row is in the way.
+  std::optional<CutBatch> next_batch();
+
+  [[nodiscard]] const Skipped& skipped() const { return skipped_; }
+  /// The line that follows the text so far.
+  [[nodiscard]] std::int64_t end_line() const;
+
+ private:
+  struct Column {
+    std::size_t position = 0;
+    std::size_t size = 0;
+    std::vector<char> bytes;  // Longer than `size`, so that a short cell is one fixed copy.
+    std::vector<std::int32_t> ends;
+  };
+
+  [[nodiscard]] std::string_view unread() const;
+  [[nodiscard]] bool batch_is_full() const;
+  bool read_record();
+  bool reject(std::string cause);
+  void keep_record();
+  CutBatch take_batch();
+
+  RecordRules rules_;
+  std::size_t batch_rows_;
+  Record record_;
+  Skipped skipped_;
+
+  std::string text_;  // Ends in padding.
+  std::size_t consumed_ = 0;
+  std::size_t retry_size_ = 0;  // An unfinished record is left until there is this much to read.
+  std::int64_t line_;
+  bool ended_ = false;
+
+  std::vector<Column> columns_;
+  std::vector<std::int64_t> lines_;
+  std::size_t batch_bytes_ = 0;
+};
+
+}  // namespace hotrow::trainer
