@@ -83,44 +83,49 @@ std::optional<double> parse_with_point(std::string_view text, char point) {
   return parse_decimal(plain);
 }
 
-// The commonest form, in one pass: digits alone, few enough to be exact.
-std::optional<Number> parse_whole(std::string_view text) {
-  if (text.empty() || text.size() > kExactDigits) return std::nullopt;
-  std::int64_t value = 0;
-  for (const char c : text) {
-    if (!is_digit(c)) return std::nullopt;
-    value = (value * 10) + (c - '0');
+// The commonest forms, in one pass: digits, few enough to be exact, perhaps with one `point`.
+std::optional<Number> parse_short(std::string_view text, char point) {
+  static constexpr std::array<double, kExactDigits> kTens{
+      1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14};
+  if (text.size() > kExactDigits) return std::nullopt;
+  std::int64_t digits = 0;
+  std::size_t at = 0;
+  const auto read_digits = [&] {
+    for (; at < text.size() && is_digit(text[at]); ++at) digits = (digits * 10) + (text[at] - '0');
+  };
+  read_digits();
+  if (at == 0) return std::nullopt;
+  if (at == text.size()) {
+    const bool padded = text[0] == '0' && text.size() > 1;
+    return Number{padded ? Form::kCode : Form::kPlain, static_cast<double>(digits)};
   }
-  const bool padded = text[0] == '0' && text.size() > 1;
-  return Number{padded ? Form::kCode : Form::kPlain, static_cast<double>(value)};
+  if (text[at++] != point) return std::nullopt;
+  const std::size_t places = text.size() - at;
+  read_digits();
+  if (at < text.size()) return std::nullopt;
+  // Both numbers are exact, so the quotient is the nearest double.
+  return Number{Form::kPlain, static_cast<double>(digits) / kTens[places]};
 }
 
+char point_of(bool decimal_comma) { return decimal_comma ? ',' : '.'; }
+
 Number parse_unsigned(std::string_view text, bool decimal_comma) {
-  if (const auto number = parse_whole(text)) return *number;
+  if (const auto number = parse_short(text, point_of(decimal_comma))) return *number;
   const std::size_t digits = leading_digits(text);
   const bool whole = digits > 0 && digits == text.size();
   const bool has_point = text.find('.') != kNone;
   std::optional<double> value;
   if (!decimal_comma || !has_point) value = parse_decimal(text);
-  if (!value) value = parse_with_point(text, decimal_comma ? ',' : '.');
-  if (!value) value = parse_with_point(text, decimal_comma ? '.' : ',');
+  if (!value) value = parse_with_point(text, point_of(decimal_comma));
+  if (!value) value = parse_with_point(text, point_of(!decimal_comma));
   if (!value) return {};
   const bool like_hex = digits > 1 && digits + 1 < text.size() &&
                         (text[digits] == 'e' || text[digits] == 'E') && is_digit(text[digits + 1]);
   return {whole || like_hex ? Form::kCode : Form::kPlain, *value};
 }
 
-}  // namespace
-
-std::string_view detail::strip_spaces(std::string_view cell) {
-  while (strip_prefix(cell, kSpaces) || strip_suffix(cell, kSpaces)) {
-  }
-  return cell;
-}
-
-Number parse_number(std::string_view cell, bool decimal_comma) {
-  if (cell.empty()) return {.form = Form::kMissing};
-  if (const auto number = parse_whole(cell)) return *number;
+// Kept out of line, so that the usual cells do not pay for its registers.
+[[gnu::noinline]] Number parse_adorned(std::string_view cell, bool decimal_comma) {
   if (is_digit(cell.front()) && is_digit(cell.back())) return parse_unsigned(cell, decimal_comma);
 
   bool negative = cell.size() > 2 && cell.starts_with('(') && cell.ends_with(')');
@@ -136,7 +141,7 @@ Number parse_number(std::string_view cell, bool decimal_comma) {
   return number;
 }
 
-std::string_view detail::strip_zero_fraction(std::string_view cell) {
+std::string_view strip_zero_fraction(std::string_view cell) {
   const std::size_t sign = cell.starts_with('-') ? 1 : 0;
   const std::size_t point = sign + leading_digits(cell.substr(sign));
   // Three zeros may be thousands.
@@ -145,6 +150,30 @@ std::string_view detail::strip_zero_fraction(std::string_view cell) {
     cell = cell.substr(0, point);
   }
   return cell;
+}
+
+}  // namespace
+
+std::string_view detail::strip_spaces(std::string_view cell) {
+  while (strip_prefix(cell, kSpaces) || strip_suffix(cell, kSpaces)) {
+  }
+  return cell;
+}
+
+Number parse_number(std::string_view cell, bool decimal_comma) {
+  if (cell.empty()) return {.form = Form::kMissing};
+  const bool negative = cell.front() == '-';
+  const auto number = parse_short(cell.substr(negative ? 1 : 0), point_of(decimal_comma));
+  if (!number) return parse_adorned(cell, decimal_comma);
+  return {number->form, negative ? -number->value : number->value};
+}
+
+std::string_view detail::respell(std::string_view cell) {
+  constexpr std::size_t kDate = "2024-01-31"sv.size();
+  if (cell == "true" || cell == "TRUE") return "True";
+  if (cell == "false" || cell == "FALSE") return "False";
+  if (cell.size() > kDate && cell.substr(kDate) == " 00:00:00") return cell.substr(0, kDate);
+  return cell.ends_with('0') ? strip_zero_fraction(cell) : cell;
 }
 
 std::uint64_t number_key(std::string_view cell, const Number& number) {

@@ -9,7 +9,7 @@ namespace hotrow::trainer {
 // The usual cells are settled inline, since a call costs as much as their work.
 namespace detail {
 std::string_view strip_spaces(std::string_view cell);
-std::string_view strip_zero_fraction(std::string_view cell);
+std::string_view respell(std::string_view cell);
 }  // namespace detail
 
 /// Without the white space around it.
@@ -33,9 +33,16 @@ struct Number {
 /// Reads a trimmed cell. `decimal_comma` only settles the forms that have two readings.
 Number parse_number(std::string_view cell, bool decimal_comma);
 
-/// The category of a trimmed cell. 1 and 1.0 are the same; 007 and 7 are not.
+/// The category of a trimmed cell, whichever program wrote it: 1 and 1.0 are the same, as are True,
+/// TRUE and true, and a date and its midnight. 007 and 7 are not.
 inline std::string_view category_name(std::string_view cell) {
-  return cell.ends_with('0') ? detail::strip_zero_fraction(cell) : cell;
+  const std::size_t size = cell.size();
+  if (size < 3) return cell;
+  // No short cuts, since hexadecimal ids would make each test on its own hard to predict.
+  const auto is = [&](std::size_t from_end, char c) { return int{cell[size - from_end] == c}; };
+  const int zeros = is(1, '0') & (is(2, '0') | is(2, '.') | is(2, ','));
+  const int boolean = int{size - 4 < 2} & (is(1, 'e') | is(1, 'E'));
+  return (zeros | boolean) != 0 ? detail::respell(cell) : cell;
 }
 
 /// The key of a cell in a column of whole numbers, given what `parse_number` made of it: the

@@ -1,6 +1,7 @@
 #include "trainer/column_scans.h"
 
 #include <algorithm>
+#include <array>
 #include <limits>
 #include <unordered_map>
 
@@ -32,11 +33,19 @@ MarkCounts count_marks(const TextColumn& column, std::int64_t rows) {
 DistinctCells find_distinct(const TextColumn& column, std::int64_t rows) {
   DistinctCells distinct{{}, std::vector<std::int32_t>(rows)};
   std::unordered_map<std::string_view, std::int32_t> places;
+  // A label has a few spellings, which a guess by first byte and length nearly always finds.
+  std::array<std::int32_t, 256> guesses{};
   for (std::int64_t row = 0; row < rows; ++row) {
-    const auto next = static_cast<std::int32_t>(places.size());
-    const auto [place, is_new] = places.try_emplace(column[row], next);
-    if (is_new) distinct.cells.push_back(place->first);
-    distinct.indices[row] = place->second;
+    const std::string_view cell = column[row];
+    std::int32_t& guess =
+        guesses[static_cast<std::uint8_t>(cell.empty() ? 0 : cell[0] + cell.size())];
+    if (row == 0 || distinct.cells[guess] != cell) {
+      const auto [place, is_new] =
+          places.try_emplace(cell, static_cast<std::int32_t>(places.size()));
+      if (is_new) distinct.cells.push_back(cell);
+      guess = place->second;
+    }
+    distinct.indices[row] = guess;
   }
   return distinct;
 }

@@ -12,6 +12,7 @@ namespace {
 
 constexpr std::size_t kMaxRecordBytes = std::size_t{64} << 20;
 constexpr std::size_t kFullBatchBytes = std::size_t{64} << 20;
+constexpr std::size_t kHeldRecords = 24;
 constexpr std::size_t kShortCell = 16;
 static_assert(kShortCell <= Record::kPadding);
 
@@ -21,9 +22,9 @@ RecordReader::RecordReader(RecordRules rules, const std::vector<std::size_t>& wa
                            std::size_t batch_rows, std::int64_t first_line)
     : rules_(std::move(rules)),
       batch_rows_(batch_rows),
-      record_(rules_.separator, rules_.cells),
       text_(Record::kPadding, '\0'),
-      line_(first_line) {
+      line_(first_line),
+      records_(kHeldRecords, Record(rules_.separator, rules_.cells)) {
   if (batch_rows == 0) throw ValueError("batch_rows must be at least 1");
   for (const std::size_t position : wanted) {
     if (position >= rules_.cells) throw ValueError("a wanted column is past the last one");
@@ -50,7 +51,9 @@ bool RecordReader::batch_is_full() const {
 
 std::optional<CutBatch> RecordReader::next_batch() {
   while (!batch_is_full() && read_record()) {
+    if (held_ == records_.size()) copy_held_records();
   }
+  copy_held_records();
   if (batch_is_full() || (ended_ && unread().empty() && !lines_.empty())) return take_batch();
   return std::nullopt;
 }
@@ -62,7 +65,8 @@ bool RecordReader::read_record() {
   const bool may_grow = !ended_ && text.size() < kMaxRecordBytes;
   if (stopped || text.empty() || (may_grow && text.size() < retry_size_)) return false;
 
-  const Record::State state = record_.cut(text);
+  Record& record = records_[held_];
+  const Record::State state = record.cut(text);
   if (state == Record::State::kUnfinished && may_grow) {
     retry_size_ = 2 * text.size();
     return false;
@@ -75,21 +79,23 @@ bool RecordReader::read_record() {
     return reject(R"(a quoted cell is not closed properly (a quote inside one is written ""))");
   }
 
-  const bool trailing = record_.count() > rules_.cells && rules_.trailing_separators &&
-                        record_.extra_cells_are_blank();
-  if (record_.is_blank() && !(rules_.cells == 1 && record_.is_lone_quoted_cell())) {
+  const bool trailing =
+      record.count() > rules_.cells && rules_.trailing_separators && record.extra_cells_are_blank();
+  if (record.is_blank() && !(rules_.cells == 1 && record.is_lone_quoted_cell())) {
     ++skipped_.blank_rows;
-  } else if (text.substr(0, record_.size()) == rules_.header) {
+  } else if (text.substr(0, record.size()) == rules_.header) {
     ++skipped_.repeated_headers;
-  } else if (record_.count() == rules_.cells || trailing) {
+  } else if (record.count() == rules_.cells || trailing) {
     skipped_.trailing_separators += static_cast<std::int64_t>(trailing);
-    keep_record();
+    ++held_;
+    lines_.push_back(line_);
+    batch_bytes_ += record.size();
   } else {
     return reject("expected " + std::to_string(rules_.cells) + " cells, but found " +
-                  std::to_string(record_.count()));
+                  std::to_string(record.count()));
   }
-  consumed_ += record_.size() + 1;
-  line_ += record_.lines();
+  consumed_ += record.size() + 1;
+  line_ += record.lines();
   return true;
 }
 
@@ -103,37 +109,47 @@ bool RecordReader::reject(std::string cause) {
   return true;
 }
 
-void RecordReader::keep_record() {
-  const RawCell* cells = record_.cells().data();
-  const std::size_t row = lines_.size();
-  std::size_t row_bytes = 0;
-  for (Column& column : columns_) {
-    const RawCell cell = cells[column.position];
-    const std::size_t begin = column.size;
-    const std::size_t room = begin + cell.size + kShortCell;
-    if (room > column.bytes.size()) column.bytes.resize(room + (room / 4));
-    char* out = column.bytes.data() + begin;
-    std::size_t size = cell.size;
-    if (size <= kShortCell && !cell.quoted) [[likely]] {
+void RecordReader::copy_held_records() {
+  for (Column& column : columns_) copy_held_cells(column);
+  held_ = 0;
+}
+
+void RecordReader::copy_held_cells(Column& column) {
+  const std::size_t position = column.position;
+  std::size_t size = column.size;
+  std::int32_t* end = column.ends.data() + (lines_.size() - held_);
+  std::span<char> room(column.bytes);
+  for (const Record& record : std::span(records_).first(held_)) {
+    const RawCell& cell = record.cells()[position];
+    const std::size_t needed = size + cell.size + kShortCell;
+    if (needed > room.size()) [[unlikely]] {
+      column.bytes.resize(needed + (needed / 4));
+      room = column.bytes;
+    }
+    char* out = room.data() + size;
+    if (cell.size <= kShortCell && !cell.quoted) [[likely]] {
+      size += cell.size;
       std::memcpy(out, cell.data, kShortCell);
     } else {
-      size = cell.copy_to(out) - out;
+      size += cell.copy_to(out) - out;
     }
-    column.size = begin + size;
-    column.ends[row] = static_cast<std::int32_t>(begin + size);
-    row_bytes += size;
+    // The next turn's memory, since the processor cannot follow so many columns at once.
+    __builtin_prefetch(out + 256, 1);
+    __builtin_prefetch(end + kHeldRecords, 1);
+    *end++ = static_cast<std::int32_t>(size);
   }
-  lines_.push_back(line_);
-  batch_bytes_ += row_bytes;
+  column.size = size;
 }
 
 CutBatch RecordReader::take_batch() {
-  if (batch_bytes_ > std::numeric_limits<std::int32_t>::max()) {
+  std::size_t total = 0;
+  for (const Column& column : columns_) total += column.size;
+  if (total > std::numeric_limits<std::int32_t>::max()) {
     throw ValueError("the wanted cells of a row exceed 2 GiB");
   }
   const std::size_t rows = lines_.size();
   CutBatch batch{std::vector<std::int32_t>((columns_.size() * rows) + 1), {}, lines_};
-  batch.bytes.reserve(batch_bytes_ + 1);  // Arrow wants an address even for no bytes.
+  batch.bytes.reserve(total + 1);  // Arrow wants an address even for no bytes.
   std::int32_t* offset = batch.offsets.data() + 1;
   for (Column& column : columns_) {
     const auto base = static_cast<std::int32_t>(batch.bytes.size());

@@ -67,12 +67,12 @@ class RecordReader {
   [[nodiscard]] bool batch_is_full() const;
   bool read_record();
   bool reject(std::string cause);
-  void keep_record();
+  void copy_held_records();
+  void copy_held_cells(Column& column);
   CutBatch take_batch();
 
   RecordRules rules_;
   std::size_t batch_rows_;
-  Record record_;
   Skipped skipped_;
 
   std::string text_;  // Ends in padding.
@@ -81,9 +81,13 @@ class RecordReader {
   std::int64_t line_;
   bool ended_ = false;
 
+  // A few records are held and then copied column by column, which keeps the writes together.
+  std::vector<Record> records_;
+  std::size_t held_ = 0;
+
   std::vector<Column> columns_;
   std::vector<std::int64_t> lines_;
-  std::size_t batch_bytes_ = 0;
+  std::size_t batch_bytes_ = 0;  // Of whole records.
 };
 
 }  // namespace hotrow::trainer

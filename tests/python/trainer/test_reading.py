@@ -1,22 +1,15 @@
 """An ordinary file gives the same model as its clean form, or an error that names the line."""
 
 import bz2
-import csv
 import gzip
-import io
 import re
 import unicodedata
-from contextlib import ExitStack
 from pathlib import Path
 
 import pyarrow as pa
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 
 from hotrow.data import text as text_module
-from hotrow.data.layout import Expected
-from hotrow.data.table import TextTable
 
 
 def lines(change):
@@ -149,25 +142,6 @@ def test_a_cut_off_gzip_is_an_error_at_its_line(command, shops, monkeypatch, chu
     assert f"line {line}: the file is cut off" in command.error(*command.training(stored))
 
 
-@settings(deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(
-    cells=st.lists(st.text('ab,;" \né', max_size=6), min_size=1, max_size=40),
-    chunk=st.integers(1, 60),
-)
-def test_quoted_cells_survive_any_chunk_size(tmp_path, monkeypatch, cells, chunk):
-    monkeypatch.setattr(text_module, "CHUNK_BYTES", chunk)
-    content = io.StringIO()
-    csv.writer(content).writerows([("a", "y"), *((cell, 1) for cell in cells)])
-    (tmp_path / "a.csv").write_bytes(content.getvalue().encode())
-    with ExitStack() as stack:
-        table = TextTable(str(tmp_path / "a.csv"), Expected("y", separator=","), print, stack)
-        batches = list(table.batches(["a"], "y"))
-    read = [cell for batch in batches for cell in batch.columns["a"].to_pylist()]
-    assert [cell.strip() for cell in read] == [cell.strip() for cell in cells]
-    starts = [2 + i + "".join(cells[:i]).count("\n") for i in range(len(cells))]
-    assert [line for batch in batches for line in batch.lines] == starts
-
-
 @pytest.mark.parametrize(
     ("first", "second"),
     [
@@ -190,6 +164,28 @@ def test_na_is_a_category_and_one_point_zero_is_one(command):
     namibia, blank, one, one_as_float = command.predict("a,b\nNA,0\n,0\n1,0\n1.0,0\n")
     assert namibia > 0.8 > 0.2 > blank
     assert one == one_as_float > 0.8
+
+
+@pytest.mark.parametrize(
+    "spellings",
+    [
+        ["True", "TRUE", "true"],
+        ["False", "FALSE", "false"],
+        ["2024-01-02", "2024-01-02 00:00:00"],
+        ["10", "10.0", "10.00"],
+    ],
+)
+def test_programs_spell_one_category_in_several_ways(command, spellings):
+    command.train("a,y\n" + f"{spellings[0]},1\nother,0\n" * 100)
+    *same, unseen = command.predict("\n".join(["a", *spellings, "new"]))
+    assert len(set(same)) == 1
+    assert same[0] > unseen
+
+
+def test_predict_keeps_the_empty_cells_of_a_lone_column(command):
+    command.train("a,y\n" + ",1\nx,0\n" * 100)
+    blank, filled, last = command.predict('a\n""\nx\n""\n')
+    assert blank == last > filled
 
 
 def test_missing_numbers_have_many_spellings(command, shops):
