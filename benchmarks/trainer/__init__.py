@@ -1,0 +1,1 @@
+"""`hotrow train` beside other trainers: `python -m benchmarks.trainer --help`."""
