@@ -15,7 +15,7 @@ PACKAGE := pyproject.toml CMakeLists.txt \
 	$(shell find bindings cmake include python src -name __pycache__ -prune -o -print)
 CPP := $(shell find benchmarks bindings examples include src tests -name '*.h' -o -name '*.cpp')
 
-.PHONY: help demo bench test lint format ruff clang-format clang-tidy mypy \
+.PHONY: help demo bench bench-trainer test lint format ruff clang-format clang-tidy mypy \
 	test-cpp test-sanitized test-install pytest pytest-avx2 pytest-baseline test-oldest-torch clean
 .SECONDARY:
 
@@ -23,6 +23,7 @@ help:
 	@echo "make demo    train a model on 336,776 real flights"
 	@echo "make test    lint, then run every test"
 	@echo "make bench   time each operator beside its peers; ARGS=--help lists the options"
+	@echo "make bench-trainer  compare hotrow train with Vowpal Wabbit, LightGBM and CatBoost"
 	@echo "make format  format the code"
 
 demo: build/demo/installed build/demo/flights
@@ -30,6 +31,9 @@ demo: build/demo/installed build/demo/flights
 
 bench: build/bench/installed
 	build/bench/venv/bin/python -m benchmarks $(ARGS)
+
+bench-trainer: build/bench-trainer/installed
+	build/bench-trainer/venv/bin/python -m benchmarks.trainer $(ARGS)
 
 # Two parts at a time, as many use one CPU only. Threads must then not spin while they wait.
 test:

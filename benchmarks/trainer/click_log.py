@@ -1,14 +1,13 @@
 """A generated file shaped like Criteo's click log: a label, 13 integers and 26 hex ids."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.csv
 
-Array = npt.NDArray[Any]
+from benchmarks.harness import Array
+from benchmarks.trainer.task import Task
 
 CHUNK_ROWS = 50_000
 TRAIN_SEED, TEST_SEED, TEST_ROWS = 0, 1, 200_000
@@ -34,6 +33,8 @@ ZIPF_EXPONENT = 1.1
 INTERACTING_IDS = [(5, 13), (8, 16), (1, 22), (0, 19)]
 BIAS = -1.55  # about a quarter of the rows are positive
 
+COLUMNS = [f"c{number}" for number in range(1, 2 + len(INTEGER_SHAPES) + len(CARDINALITIES))]
+INTEGER_COLUMNS = COLUMNS[1 : 1 + len(INTEGER_SHAPES)]
 HEX_PAIRS = np.frombuffer(bytes(range(256)).hex().encode(), np.uint16)
 
 
@@ -90,7 +91,7 @@ def draw_chunk(rng: np.random.Generator, rows: int) -> pa.Table:
     for pair, (left, right) in enumerate(INTERACTING_IDS):
         logits += 0.5 * effect(ranks[left] * (CARDINALITIES[right] + 1) + ranks[right], 50 + pair)
     columns.insert(0, pa.array((rng.logistic(size=rows) < logits).astype(np.int8)))
-    return pa.table({f"c{number}": column for number, column in enumerate(columns, 1)})
+    return pa.table(columns, COLUMNS)
 
 
 def write(path: Path, rows: int, seed: int) -> None:
@@ -104,15 +105,10 @@ def write(path: Path, rows: int, seed: int) -> None:
     partial.replace(path)
 
 
-def cached(path: Path, rows: int, seed: int) -> Path:
-    if not path.exists():
-        write(path, rows, seed)
-    return path
-
-
-def training_file(folder: Path, rows: int) -> Path:
-    return cached(folder / f"clicks-{rows}.tsv", rows, TRAIN_SEED)
-
-
-def held_out_file(folder: Path) -> Path:
-    return cached(folder / "clicks-test.tsv", TEST_ROWS, TEST_SEED)
+def prepare(name: str, rows: int, folder: Path) -> Task:
+    """Files that are already in the folder are used again."""
+    train, test = folder / f"clicks-{rows}.tsv", folder / "clicks-test.tsv"
+    for path, count, seed in (train, rows, TRAIN_SEED), (test, TEST_ROWS, TEST_SEED):
+        if not path.exists():
+            write(path, count, seed)
+    return Task(name, str(train), str(test), rows, COLUMNS, INTEGER_COLUMNS, "\t", has_header=False)
