@@ -1,6 +1,7 @@
 """Compares `hotrow train` with Vowpal Wabbit, LightGBM and CatBoost, and prints Markdown."""
 
 import argparse
+import math
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -72,7 +73,8 @@ def all_contests(given: argparse.Namespace) -> list[Contest]:
         return Contest(name, partial(click_log.prepare, name, rows, given.work), tools)
 
     if given.rows:
-        return [clicks("memory", rows, MEMORY_TOOLS) for rows in (given.rows // 10, given.rows)]
+        sizes = math.ceil(given.rows / 10), given.rows
+        return [clicks("memory", rows, MEMORY_TOOLS) for rows in sizes]
     tables = [
         Contest(name, partial(datasets.prepare, name, given.data, given.work), TABLE_TOOLS)
         for name in datasets.DATASETS

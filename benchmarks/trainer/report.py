@@ -13,12 +13,12 @@ ByTool = dict[str, Result]
 TITLES = {
     "hotrow": "hotrow",
     "vw-default": "Vowpal Wabbit",
-    "vw-tuned": "Vowpal Wabbit, tuned",
+    "vw-tuned": "Vowpal Wabbit (tuned)",
     "lightgbm": "LightGBM",
     "catboost": "CatBoost",
-    "hotrow-one-pass": "hotrow, one pass, no crosses",
-    "vw-one-pass": "Vowpal Wabbit, one pass over its own text",
-    "hotrow-default": "hotrow, defaults",
+    "hotrow-one-pass": "hotrow (one pass, no crosses)",
+    "vw-one-pass": "Vowpal Wabbit (one pass, its own text)",
+    "hotrow-default": "hotrow (defaults)",
 }
 ABSENT = "not run"
 
@@ -87,8 +87,9 @@ def table_parts(results: list[Result]) -> list[str]:
         table("Test log loss", header, [sizes, constant, *rows(loss)]),
         table("Test AUC", header, rows(lambda result: f"{result.auc:.4f}")),
         table("Time from a CSV file to a saved model", header, [*rows(time), share]),
-        "In brackets: without the conversion to Vowpal Wabbit's text. Its tuned time covers the "
-        "whole search. The peers are told which columns are categorical; hotrow is not.",
+        "In brackets: without the conversion to Vowpal Wabbit's text, which also bins its "
+        "numbers. Its tuned time covers a search of six settings. The peers are told which columns "
+        "are categorical; hotrow is not.",
     ]
 
 

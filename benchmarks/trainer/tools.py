@@ -79,9 +79,9 @@ def vw(text: Path, *options: object) -> Run:
     return python("-m", "vowpalwabbit", "-d", text, "--loss_function", "logistic", *options)
 
 
-def vw_predict(task: Task, folder: Path, *, binned: bool) -> Array:
+def vw_predict(task: Task, folder: Path) -> Array:
     text, predictions = folder / "test.vw", folder / "test.txt"
-    vw_text.convert(task, task.test, text, binned=binned)
+    vw_text.convert(task, task.test, text)
     vw(text, "--testonly", "-i", folder / "model", "-p", predictions)
     return np.asarray(1 / (1 + np.exp(-np.loadtxt(predictions))))
 
@@ -95,7 +95,7 @@ def holdout_loss(run: Run) -> float:
 
 @dataclass(frozen=True)
 class VowpalWabbit:
-    """Tuned, it gets binned numbers and shuffled rows, and its hold-out picks among settings."""
+    """Tuned, it gets shuffled rows, and its hold-out picks among settings."""
 
     tuned: bool
 
@@ -113,22 +113,19 @@ class VowpalWabbit:
         return list(runs.values())
 
     def train(self, task: Task, folder: Path, threads: int) -> Cost:
-        text, form = folder / "train.vw", ["--binned", "--shuffled"] if self.tuned else []
-        conversion = python("-m", "benchmarks.trainer.vw_text", task.to_json(), text, *form)
+        text, order = folder / "train.vw", ["--shuffled"] if self.tuned else []
+        conversion = python("-m", "benchmarks.trainer.vw_text", task.to_json(), text, *order)
         runs = [conversion]
         runs += self.search(text, folder) if self.tuned else [vw(text, "-f", folder / "model")]
         seconds, peak_bytes = sum(r.seconds for r in runs), max(r.peak_bytes for r in runs)
         return Cost(seconds, peak_bytes, conversion.seconds)
 
     def predict(self, task: Task, folder: Path) -> Array:
-        return vw_predict(task, folder, binned=self.tuned)
+        return vw_predict(task, folder)
 
 
 class VowpalWabbitOnItsText:
-    """One pass over text that was converted beforehand, and is kept beside the file.
-
-    Its integers are binned, which on the clicks gives a lower loss than logarithms do.
-    """
+    """One pass over text that was converted beforehand, and is kept beside the file."""
 
     def text(self, task: Task) -> Path:
         return Path(task.train).with_suffix(".vw")
@@ -136,14 +133,14 @@ class VowpalWabbitOnItsText:
     def prepare(self, task: Task) -> None:
         python("-c", "import vowpalwabbit")
         if not self.text(task).exists():
-            vw_text.convert(task, task.train, self.text(task), binned=True)
+            vw_text.convert(task, task.train, self.text(task))
 
     def train(self, task: Task, folder: Path, threads: int) -> Cost:
         run = vw(self.text(task), "-b", 24, "--quiet", "-f", folder / "model")
         return Cost(run.seconds, run.peak_bytes)
 
     def predict(self, task: Task, folder: Path) -> Array:
-        return vw_predict(task, folder, binned=True)
+        return vw_predict(task, folder)
 
 
 ONE_PASS = ("--epochs", "1", "--no-auto-cross")

@@ -23,13 +23,9 @@ def bin_edges(column: pa.Array) -> Array:
     return np.union1d(np.quantile(values, QUANTILES), np.quantile(np.unique(values), QUANTILES))
 
 
-def amounts(column: pa.Array, edges: Array | None) -> pa.Array:
-    """Bins, or else logarithms: it learns worse from heavy-tailed numbers as they are."""
+def bins(column: pa.Array, edges: Array) -> pa.Array:
+    """It learns better from bins than from the numbers or their logarithms."""
     values = column.to_numpy(zero_copy_only=False)
-    if edges is None:
-        logs = (np.sign(values) * np.log1p(np.abs(values))).round(3)
-        text = pa.array(logs, mask=np.isnan(values)).cast(pa.string())
-        return pc.binary_join_element_wise("x", text, ":")
     return pa.array(np.searchsorted(edges, values), mask=np.isnan(values)).cast(pa.string())
 
 
@@ -43,16 +39,16 @@ def lines(task: Task, batch: pa.RecordBatch, edges: dict[str, Array]) -> list[st
     parts = [pc.if_else(pc.equal(batch[task.label], 1), "1", "-1")]
     for position, name in enumerate(task.columns[1:]):
         column = batch[name]
-        cells = amounts(column, edges.get(name)) if name in task.numeric else categories(column)
+        cells = bins(column, edges[name]) if name in task.numeric else categories(column)
         parts.append(pc.binary_join_element_wise(f"|{NAMESPACES[position]}", cells, " "))
     text: list[str] = pc.binary_join_element_wise(*parts, " ", null_handling="skip").to_pylist()
     return text
 
 
-def convert(task: Task, source: str, target: Path, *, binned: bool, shuffled: bool = False) -> None:
+def convert(task: Task, source: str, target: Path, *, shuffled: bool = False) -> None:
     """Bins come from the first block of the training file. Shuffling is within a block."""
     edges = {}
-    if binned and task.numeric:
+    if task.numeric:
         sample = reading.batches(task, task.train, task.numeric).read_next_batch()
         edges = {name: bin_edges(sample[name]) for name in task.numeric}
     partial = target.with_suffix(".partial")
@@ -69,12 +65,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("task", type=Task.from_json)
     parser.add_argument("target", type=Path)
-    parser.add_argument("--binned", action="store_true")
     parser.add_argument("--shuffled", action="store_true")
     given = parser.parse_args()
-    convert(
-        given.task, given.task.train, given.target, binned=given.binned, shuffled=given.shuffled
-    )
+    convert(given.task, given.task.train, given.target, shuffled=given.shuffled)
 
 
 if __name__ == "__main__":

@@ -63,10 +63,10 @@ def test_scores():
 
 def test_conversion_to_vowpal_wabbits_text(tmp_path):
     source = str(tmp_path / "rows.csv")
-    Path(source).write_text("y,size,code\n0,-1,a b:c|d\n1,,007\n")
-    task = Task("rows", source, source, 2, ["y", "size", "code"], ["size"])
-    vw_text.convert(task, source, tmp_path / "rows.vw", binned=False)
-    assert (tmp_path / "rows.vw").read_text() == "-1 |a x:-0.693 |b a_b_c_d\n1 |b 007\n"
+    Path(source).write_text("y,size,code\n0,-1,a b:c|d\n1,,007\n1,5,\n")
+    task = Task("rows", source, source, 3, ["y", "size", "code"], ["size"])
+    vw_text.convert(task, source, tmp_path / "rows.vw")
+    assert (tmp_path / "rows.vw").read_text() == "-1 |a 0 |b a_b_c_d\n1 |b 007\n1 |a 16\n"
 
 
 def test_peak_memory_is_the_childs_own():
