@@ -79,12 +79,10 @@ void bind_scans(nb::module_& module) {
 
   nb::class_<Cells>(module, "Cells")
       .def(nb::init<nb::handle, std::vector<bool>>())
-      .def(
-          "count_marks",
-          [](const Cells& cells, std::size_t column) {
-            return count_marks(cells.batch.columns.at(column), cells.batch.rows);
-          },
-          WithoutGil())
+      .def("count_marks",
+           [](const Cells& cells, std::size_t column) {
+             return count_marks(cells.batch.columns.at(column), cells.batch.rows);
+           })
       .def("distinct",
            [](const Cells& cells, std::size_t column) {
              DistinctCells found = without_gil(

@@ -9,7 +9,10 @@
 
 namespace hotrow::trainer {
 
-MarkCounts count_marks(const TextColumn& column, std::int64_t rows) {
+std::optional<MarkCounts> count_marks(const TextColumn& column, std::int64_t rows) {
+  constexpr std::size_t kNone = std::string_view::npos;
+  const std::string_view all = column.joined(rows);
+  if (all.find('.') == kNone && all.find(',') == kNone) return std::nullopt;
   MarkCounts counts;
   for (std::int64_t row = 0; row < rows; ++row) {
     const std::string_view cell = trim(column[row]);

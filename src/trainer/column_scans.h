@@ -19,7 +19,8 @@ struct MarkCounts {
   std::int64_t unclear_points = 0;  ///< 1.234
 };
 
-MarkCounts count_marks(const TextColumn& column, std::int64_t rows);
+/// None if there is no such cell, which is quick to find.
+std::optional<MarkCounts> count_marks(const TextColumn& column, std::int64_t rows);
 
 struct DistinctCells {
   std::vector<std::string_view> cells;  ///< In order of arrival.

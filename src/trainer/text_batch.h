@@ -44,6 +44,12 @@ class TextColumn {
     return {bytes_ + start(row), bytes_ + start(row + 1)};
   }
 
+  /// The first `rows` cells end to end, with whatever lies under the nulls.
+  [[nodiscard]] std::string_view joined(std::int64_t rows) const {
+    if (rows == 0) return {};
+    return {bytes_ + start(offset_), bytes_ + start(offset_ + rows)};
+  }
+
  private:
   [[nodiscard]] std::int64_t start(std::int64_t row) const {
     return large_ ? static_cast<const std::int64_t*>(starts_)[row]

@@ -48,7 +48,9 @@ class Cells:
     """An Arrow record batch of strings, and whether each column has decimal commas."""
 
     def __init__(self, batch: object, decimal_commas: Sequence[bool], /) -> None: ...
-    def count_marks(self, column: int, /) -> MarkCounts: ...
+    def count_marks(self, column: int, /) -> MarkCounts | None:
+        """None if no cell has a point or a comma."""
+
     def distinct(self, column: int, /) -> tuple[list[str], NDArray[np.int32]]:
         """The distinct cells in order of arrival, and each row's place among them."""
 

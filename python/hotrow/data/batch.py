@@ -23,10 +23,6 @@ def batch_rows(columns: int) -> int:
     return rows
 
 
-def column_cells(column: pa.Array, decimal_comma: bool = False) -> reading.Cells:
-    return reading.Cells(pa.RecordBatch.from_arrays([column], [""]), [decimal_comma])
-
-
 @dataclass(frozen=True)
 class Batch:
     source: str
@@ -39,8 +35,37 @@ class Batch:
     unit: str = "line"
     label_decimal_comma: bool = False
 
+    @classmethod
+    def split(
+        cls,
+        source: str,
+        texts: pa.RecordBatch,
+        decimal_commas: list[bool],
+        *,
+        has_label: bool,
+        lines: NDArray[np.int64],
+        share_read: float | None,
+        unit: str = "line",
+    ) -> "Batch":
+        """From columns of which the last may be the label."""
+        count = texts.num_columns - has_label
+        return cls(
+            source,
+            texts.select(range(count)),
+            decimal_commas[:count],
+            lines,
+            texts.column(count) if has_label else None,
+            share_read,
+            unit,
+            has_label and decimal_commas[count],
+        )
+
     def cells(self) -> reading.Cells:
         return reading.Cells(self.columns, self.decimal_commas)
+
+    def label(self) -> reading.Cells:
+        column = pa.RecordBatch.from_arrays([self.label_cells], [""])
+        return reading.Cells(column, [self.label_decimal_comma])
 
     def where(self, row: int) -> str:
         return f"{self.source}, {self.unit} {self.lines[row]}"

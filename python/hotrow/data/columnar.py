@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from hotrow.data.arrow_text import as_text, is_list, is_text
 from hotrow.data.batch import Batch, batch_rows
-from hotrow.data.decimals import find_decimal_commas
+from hotrow.data.decimals import DecimalMarks
 from hotrow.data.messages import InputError, quoted
 from hotrow.data.names import Names, fill_blank_names
 from hotrow.data.text import canonical
@@ -70,27 +70,20 @@ class ColumnarTable:
             pa.RecordBatch.from_arrays([self._text(piece, field) for field in fields], wanted)
             for piece in self._read(list(dict.fromkeys(field.name for field in fields)), size)
         )
-        done, commas = 0, None
+        # What was stored as a number has a point, whatever the text columns have.
+        stored_as_text = (i for i, field in enumerate(fields) if is_text(field.type))
+        marks = DecimalMarks(stored_as_text, len(columns), ",", self._note)
+        done = 0
         for texts in _regroup(pieces, size):
-            if commas is None:
-                # What was stored as a number has a point, whatever the text columns have.
-                sample = {
-                    name: column
-                    for name, column, field in zip(wanted, texts.columns, fields, strict=True)
-                    if is_text(field.type)
-                }
-                commas = find_decimal_commas(sample, label, ",", self._note)
-            rows = np.arange(done + 1, done + 1 + texts.num_rows)
-            done += texts.num_rows
-            yield Batch(
+            first, done = done + 1, done + texts.num_rows
+            yield Batch.split(
                 self.source,
-                texts.select(range(len(columns))),
-                [name in commas for name in columns],
-                rows,
-                texts.column(len(columns)) if label else None,
-                done / self._rows,
+                texts,
+                marks.find_commas(texts),
+                has_label=bool(label),
+                lines=np.arange(first, done + 1),
+                share_read=done / self._rows,
                 unit="row",
-                label_decimal_comma=label in commas,
             )
 
     def _text(self, piece: pa.RecordBatch, field: pa.Field) -> pa.Array:

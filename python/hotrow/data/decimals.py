@@ -1,38 +1,61 @@
 """Whether a column writes 1,234 for a little over one, or for over a thousand."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable
 
 import pyarrow as pa
 
-from hotrow.data.batch import column_cells
+from hotrow._core import reading
 from hotrow.data.messages import listed
 
 
-def find_decimal_commas(
-    sample: Mapping[str, pa.Array], label: str | None, separator: str, note: Callable[[str], None]
-) -> set[str]:
-    """A column's own cells decide; failing that the other columns; failing that the separator."""
-    settled: dict[str, bool] = {}
-    unsettled: dict[str, bool] = {}  # Whether the column has commas at all.
-    for name, column in sample.items():
-        marks = column_cells(column).count_marks(0)
-        clear = marks.decimal_commas + marks.decimal_points
-        if clear + marks.unclear_commas + marks.unclear_points <= marks.texts:
-            continue
-        if clear:
-            settled[name] = marks.decimal_commas > marks.decimal_points
-        else:
-            unsettled[name] = marks.unclear_commas > 0
+class DecimalMarks:
+    """Settles each column in the first batch where it has a point or a comma.
 
-    # The label has no vote, so that a file reads the same without it.
-    votes = Counter(comma for name, comma in settled.items() if name != label)
-    for name, has_commas in unsettled.items():
-        settled[name] = votes[True] > votes[False] if votes else has_commas and separator == ";"
-    if names := [
-        name for name, has_commas in unsettled.items() if has_commas and not settled[name]
-    ]:
-        note(f"commas read as thousands separators: {listed(names)}")
-    if names := [name for name, comma in settled.items() if comma]:
-        note(f"read with decimal commas: {listed(names)}")
-    return set(names)
+    Its own cells decide; failing that the other columns; failing that the separator.
+    """
+
+    def __init__(
+        self, columns: Iterable[int], label: int, separator: str, note: Callable[[str], None]
+    ) -> None:
+        """Columns are given by position. Any that is not among `columns` has a decimal point."""
+        self._unmarked = list(columns)
+        self._label = label
+        self._separator = separator
+        self._note = note
+        self._commas: set[int] = set()
+        self._votes: Counter[bool] = Counter()
+
+    def find_commas(self, texts: pa.RecordBatch) -> list[bool]:
+        cells = reading.Cells(texts, [False] * texts.num_columns)
+        marked = {i: marks for i in self._unmarked if (marks := cells.count_marks(i))}
+        if marked:
+            self._unmarked = [i for i in self._unmarked if i not in marked]
+            self._settle(marked, texts.schema.names)
+        return [i in self._commas for i in range(texts.num_columns)]
+
+    def _settle(self, marked: dict[int, reading.MarkCounts], names: list[str]) -> None:
+        settled: dict[int, bool] = {}
+        unclear: dict[int, bool] = {}  # Whether the column has commas at all.
+        for i, marks in marked.items():
+            clear = marks.decimal_commas + marks.decimal_points
+            if clear + marks.unclear_commas + marks.unclear_points <= marks.texts:
+                continue
+            if clear:
+                settled[i] = marks.decimal_commas > marks.decimal_points
+            else:
+                unclear[i] = marks.unclear_commas > 0
+
+        # The label has no vote, so that a file reads the same without it.
+        votes = self._votes
+        votes.update(comma for i, comma in settled.items() if i != self._label)
+        for i, has_commas in unclear.items():
+            guess = has_commas and self._separator == ";"
+            settled[i] = votes[True] > votes[False] if votes else guess
+        if commas := [i for i, comma in settled.items() if comma]:
+            self._commas.update(commas)
+            self._note(f"read with decimal commas: {listed([names[i] for i in commas])}")
+        if grouped := [
+            names[i] for i, has_commas in unclear.items() if has_commas and not settled[i]
+        ]:
+            self._note(f"commas read as thousands separators: {listed(grouped)}")

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hotrow._core import reading
-from hotrow.data.batch import Batch, column_cells
+from hotrow.data.batch import Batch
 from hotrow.data.messages import InputError, plural, quoted
 from hotrow.data.names import name_key
 
@@ -61,7 +61,7 @@ class Amounts:
 
     def _parse(self, batch: Batch) -> NDArray[np.float64]:
         assert batch.label_cells is not None
-        amounts, row = column_cells(batch.label_cells, batch.label_decimal_comma).numbers(0)
+        amounts, row = batch.label().numbers(0)
         if row is not None:
             raise InputError(
                 f"{batch.where(row)}: the label {quoted(self.column)} is "
@@ -120,8 +120,7 @@ class Labels:
         return max((0, 1), key=lambda i: (keys[i] in _POSITIVE, -self.counts[i], keys[i]))
 
     def _encode(self, batch: Batch) -> NDArray[np.float64]:
-        assert batch.label_cells is not None
-        cells, spellings = column_cells(batch.label_cells).distinct(0)
+        cells, spellings = batch.label().distinct(0)
         numbers = np.full(len(cells), np.nan)
         for i, cell in enumerate(cells):
             key = class_key(cell)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from hotrow._core import reading
 from hotrow.data.batch import Batch, batch_rows
-from hotrow.data.decimals import find_decimal_commas
+from hotrow.data.decimals import DecimalMarks
 from hotrow.data.layout import Expected, find_layout
 from hotrow.data.messages import InputError, plural
 from hotrow.data.text import TextFile
@@ -47,19 +47,15 @@ class TextTable:
 
     def batches(self, columns: Sequence[str], label: str | None) -> Iterator[Batch]:
         wanted = [*columns, *([label] if label else [])]
-        commas = None
+        marks = DecimalMarks(range(len(wanted)), len(columns), self.layout.separator, self._note)
         for texts, lines in self._cut(wanted, batch_rows(len(columns))):
-            if commas is None:
-                sample = dict(zip(wanted, texts, strict=True))
-                commas = find_decimal_commas(sample, label, self.layout.separator, self._note)
-            yield Batch(
+            yield Batch.split(
                 self.source,
-                pa.RecordBatch.from_arrays(texts[: len(columns)], list(columns)),
-                [name in commas for name in columns],
-                lines,
-                texts[-1] if label else None,
-                self._file.share_read,
-                label_decimal_comma=label in commas,
+                texts,
+                marks.find_commas(texts),
+                has_label=bool(label),
+                lines=lines,
+                share_read=self._file.share_read,
             )
 
     def _read_head(self) -> bytes:
@@ -72,7 +68,7 @@ class TextTable:
 
     def _cut(
         self, wanted: list[str], size: int
-    ) -> Iterator[tuple[list[pa.Array], NDArray[np.int64]]]:
+    ) -> Iterator[tuple[pa.RecordBatch, NDArray[np.int64]]]:
         layout = self.layout
         reader = reading.RecordReader(
             separator=layout.separator,
@@ -84,6 +80,7 @@ class TextTable:
             batch_rows=size,
             first_line=layout.first_line,
         )
+        schema = pa.schema([(name, pa.string()) for name in wanted])
         head, self._head = self._head[layout.first_byte :], b""
         for chunk in chain([head] if head else [], self._chunks, [b""]):
             if not chunk and self._file.fault:
@@ -93,7 +90,8 @@ class TextTable:
                 offsets, text, lines = cut
                 rows, buffers = len(lines), [None, pa.py_buffer(offsets), pa.py_buffer(text)]
                 cells = pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
-                yield [cells.slice(i * rows, rows) for i in range(len(wanted))], lines
+                columns = [cells.slice(i * rows, rows) for i in range(len(wanted))]
+                yield pa.RecordBatch.from_arrays(columns, schema=schema), lines
             if (bad := reader.skipped.first_bad_row) and not self._skip_bad_rows:
                 raise self._error(bad.line, f"{bad.cause}. --skip-bad-rows skips such rows")
         self._report(reader.skipped, reader.end_line)

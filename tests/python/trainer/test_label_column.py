@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hotrow.data.batch import column_cells
+from hotrow._core import reading
 from hotrow.data.labels import Amounts, Labels
 from hotrow.data.layout import Expected
 from hotrow.data.messages import InputError
@@ -78,8 +78,12 @@ def test_a_pinned_class_stays_positive(attach, first, chosen, positive):
     assert labels.classes[pinned] == positive
 
 
-@given(st.from_regex(r"-?[0-9]{1,18}(\.[0-9]{1,18})?", fullmatch=True), st.booleans())
-def test_a_plain_number_is_the_nearest_double(text, decimal_comma):
+DIGITS = st.text("0123456789", min_size=1, max_size=18)
+
+
+@given(st.sampled_from(["", "-"]), st.lists(DIGITS, min_size=1, max_size=2), st.booleans())
+def test_a_plain_number_is_the_nearest_double(sign, parts, decimal_comma):
+    text = sign + ".".join(parts)
     cell = text.replace(".", ",") if decimal_comma else text
-    values, first_text = column_cells(pa.array([cell]), decimal_comma).numbers(0)
+    values, first_text = reading.Cells(pa.record_batch({"a": [cell]}), [decimal_comma]).numbers(0)
     assert (values[0], first_text) == (float(text), None)

@@ -211,11 +211,12 @@ def test_a_lone_column_is_not_split(command):
     assert min(command.predict("a\n" + "p|q\n" * 30)) > 0.5
 
 
-def test_late_text_in_a_numeric_column_is_missing_and_reported(command, shops, monkeypatch):
-    monkeypatch.setattr("hotrow.models.dataset._SAMPLE_CELLS", 0)
-    command.train(shops(1200) + "Oslo,1,,no\n" * 50, out="clean")
-    notes = command.train(shops(1200) + "".join(f"Oslo,1,ask{i},no\n" for i in range(50))).err
-    assert "50 cells of text counted as missing, first 'ask0' at data.csv, line 1202" in notes
+def test_late_text_in_a_numeric_column_is_missing_and_reported(command, shops):
+    early = shops(0) + shops(1000, header=False) * 400
+    command.train(early + "Oslo,1,,no\n" * 50, "--epochs", 1, out="clean")
+    late = "".join(f"Oslo,1,ask{i},no\n" for i in range(50))
+    notes = command.train(early + late, "--epochs", 1).err
+    assert "50 cells of text counted as missing, first 'ask0' at data.csv, line 400002" in notes
     assert command.bits() == command.bits("clean")
 
 

@@ -36,6 +36,7 @@ class Read:
         for batch in batches:
             batch.columns.validate(full=True)
         self.sizes = [len(batch.lines) for batch in batches]
+        self.decimal_commas = [batch.decimal_commas for batch in batches]
         self.lines = [line for batch in batches for line in batch.lines]
         self.rows = [list(row.values()) for batch in batches for row in batch.columns.to_pylist()]
 
@@ -87,6 +88,12 @@ def test_batches_depend_on_the_wanted_columns_alone(width, rows):
     names = [f"n{i}" for i in range(width)]
     content = ",".join([*names, "y"]) + "\n" + ("1," * width + "0\n\n") * (2 * rows + 5)
     assert Read(content, names, chunk=50_000).sizes == [rows, rows, 5]
+
+
+def test_decimal_commas_that_first_appear_late_are_found():
+    read = Read("a;b;y\n" + "0;0;1\n" * 9000 + "1,250;1.250;0\n")
+    assert read.decimal_commas == [[False, False, False], [True, False, False]]
+    assert read.says("read with decimal commas: a")
 
 
 def test_very_long_rows_cut_a_batch_short():
