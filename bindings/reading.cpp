@@ -24,6 +24,10 @@ auto without_gil(const auto& work) {
 }
 
 void bind_records(nb::module_& module) {
+  module.def("unify_newlines", [](const nb::bytes& text) {
+    const std::string unified = unify_newlines(to_view(text));
+    return nb::bytes(unified.data(), unified.size());
+  });
   module.def("sample_rows", [](const nb::bytes& text, char separator, std::size_t most_rows,
                                std::size_t most_cells) {
     nb::list rows;

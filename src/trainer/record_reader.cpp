@@ -127,7 +127,7 @@ void RecordReader::copy_held_cells(Column& column) {
       room = column.bytes;
     }
     char* out = room.data() + size;
-    if (cell.size <= kShortCell && !cell.quoted) [[likely]] {
+    if (cell.size <= kShortCell && !cell.has_doubled_quotes) [[likely]] {
       size += cell.size;
       std::memcpy(out, cell.data, kShortCell);
     } else {

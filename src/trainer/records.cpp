@@ -31,6 +31,25 @@ std::uint64_t lane_bits(Bytes matches) {
 #endif
 }
 
+Bytes load(const char* from) {
+  Bytes bytes;
+  std::memcpy(&bytes, from, sizeof(bytes));
+  return bytes;
+}
+
+std::uint64_t newlines_and(char other, Bytes bytes) {
+  return lane_bits((bytes == '\n') | (bytes == static_cast<signed char>(other)));
+}
+
+// The text's size, if there is neither.
+std::size_t find_newline_or(char other, std::string_view text, std::size_t at) {
+  for (; at < text.size(); at += sizeof(Bytes)) {
+    const std::uint64_t found = newlines_and(other, load(text.data() + at));
+    if (found != 0) return std::min(at + std::countr_zero(found), text.size());
+  }
+  return text.size();
+}
+
 struct BlockMarks {
   std::uint64_t separators = 0;
   std::uint64_t stops = 0;  // Newlines and quotes.
@@ -40,10 +59,9 @@ BlockMarks find_marks(const char* block, char separator) {
   BlockMarks marks;
 #pragma GCC unroll 4
   for (std::size_t at = 0; at < kBlock; at += sizeof(Bytes)) {
-    Bytes bytes;
-    std::memcpy(&bytes, block + at, sizeof(bytes));
+    const Bytes bytes = load(block + at);
     marks.separators |= lane_bits(bytes == static_cast<signed char>(separator)) << at;
-    marks.stops |= lane_bits((bytes == '\n') | (bytes == '"')) << at;
+    marks.stops |= newlines_and('"', bytes) << at;
   }
   return marks;
 }
@@ -55,22 +73,49 @@ std::size_t skip_spaces(std::string_view text, std::size_t at, char separator) {
   return at;
 }
 
-std::size_t closing_quote(std::string_view text, std::size_t opening) {
-  std::size_t at = text.find('"', opening + 1);
-  while (at != kNone && at + 1 < text.size() && text[at + 1] == '"') at = text.find('"', at + 2);
-  return at;
+RawCell cell_of(std::string_view text) {
+  return {text.data(), static_cast<std::uint32_t>(text.size())};
 }
 
-RawCell cell_of(std::string_view text, bool quoted) {
-  return {text.data(), static_cast<std::uint32_t>(text.size()), quoted};
+struct Quotation {
+  std::size_t closing = 0;  // The text's size, if there is no closing quote.
+  std::int64_t newlines = 0;
+  bool has_doubled_quotes = false;
+};
+
+Quotation read_quotation(std::string_view text, std::size_t opening) {
+  Quotation found;
+  for (std::size_t at = opening + 1;; ++at) {
+    found.closing = at = find_newline_or('"', text, at);
+    if (at == text.size()) return found;
+    if (text[at] == '\n') {
+      ++found.newlines;
+    } else if (++at < text.size() && text[at] == '"') {
+      found.has_doubled_quotes = true;
+    } else {
+      return found;
+    }
+  }
 }
 
 }  // namespace
 
+std::string unify_newlines(std::string_view text) {
+  std::string unified;
+  unified.reserve(text.size());
+  for (std::size_t at = text.find('\r'); at != kNone; at = text.find('\r')) {
+    unified.append(text.substr(0, at));
+    text.remove_prefix(at + 1);
+    if (!text.starts_with('\n')) unified.push_back('\n');
+  }
+  unified.append(text);
+  return unified;
+}
+
 bool RawCell::is_blank() const { return std::all_of(data, data + size, is_space); }
 
 char* RawCell::copy_to(char* out) const {
-  if (!quoted) return std::copy_n(data, size, out);
+  if (!has_doubled_quotes) return std::copy_n(data, size, out);
   for (std::size_t i = 0; i < size; i += data[i] == '"' ? 2 : 1) *out++ = data[i];
   return out;
 }
@@ -83,7 +128,7 @@ bool Record::is_blank() const {
 }
 
 Record::State Record::cut(std::string_view text) {
-  return cut_plain(text) ? State::kWhole : cut_bytewise(text, true);
+  return cut_plain(text) ? State::kWhole : cut_cell_by_cell(text, true);
 }
 
 // The usual record, a block at a time: it has no quote, and no more cells than are kept.
@@ -97,7 +142,7 @@ bool Record::cut_plain(std::string_view text) {
     const std::uint64_t before_stop = (marks.stops - 1) & ~marks.stops;
     for (std::uint64_t bits = marks.separators & before_stop; bits != 0; bits &= bits - 1) {
       const char* end = block + std::countr_zero(bits);
-      *cell++ = cell_of({begin, end}, false);
+      *cell++ = cell_of({begin, end});
       begin = end + 1;
     }
     if (cell >= limit) return false;
@@ -105,7 +150,7 @@ bool Record::cut_plain(std::string_view text) {
 
     size_ = at + std::countr_zero(marks.stops);
     if (size_ >= text.size() || text[size_] != '\n') return false;
-    *cell++ = cell_of({begin, text.data() + size_}, false);
+    *cell++ = cell_of({begin, text.data() + size_});
     count_ = cell - cells_.data();
     lines_ = 1;
     extra_cells_are_blank_ = true;
@@ -114,7 +159,7 @@ bool Record::cut_plain(std::string_view text) {
   return false;
 }
 
-Record::State Record::cut_bytewise(std::string_view text, bool heed_quotes) {
+Record::State Record::cut_cell_by_cell(std::string_view text, bool heed_quotes) {
   const auto ends_cell = [separator = separator_](char c) { return c == separator || c == '\n'; };
   count_ = 0;
   lines_ = 1;
@@ -123,24 +168,28 @@ Record::State Record::cut_bytewise(std::string_view text, bool heed_quotes) {
     RawCell cell;
     std::size_t end = skip_spaces(text, begin, separator_);
     if (heed_quotes && end < text.size() && text[end] == '"') {
-      const std::size_t closing = closing_quote(text, end);
-      if (closing == kNone) return State::kUnfinished;
-      const std::string_view inside = text.substr(end + 1, closing - end - 1);
-      end = skip_spaces(text, closing + 1, separator_);
+      const Quotation quotation = read_quotation(text, end);
+      if (quotation.closing == text.size()) return State::kUnfinished;
+      const std::string_view inside = text.substr(end + 1, quotation.closing - end - 1);
+      end = skip_spaces(text, quotation.closing + 1, separator_);
       if (end == text.size()) return State::kUnfinished;
       // Text after the quotes, as in `"Weird" Al`, makes them text too, if that moves no cell.
       if (ends_cell(text[end])) {
-        cell = cell_of(inside, true);
-        lines_ += std::ranges::count(inside, '\n');
+        cell = cell_of(inside);
+        cell.quoted = true;
+        cell.has_doubled_quotes = quotation.has_doubled_quotes;
+        lines_ += quotation.newlines;
       } else if (std::ranges::any_of(inside, ends_cell)) {
         return State::kBadQuote;
       }
       // Quotes that have slipped out of step could otherwise run on through the whole file.
       if (lines_ > 1 && count_ > 2 * most_cells_) return State::kBadQuote;
     }
-    while (end < text.size() && !ends_cell(text[end])) ++end;
-    if (end == text.size()) return State::kUnfinished;
-    if (!cell.quoted) cell = cell_of(text.substr(begin, end - begin), false);
+    if (!cell.quoted) {
+      end = find_newline_or(separator_, text, end);
+      if (end == text.size()) return State::kUnfinished;
+      cell = cell_of(text.substr(begin, end - begin));
+    }
 
     if (count_ < most_cells_) {
       cells_[count_] = cell;

@@ -9,11 +9,15 @@
 
 namespace hotrow::trainer {
 
+/// With CRLF and CR made into LF.
+std::string unify_newlines(std::string_view text);
+
 /// A cell in place, without the quotes around it.
 struct RawCell {
   const char* data = nullptr;
   std::uint32_t size = 0;
   bool quoted = false;
+  bool has_doubled_quotes = false;
 
   [[nodiscard]] bool is_blank() const;
   /// Writes at most `size` bytes, with each doubled quote made single, and returns their end.
@@ -23,7 +27,7 @@ struct RawCell {
 class Record {
  public:
   enum class State : std::uint8_t { kWhole, kUnfinished, kBadQuote };
-  /// `cut` may read this far past the end of its text.
+  /// A cut may read this far past the end of its text.
   static constexpr std::size_t kPadding = 64;
 
   /// Cells after the first `most_cells` are counted, but not kept.
@@ -32,7 +36,7 @@ class Record {
   /// Reads the record at the start of `text`. The accessors describe it only if it is whole.
   State cut(std::string_view text);
   /// Reads the first line, taking quotes as text.
-  State cut_line(std::string_view text) { return cut_bytewise(text, false); }
+  State cut_line(std::string_view text) { return cut_cell_by_cell(text, false); }
 
   [[nodiscard]] std::span<const RawCell> cells() const {
     return {cells_.data(), count_ < most_cells_ ? count_ : most_cells_};
@@ -47,7 +51,7 @@ class Record {
 
  private:
   bool cut_plain(std::string_view text);
-  State cut_bytewise(std::string_view text, bool heed_quotes);
+  State cut_cell_by_cell(std::string_view text, bool heed_quotes);
 
   char separator_;
   std::size_t most_cells_;

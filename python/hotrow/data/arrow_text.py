@@ -81,9 +81,14 @@ def _format_times(column: pa.Array) -> pa.Array:
 
 def _canonical_cells(text: pa.Array) -> pa.Array:
     """What reading a text file does to its cells."""
-    if pc.any(pc.match_substring(text, "\r")).as_py():
+    if len(text) == 0:
+        return text
+    _, offsets, data = text.buffers()
+    starts = np.frombuffer(offsets, np.int32, len(text) + 1, 4 * text.offset)
+    joined = data[int(starts[0]) : int(starts[-1])].to_pybytes() if data else b""
+    if b"\r" in joined:
         text = pc.replace_substring_regex(text, r"\r\n?", "\n")
-    if pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+    if joined.isascii():
         return text
     values = text.dictionary_encode()
     return pa.array(map(canonical, values.dictionary.to_pylist()), pa.string()).take(values.indices)

@@ -15,8 +15,10 @@ from contextlib import ExitStack
 from itertools import chain
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
+from hotrow._core import reading
 from hotrow.data.messages import InputError, quoted
 
 CHUNK_BYTES = 1 << 18
@@ -24,6 +26,7 @@ PARQUET_SIGNATURE = b"PAR1\x15"
 _LONGEST_LINE = 64 << 20
 _HEAD_BYTES = 1024
 _ASCII = bytes(range(128))
+_FIRST_COMBINING_BYTE = "\u0300".encode()[0]
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
 _DECOMPRESSORS: dict[bytes | tuple[bytes, ...], Callable[[Any], Any]] = {
@@ -36,10 +39,7 @@ _OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": "a workbook",
     b"\xfd7zXZ": "compressed with xz",
 }
-# The characters that stand for bytes which were not UTF-8.
-_WINDOWS_1252 = {
-    0xDC00 + byte: bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(128, 256)
-}
+_WINDOWS_1252 = [bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(256)]
 
 # Look-alikes, as far as they cannot be separators or quotes. Joined files have byte-order marks in
 # the middle.
@@ -54,6 +54,23 @@ _LOOK_ALIKE = re.compile(f"[{''.join(_PLAIN)}]")
 def canonical(text: str) -> str:
     """One spelling for texts that look the same."""
     return unicodedata.normalize("NFC", _LOOK_ALIKE.sub(lambda match: _PLAIN[match[0]], text))
+
+
+def _is_canonical(text: str, encoded: bytes) -> bool:
+    """Much quicker than `canonical`, above all for the Latin alphabets."""
+    if np.frombuffer(encoded, np.uint8).max() < _FIRST_COMBINING_BYTE:
+        return "\u00a0" not in text
+    beyond_ascii = encoded.translate(None, _ASCII).decode()
+    return not _LOOK_ALIKE.search(beyond_ascii) and unicodedata.is_normalized("NFC", text)
+
+
+def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
+    """Byte by byte, so that a file that was joined from both encodings reads right."""
+    assert isinstance(error, UnicodeDecodeError)
+    return _WINDOWS_1252[error.object[error.start]], error.start + 1
+
+
+codecs.register_error("hotrow.windows-1252", _as_windows_1252)
 
 
 def encoding_named(name: str) -> str:
@@ -188,18 +205,13 @@ class TextFile:
 
     def _canonical(self, lines: bytes) -> bytes:
         if b"\r" in lines:
-            lines = lines.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+            lines = reading.unify_newlines(lines)
         if lines.isascii():
             return lines
         try:
             text = lines.decode()
         except UnicodeDecodeError:
             self.encoding = "windows-1252"
-            return canonical(
-                lines.decode(errors="surrogateescape").translate(_WINDOWS_1252)
-            ).encode()
-        # The search is slow, so it is spared the ASCII.
-        has_look_alikes = _LOOK_ALIKE.search(lines.translate(None, _ASCII).decode())
-        if has_look_alikes or not unicodedata.is_normalized("NFC", text):
-            return canonical(text).encode()
-        return lines
+            text = lines.decode(errors="hotrow.windows-1252")
+            lines = text.encode()
+        return lines if _is_canonical(text, lines) else canonical(text).encode()

@@ -41,6 +41,7 @@ SAME_TABLE = {
     "utf-16": lambda t: t.encode("utf-16"),
     "utf-16 without a mark": lambda t: t.encode("utf-16-be"),
     "windows-1252": lambda t: t.encode("cp1252"),
+    "two encodings": lambda t: t[:999].encode() + t[999:].encode("cp1252"),
     "decomposed accents": lambda t: unicodedata.normalize("NFD", t),
     "no-break spaces": lambda t: t.replace(" ", "\u00a0", 9).encode("cp1252"),
     "full-width forms": lambda t: t.replace("O", "\uff2f", 9).replace("1", "\uff11", 99),
