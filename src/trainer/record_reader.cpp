@@ -16,11 +16,24 @@ constexpr std::size_t kHeldRecords = 24;
 constexpr std::size_t kShortCell = 16;
 static_assert(kShortCell <= Record::kPadding);
 
+std::vector<std::string> cut_header(const RecordRules& rules) {
+  if (rules.header.empty()) return {};
+  const std::string padded = rules.header + '\n' + std::string(Record::kPadding, '\0');
+  Record record(rules.separator, rules.cells);
+  record.cut({padded.data(), rules.header.size() + 1});
+  std::vector<std::string> cells;
+  for (const RawCell& cell : record.cells()) cells.emplace_back(cell.trimmed());
+  return cells;
+}
+
+char to_lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
+
 }  // namespace
 
 RecordReader::RecordReader(RecordRules rules, const std::vector<std::size_t>& wanted,
                            std::size_t batch_rows, std::int64_t first_line)
     : rules_(std::move(rules)),
+      header_cells_(cut_header(rules_)),
       batch_rows_(batch_rows),
       text_(Record::kPadding, '\0'),
       line_(first_line),
@@ -58,6 +71,17 @@ std::optional<CutBatch> RecordReader::next_batch() {
   return std::nullopt;
 }
 
+bool RecordReader::repeats_header(const Record& record) const {
+  // With one column, a name in another case is more likely to be a value.
+  if (header_cells_.size() == 1) {
+    return record.count() == 1 && record.cells()[0].trimmed() == header_cells_[0];
+  }
+  const auto same = [](const RawCell& cell, std::string_view name) {
+    return std::ranges::equal(cell.trimmed(), name, {}, to_lower, to_lower);
+  };
+  return std::ranges::equal(record.cells(), header_cells_, same) && record.extra_cells_are_blank();
+}
+
 // Returns whether reading can go on.
 bool RecordReader::read_record() {
   const std::string_view text = unread().substr(0, kMaxRecordBytes);
@@ -83,7 +107,7 @@ bool RecordReader::read_record() {
       record.count() > rules_.cells && rules_.trailing_separators && record.extra_cells_are_blank();
   if (record.is_blank() && !(rules_.cells == 1 && record.is_lone_quoted_cell())) {
     ++skipped_.blank_rows;
-  } else if (text.substr(0, record.size()) == rules_.header) {
+  } else if (repeats_header(record)) {
     ++skipped_.repeated_headers;
   } else if (record.count() == rules_.cells || trailing) {
     skipped_.trailing_separators += static_cast<std::int64_t>(trailing);

@@ -15,7 +15,7 @@ struct RecordRules {
   char separator = ',';
   std::size_t cells = 1;
   bool trailing_separators = false;  ///< Whether empty cells may follow the last column.
-  std::string header;                ///< A record with this text is skipped.
+  std::string header;                ///< Its text, if any. A record that repeats it is skipped.
   bool skip_bad_rows = false;
 };
 
@@ -65,6 +65,7 @@ class RecordReader {
 
   [[nodiscard]] std::string_view unread() const;
   [[nodiscard]] bool batch_is_full() const;
+  [[nodiscard]] bool repeats_header(const Record& record) const;
   bool read_record();
   bool reject(std::string cause);
   void copy_held_records();
@@ -72,6 +73,7 @@ class RecordReader {
   CutBatch take_batch();
 
   RecordRules rules_;
+  std::vector<std::string> header_cells_;
   std::size_t batch_rows_;
   Skipped skipped_;
 

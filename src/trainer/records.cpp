@@ -90,7 +90,8 @@ Quotation read_quotation(std::string_view text, std::size_t opening) {
     if (at == text.size()) return found;
     if (text[at] == '\n') {
       ++found.newlines;
-    } else if (++at < text.size() && text[at] == '"') {
+    } else if (at + 1 < text.size() && text[at + 1] == '"') {
+      ++at;
       found.has_doubled_quotes = true;
     } else {
       return found;
@@ -112,7 +113,12 @@ std::string unify_newlines(std::string_view text) {
   return unified;
 }
 
-bool RawCell::is_blank() const { return std::all_of(data, data + size, is_space); }
+std::string_view RawCell::trimmed() const {
+  std::string_view text(data, size);
+  while (!text.empty() && is_space(text.front())) text.remove_prefix(1);
+  while (!text.empty() && is_space(text.back())) text.remove_suffix(1);
+  return text;
+}
 
 char* RawCell::copy_to(char* out) const {
   if (!has_doubled_quotes) return std::copy_n(data, size, out);

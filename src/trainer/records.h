@@ -19,7 +19,8 @@ struct RawCell {
   bool quoted = false;
   bool has_doubled_quotes = false;
 
-  [[nodiscard]] bool is_blank() const;
+  [[nodiscard]] std::string_view trimmed() const;
+  [[nodiscard]] bool is_blank() const { return trimmed().empty(); }
   /// Writes at most `size` bytes, with each doubled quote made single, and returns their end.
   char* copy_to(char* out) const;
 };

@@ -106,6 +106,13 @@ def test_a_lone_column_keeps_its_empty_cells():
     assert Read('""\na\n', header=False).rows == [[""], ["a"]]
 
 
+def test_the_header_is_skipped_however_it_is_repeated():
+    read = Read('a,y\n1,0\n"a","y"\n A, Y\na,y,\na,1\n')
+    assert read.rows == [["1", "0"], ["a", "1"]]
+    assert read.says("skipped 3 repeated headers")
+    assert Read("y\nY\ny\n").rows == [["Y"]]
+
+
 def test_quotes_that_move_no_cell_are_text():
     content = 'a\ty\n"Weird Al" Y\t1\n5" disk\t0\n"x"\t1\n'
     assert Read(content).rows == [['"Weird Al" Y', "1"], ['5" disk', "0"], ["x", "1"]]
