@@ -17,7 +17,8 @@ nanobind_add_module(_core NB_SUPPRESS_WARNINGS
   tables.cpp
   fused.cpp
   vocabulary.cpp
-  trainer.cpp)
+  trainer.cpp
+  trainer_model.cpp)
 hotrow_configure(_core)
 target_link_libraries(_core PRIVATE hotrow hotrow_trainer Python::NumPy)
 # The extension exports only its entry point, so its calls into the library are direct.

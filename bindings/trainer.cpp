@@ -1,22 +1,23 @@
-// `hotrow._core.trainer`: private to the package. Its objects take one caller at a time.
-#include "trainer/trainer.h"
+// `hotrow._core.trainer`, from text to ids. Private; its objects take one caller at a time.
+#include "trainer.h"
 
-#include <nanobind/ndarray.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <system_error>
 #include <utility>
 
-#include "array.h"
-#include "bindings.h"
+#include "hotrow/error.h"
 #include "reading.h"
+#include "trainer/features.h"
 
 namespace hotrow::bindings {
 namespace {
@@ -30,18 +31,105 @@ constexpr std::array kTypes{std::pair(DType::kFloat32, nb::dtype<float>()),
                             std::pair(DType::kInt64, nb::dtype<std::int64_t>()),
                             std::pair(DType::kUInt8, nb::dtype<std::uint8_t>())};
 
-nb::object share(const SharedView& array) {
-  const nb::object owner = owner_of(array.owner);
-  const std::vector<std::size_t> shape(array.view.shape().begin(), array.view.shape().end());
-  const auto* type = std::ranges::find(kTypes, array.view.dtype(), [](auto t) { return t.first; });
-  return nb::ndarray<nb::numpy, nb::ro>(array.view.data(), shape.size(), shape.data(), owner,
-                                        nullptr, type->second)
-      .cast();
+void bind_rows(nb::module_& module) {
+  nb::class_<RowStore>(module, "RowStore")
+      .def(nb::init<std::int64_t, int>(), "memory_bytes"_a, "spill_file"_a)
+      .def("clear", &RowStore::clear)
+      .def_prop_ro("rows", &RowStore::rows)
+      .def_prop_ro("words", &RowStore::words)
+      .def_prop_ro("digest", &RowStore::digest);
+  nb::class_<Selection>(module, "Selection")
+      .def(nb::init<std::uint64_t, double, double>(), "seed"_a = 0, "low"_a = 0, "high"_a = 1)
+      .def("count", &Selection::count);
+  nb::class_<Pass>(module, "Pass")
+      .def(
+          nb::init<const RowStore&, const Selection&, std::optional<std::uint64_t>, std::int64_t>(),
+          "store"_a, "selection"_a, "seed"_a = nb::none(),
+          "most_rows"_a = std::numeric_limits<std::int64_t>::max(), nb::keep_alive<1, 2>())
+      .def("skip", &Pass::skip, WithoutGil());
 }
 
-using StoredArrays = std::map<std::string, nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>>;
+std::vector<ColumnReport> encode(Encoder& encoder, const Cells& cells, const Vector<double>& labels,
+                                 RowStore& store, bool count) {
+  if (std::cmp_not_equal(labels.size(), cells.batch.rows)) {
+    throw ValueError("there are " + std::to_string(cells.batch.rows) + " rows, but " +
+                     std::to_string(labels.size()) + " labels");
+  }
+  Batch rows;
+  auto reports = count ? encoder.update(cells.batch, rows) : encoder.lookup(cells.batch, rows);
+  std::ranges::copy(to_span(labels), rows.labels.begin());
+  store.append(rows);
+  return reports;
+}
 
-// What no model holds is left out, and so is reported as absent if it is needed.
+void bind_encoder(nb::module_& module) {
+  nb::enum_<Kind>(module, "Kind")
+      .value("categorical", Kind::kCategorical)
+      .value("numeric", Kind::kNumeric)
+      .value("integer", Kind::kInteger)
+      .value("multi", Kind::kMulti);
+  module.def(
+      "infer_kinds", [](const Cells& sample) { return infer_kinds(sample.batch); }, WithoutGil());
+  nb::class_<ColumnReport>(module, "ColumnReport")
+      .def_ro("unseen", &ColumnReport::unseen)
+      .def_ro("texts", &ColumnReport::texts)
+      .def_ro("first_text_row", &ColumnReport::first_text_row);
+  nb::class_<Limits>(module, "Limits")
+      .def(nb::init<double, std::int64_t, std::optional<double>>(), "min_count"_a, "max_values"_a,
+           "halflife"_a.none());
+  nb::class_<Encoder>(module, "Encoder")
+      .def(
+          "__init__",
+          [](Encoder* self, const ColumnSpecs& columns, const Limits& limits,
+             const std::optional<StoredArrays>& arrays) {
+            const Stored stored = arrays ? borrow(*arrays) : Stored();
+            new (self) Encoder(columns, limits, arrays ? &stored : nullptr);
+          },
+          "columns"_a, "limits"_a, "arrays"_a = nb::none())
+      .def("encode", &encode, "cells"_a, "labels"_a, "store"_a, "count"_a, WithoutGil())
+      .def("never_repeated",
+           [](Encoder& encoder) {
+             std::vector<std::string> names;
+             for (const Column& column : encoder.columns()) {
+               if (column.kind != Kind::kCategorical || column.values.rows() == 1) continue;
+               if (!column.values.has_repeats()) names.push_back(column.name);
+             }
+             return names;
+           })
+      .def("leave_out", &Encoder::leave_out);
+}
+
+void bind_features(nb::module_& module) {
+  nb::enum_<Use>(module, "Use")
+      .value("serving", Use::kServing)
+      .value("training", Use::kTraining)
+      .value("checkpoint", Use::kCheckpoint);
+  nb::class_<Term>(module, "Term")
+      .def_ro("name", &Term::name)
+      .def_ro("is_main", &Term::is_main)
+      .def_ro("is_bag", &Term::is_bag)
+      .def_prop_ro("rows", &Term::rows);
+  nb::class_<Features>(module, "Features")
+      .def(nb::init<std::shared_ptr<Encoder>, Pass&>())
+      .def(nb::init<const Features&, const CrossSpecs&>())
+      .def("__init__",
+           [](Features* self, std::shared_ptr<Encoder> encoder, const CrossSpecs& crosses,
+              const StoredArrays& arrays) {
+             new (self) Features(std::move(encoder), crosses, borrow(arrays));
+           })
+      .def("admit", &Features::admit, WithoutGil())
+      .def("arrays", &arrays_of<Features>)
+      .def_prop_ro("terms", [](nb::handle self) {
+        nb::list terms;
+        for (const Term& term : nb::cast<const Features&>(self).terms()) {
+          terms.append(nb::cast(term, nb::rv_policy::reference_internal, self));
+        }
+        return terms;
+      });
+}
+
+}  // namespace
+
 Stored borrow(const StoredArrays& arrays) {
   Stored stored;
   for (const auto& [name, array] : arrays) {
@@ -54,117 +142,18 @@ Stored borrow(const StoredArrays& arrays) {
   return stored;
 }
 
-void bind_kinds(nb::module_& module) {
-  nb::enum_<Kind>(module, "Kind")
-      .value("categorical", Kind::kCategorical)
-      .value("numeric", Kind::kNumeric)
-      .value("integer", Kind::kInteger);
-  module.def(
-      "infer_kinds", [](const Cells& sample) { return infer_kinds(sample.batch); }, WithoutGil());
-  nb::class_<ColumnReport>(module, "ColumnReport")
-      .def_ro("unseen", &ColumnReport::unseen)
-      .def_ro("texts", &ColumnReport::texts)
-      .def_ro("first_text_row", &ColumnReport::first_text_row);
+nb::dict to_dict(const State& state) {
+  nb::dict arrays;
+  for (const auto& [name, array] : state) {
+    const View& view = array.view;
+    const std::vector<std::size_t> shape(view.shape().begin(), view.shape().end());
+    const auto* type = std::ranges::find(kTypes, view.dtype(), [](auto t) { return t.first; });
+    arrays[nb::cast(name)] = nb::ndarray<nb::numpy>(view.data(), shape.size(), shape.data(),
+                                                    owner_of(array.owner), nullptr, type->second)
+                                 .cast();
+  }
+  return arrays;
 }
-
-void bind_model(nb::module_& module) {
-  nb::class_<Metrics>(module, "Metrics")
-      .def(nb::init<>())
-      .def("add",
-           [](Metrics& metrics, const Vector<float>& logits, const Vector<float>& labels) {
-             metrics.add(to_span(logits), to_span(labels));
-           })
-      .def_prop_ro("rows", &Metrics::rows)
-      .def_prop_ro("positives", &Metrics::positives)
-      .def_prop_ro("logloss", &Metrics::logloss)
-      .def("auc", &Metrics::auc, WithoutGil());
-
-  nb::class_<Model>(module, "Model")
-      .def("__init__",
-           [](Model* self, const ColumnSpecs& columns, const CrossSpecs& crosses, std::int64_t rank,
-              const StoredArrays& arrays) {
-             new (self) Model(columns, crosses, rank, borrow(arrays));
-           })
-      .def(
-          "arrays",
-          [](const Model& model, bool with_optimizer) {
-            nb::dict arrays;
-            for (const auto& [name, array] : model.save(with_optimizer)) {
-              arrays[nb::cast(name)] = share(array);
-            }
-            return arrays;
-          },
-          "with_optimizer"_a = false)
-      .def("score", [](const Model& model, const Cells& cells) {
-        EncodedBatch encoded;
-        Model::Workspace work;
-        {
-          const nb::gil_scoped_release released;
-          encoded = model.encoder().lookup(cells.batch);
-          model.forward(encoded.rows, work);
-        }
-        return std::pair(to_numpy(std::move(work.logits)), std::move(encoded.reports));
-      });
-}
-
-void bind_training(nb::module_& module) {
-  nb::class_<Dataset>(module, "Dataset")
-      .def(
-          "__init__",
-          [](Dataset* self, const ColumnSpecs& columns, double validation_share, std::uint64_t seed,
-             std::int64_t memory_bytes, int spill_file, double min_count,
-             std::optional<std::int64_t> max_rows, std::optional<double> halflife) {
-            new (self) Dataset(columns, validation_share, seed, memory_bytes, spill_file,
-                               {min_count, max_rows, halflife});
-          },
-          "columns"_a, "validation_share"_a, "seed"_a, "memory_bytes"_a, "spill_file"_a,
-          "min_count"_a = 1, "max_rows"_a = nb::none(), "halflife"_a = nb::none())
-      .def(
-          "add",
-          [](Dataset& data, const Cells& cells, const Vector<float>& labels) {
-            return data.add(cells.batch, to_span(labels));
-          },
-          WithoutGil())
-      .def("distinct_values",
-           [](const Dataset& data) {
-             std::map<std::string, std::int64_t> counts;
-             for (const Column& column : data.encoder.columns()) {
-               if (column.has_values()) counts[column.name] = column.values.rows() - 1;
-             }
-             return counts;
-           })
-      .def("leave_out",
-           [](Dataset& data, const std::string& name) { data.encoder.leave_out(name); })
-      .def_prop_ro("rows", [](const Dataset& data) { return data.store.rows(); })
-      .def_prop_ro("validation_rows",
-                   [](const Dataset& data) { return data.store.rows(Part::kValidation); });
-
-  nb::class_<Trainer>(module, "Trainer")
-      .def(
-          "__init__",
-          [](Trainer* self, Dataset& data, const CrossSpecs& crosses, std::int64_t rank,
-             std::int64_t batch_size, double lr, double l2, double halflife, float prior,
-             bool swap_labels, std::uint64_t seed) {
-            const nb::gil_scoped_release released;
-            new (self) Trainer(std::move(data), {crosses, rank, batch_size, lr, l2, halflife, prior,
-                                                 swap_labels, seed});
-          },
-          "dataset"_a, "crosses"_a, "rank"_a, "batch_size"_a, "lr"_a, "l2"_a, "halflife"_a,
-          "prior"_a, "swap_labels"_a, "seed"_a)
-      .def("restart", &Trainer::restart, WithoutGil())
-      .def("begin_epoch", &Trainer::begin_epoch)
-      .def(
-          "advance",
-          [](Trainer& self, std::int64_t rows) {
-            const Progress progress = self.advance(rows);
-            return std::pair(progress.rows, progress.loss);
-          },
-          WithoutGil())
-      .def("validate", &Trainer::validate, WithoutGil())
-      .def_prop_ro("model", &Trainer::model);
-}
-
-}  // namespace
 
 void bind_trainer(nb::module_& module) {
   nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
@@ -175,9 +164,10 @@ void bind_trainer(nb::module_& module) {
     }
   });
   nb::module_ submodule = module.def_submodule("trainer");
-  bind_kinds(submodule);
-  bind_model(submodule);
-  bind_training(submodule);
+  bind_rows(submodule);
+  bind_encoder(submodule);
+  bind_features(submodule);
+  bind_trainer_model(submodule);
 }
 
 }  // namespace hotrow::bindings

@@ -24,6 +24,11 @@ struct Positions {
   std::uint64_t multipliers[2] = {};
   int shift = 0;
 
+  /// With neither, a value below `span` is its own position.
+  [[nodiscard]] HOTROW_INLINE std::int64_t find_itself(std::int64_t value) const {
+    return static_cast<std::uint64_t>(value) < span ? value : 0;
+  }
+
   [[nodiscard]] HOTROW_INLINE std::uint64_t slot_of(std::int64_t value, int choice) const {
     auto bits = static_cast<std::uint64_t>(value) * multipliers[choice];
     // Without the second round, evenly spaced values collide under both multipliers at once.

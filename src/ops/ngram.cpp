@@ -1,5 +1,7 @@
 #include "hotrow/ngram.h"
 
+#include <algorithm>
+
 #include "ops/checks.h"
 #include "ops/position_table.h"
 
@@ -12,29 +14,50 @@ struct detail::NGramPlan {
   std::int64_t size = 1;
 };
 
-NGramEncoder::NGramEncoder(const std::vector<std::int64_t>& columns,
-                           const std::vector<std::vector<std::int64_t>>& vocabularies) {
+namespace {
+
+// All but the tables.
+std::shared_ptr<detail::NGramPlan> make_plan(const std::vector<std::int64_t>& columns,
+                                             const std::vector<std::int64_t>& sizes) {
   const Checks check("ngram_from_categorical");
   if (columns.empty()) check.fail("columns is empty, but must name at least one column");
-  if (columns.size() != vocabularies.size()) {
-    check.fail("columns has length ", columns.size(), " and vocabularies has length ",
-               vocabularies.size(), ", but each column needs one vocabulary");
+  if (columns.size() != sizes.size()) {
+    check.fail("columns has length ", columns.size(), " and vocabularies has length ", sizes.size(),
+               ", but each column needs one vocabulary");
   }
   auto plan = std::make_shared<detail::NGramPlan>();
   plan->columns = columns;
   for (std::size_t k = 0; k < columns.size(); ++k) {
     check.extent("columns[" + std::to_string(k) + "]", columns[k]);
-    if (vocabularies[k].empty()) {
+    if (sizes[k] < 1)
       check.fail("vocabularies[", k, "] is empty, but must list at least one value");
-    }
     plan->weights.push_back(plan->size);
-    if (__builtin_mul_overflow(plan->size, std::ssize(vocabularies[k]), &plan->size)) {
+    if (__builtin_mul_overflow(plan->size, sizes[k], &plan->size)) {
       check.fail("the product of the lengths of vocabularies[0] to vocabularies[", k,
                  "] is past int64, but ids must fit in it");
     }
   }
+  return plan;
+}
+
+}  // namespace
+
+NGramEncoder::NGramEncoder(const std::vector<std::int64_t>& columns,
+                           const std::vector<std::vector<std::int64_t>>& vocabularies) {
+  std::vector<std::int64_t> sizes(vocabularies.size());
+  std::ranges::transform(vocabularies, sizes.begin(), std::ranges::ssize);
+  auto plan = make_plan(columns, sizes);
   for (const auto& vocabulary : vocabularies) plan->tables.emplace_back(vocabulary);
   plan_ = std::move(plan);
+}
+
+NGramEncoder NGramEncoder::from_sizes(const std::vector<std::int64_t>& columns,
+                                      const std::vector<std::int64_t>& sizes) {
+  auto plan = make_plan(columns, sizes);
+  for (const std::int64_t size : sizes) plan->tables.emplace_back(size);
+  NGramEncoder encoder;
+  encoder.plan_ = std::move(plan);
+  return encoder;
 }
 
 NGramEncoder NGramEncoder::from_flat(const std::vector<std::int64_t>& col_ids,

@@ -14,6 +14,10 @@ class PositionTable {
   /// `values` is not empty. One that is listed twice gets its last position.
   explicit PositionTable(std::span<const std::int64_t> values);
 
+  /// For the values 0, 1, ... `size - 1`.
+  explicit PositionTable(std::int64_t size)
+      : positions_{.span = static_cast<std::uint64_t>(size)} {}
+
   [[nodiscard]] const Positions& positions() const { return positions_; }
 
  private:

@@ -14,7 +14,7 @@ namespace hotrow::trainer {
 class Buckets {
  public:
   static constexpr std::array kResolutions{4, 16, 64, 256};
-  static constexpr int kCrossedLevel = 1;
+  static constexpr int kMainLevel = 1;  ///< The one that crosses and factors use.
 
   /// A value frequent enough to fill a bucket gets its own, and the others share the rest.
   explicit Buckets(std::vector<float> sample);

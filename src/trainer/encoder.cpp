@@ -1,8 +1,10 @@
 #include "trainer/encoder.h"
 
 #include <algorithm>
+#include <bit>
 #include <limits>
 
+#include "common/hash.h"
 #include "hotrow/error.h"
 #include "runtime/parallel.h"
 #include "trainer/cells.h"
@@ -10,153 +12,218 @@
 namespace hotrow::trainer {
 namespace {
 
-constexpr std::int64_t kCellsPerThread = 16384;
-constexpr std::int64_t kTransposedRows = 64;
-
-// One thread's memory for a column.
-struct Scratch {
-  std::vector<std::string_view> names;
-  std::vector<std::uint64_t> keys;
-  std::vector<std::int64_t> found;
-};
+constexpr std::int64_t kCellsPerThread = 8192;
+// What the readers put between the items of a list that was stored as one.
+constexpr std::string_view kListSeparator = "\x1f";
 
 Word to_word(const Number& number) {
-  using Limits = std::numeric_limits<float>;
+  using Range = std::numeric_limits<float>;
   if (number.form == Number::Form::kMissing || number.form == Number::Form::kText) {
-    return std::bit_cast<Word>(Limits::quiet_NaN());
+    return std::bit_cast<Word>(Range::quiet_NaN());
   }
-  const auto value = std::clamp<double>(number.value, Limits::lowest(), Limits::max());
+  const auto value = std::clamp<double>(number.value, Range::lowest(), Range::max());
   return std::bit_cast<Word>(static_cast<float>(value));
 }
 
-void read_names(const TextColumn& cells, std::span<std::string_view> names) {
-  for (std::int64_t row = 0; row < std::ssize(names); ++row) {
-    names[row] = category_name(trim(cells[row]));
+// Calls `visit` with each item of a cell; with one blank if it has none.
+void for_each_item(std::string_view cell, std::string_view separator, const auto& visit) {
+  if (cell.find(kListSeparator) != std::string_view::npos) separator = kListSeparator;
+  bool found = false;
+  while (!cell.empty()) {
+    const std::size_t end = std::min(cell.find(separator), cell.size());
+    if (const std::string_view item = trim(cell.substr(0, end)); !item.empty()) {
+      visit(category_name(item));
+      found = true;
+    }
+    cell.remove_prefix(std::min(end + separator.size(), cell.size()));
   }
+  if (!found) visit(std::string_view());
 }
 
-// `keys` may be empty.
-ColumnReport read_numbers(const TextColumn& cells, bool decimal_comma, std::span<Word> numbers,
-                          std::span<std::uint64_t> keys) {
-  ColumnReport report;
-  for (std::int64_t row = 0; row < std::ssize(numbers); ++row) {
-    const std::string_view cell = trim(cells[row]);
-    const Number number = parse_number(cell, decimal_comma);
-    if (number.form == Number::Form::kText && report.texts++ == 0) report.first_text_row = row;
-    numbers[row] = to_word(number);
-    if (!keys.empty()) keys[row] = number_key(cell, number);
-  }
-  return report;
-}
-
-Rows transpose(std::span<const Word> by_slot, std::int64_t width) {
-  Rows rows{width, std::vector<Word>(by_slot.size())};
-  const std::int64_t count = rows.size();
-  for (std::int64_t begin = 0; begin < count; begin += kTransposedRows) {
-    const std::int64_t end = std::min(count, begin + kTransposedRows);
-    for (std::int64_t slot = 0; slot < width; ++slot) {
+// Reads some rows of one column at a time. Each thread has its own.
+class ColumnReader {
+ public:
+  /// Fills the column's numbers, and returns the place for the codes of `keys()`.
+  std::span<Word> read(const Column& column, const TextColumn& cells, bool decimal_comma,
+                       std::int64_t begin, std::int64_t end, Batch& rows, ColumnReport& report) {
+    keys_.clear();
+    if (column.kind == Kind::kMulti) {
+      return read_bags(cells, column.separator, begin, end, rows.lanes[column.value_lane]);
+    }
+    keys_.resize(column.has_values() ? end - begin : 0);
+    if (column.has_numbers()) {
+      read_numbers(cells, decimal_comma, begin, end, rows.lanes[column.number_lane], report);
+    } else {
       for (std::int64_t row = begin; row < end; ++row) {
-        rows.words[(row * width) + slot] = by_slot[(slot * count) + row];
+        keys_[row - begin] = key_of(category_name(trim(cells[row])));
       }
     }
+    if (keys_.empty()) return {};
+    return std::span(rows.lanes[column.value_lane].words).subspan(begin, end - begin);
   }
-  return rows;
+
+  [[nodiscard]] std::span<const std::uint64_t> keys() const { return keys_; }
+  [[nodiscard]] std::string_view item(std::int64_t position) const { return items_[position]; }
+
+ private:
+  static std::uint64_t key_of(std::string_view name) { return xxh64(name.data(), name.size()); }
+
+  void read_numbers(const TextColumn& cells, bool decimal_comma, std::int64_t begin,
+                    std::int64_t end, Lane& lane, ColumnReport& report) {
+    for (std::int64_t row = begin; row < end; ++row) {
+      const std::string_view cell = trim(cells[row]);
+      const Number number = parse_number(cell, decimal_comma);
+      if (number.form == Number::Form::kText && report.texts++ == 0) report.first_text_row = row;
+      lane.words[row] = to_word(number);
+      if (!keys_.empty()) keys_[row - begin] = number_key(cell, number);
+    }
+  }
+
+  std::span<Word> read_bags(const TextColumn& cells, std::string_view separator, std::int64_t begin,
+                            std::int64_t end, Lane& lane) {
+    items_.clear();
+    for (std::int64_t row = begin; row < end; ++row) {
+      for_each_item(cells[row], separator, [&](std::string_view item) { items_.push_back(item); });
+      lane.starts.push_back(std::ssize(lane.words) + std::ssize(items_));
+    }
+    for (const std::string_view item : items_) keys_.push_back(key_of(item));
+    lane.words.resize(lane.starts.back());
+    return std::span(lane.words).last(items_.size());
+  }
+
+  std::vector<std::uint64_t> keys_;
+  std::vector<std::string_view> items_;
+};
+
+std::int64_t count_keys(const Column& column, const TextColumn& cells, std::int64_t begin,
+                        std::int64_t end) {
+  if (column.kind != Kind::kMulti) return end - begin;
+  std::int64_t items = 0;
+  for (std::int64_t row = begin; row < end; ++row) {
+    for_each_item(cells[row], column.separator, [&](std::string_view) { ++items; });
+  }
+  return items;
+}
+
+std::int64_t count_unseen(const Lane& lane, std::int64_t rows) {
+  if (!lane.is_bag()) return std::ranges::count(lane.words, 0);
+  std::int64_t unseen = 0;
+  for (std::int64_t row = 0; row < rows; ++row) {
+    if (std::ranges::max(lane.of_rows(row, row + 1)) == 0) ++unseen;
+  }
+  return unseen;
+}
+
+// A missing number has one name, however it was spelt.
+std::string_view spelling(const Column& column, std::string_view cell, bool decimal_comma) {
+  cell = trim(cell);
+  if (column.has_numbers()) {
+    const Number::Form form = parse_number(cell, decimal_comma).form;
+    if (form == Number::Form::kMissing || form == Number::Form::kText) return {};
+  }
+  return category_name(cell);
 }
 
 }  // namespace
 
-Encoder::Encoder(const ColumnSpecs& specs, const VocabularyOptions& limits) {
-  for (const auto& [name, kind] : specs) {
-    Column& column = columns_.emplace_back();
-    column.name = name;
-    column.kind = kind;
-    column.values = Vocabulary(limits);
-    if (column.has_values()) column.value_slot = width_++;
-    if (column.has_numbers()) column.number_slot = width_++;
+Encoder::Encoder(const ColumnSpecs& specs, const Limits& limits, const Stored* stored)
+    : limits_(limits), budget_(limits, std::ssize(specs)) {
+  for (const auto& [name, kind, separator] : specs) {
+    if (kind == Kind::kMulti && separator.empty()) {
+      throw ValueError("the column '" + name + "' holds lists, but has no separator");
+    }
+    columns_.push_back({name, kind, separator, Values(budget_.options())});
+    Column& column = columns_.back();
+    if (column.has_values()) column.value_lane = lanes_++;
+    if (column.has_numbers()) column.number_lane = lanes_++;
+    if (stored == nullptr || !column.has_values()) continue;
+    column.values = Values(budget_.options(), *stored, column.values_name());
+    column.spellings = Spellings(*stored, column.values_name(), column.values.rows() - 1);
   }
 }
 
-Encoder::Encoder(const ColumnSpecs& specs, const Stored& stored)
-    : Encoder(specs, VocabularyOptions{}) {
-  for (Column& column : columns_) {
-    if (column.has_values()) column.values = get_vocabulary(stored, "values/" + column.name);
-  }
-}
-
-void Encoder::save(State& state) const {
+void Encoder::save(State& state, Use use) const {
   for (const Column& column : columns_) {
-    if (column.has_values()) put_vocabulary(state, "values/" + column.name, column.values);
+    if (!column.has_values() || column.left_out) continue;
+    column.values.save(state, column.values_name(), use != Use::kServing);
+    if (use != Use::kServing) column.spellings.save(state, column.values_name());
   }
 }
 
-template <class FindRows>
-EncodedBatch Encoder::encode(const TextBatch& batch, const FindRows& find_rows) const {
-  if (batch.columns.size() != columns_.size()) {
-    throw ValueError("the batch has " + std::to_string(batch.columns.size()) +
+void Encoder::shape(const TextBatch& text, Batch& rows) const {
+  if (text.columns.size() != columns_.size()) {
+    throw ValueError("the batch has " + std::to_string(text.columns.size()) +
                      " columns, but the model has " + std::to_string(columns_.size()));
   }
-  const std::int64_t count = batch.rows;
-  std::vector<ColumnReport> reports(columns_.size());
-  std::vector<Word> by_slot(count * width_);
-  const auto slot = [&](std::int64_t at) { return std::span(by_slot).subspan(at * count, count); };
-  std::ranges::fill(slot(kUpdateSlot), updates_);
-
-  // A column has one owner, so its values are numbered alike at any thread count.
-  const int workers = worker_count(count * std::ssize(columns_), kCellsPerThread);
-  std::vector<Scratch> scratch(workers);
-  parallel_tasks(std::ssize(columns_), workers, [&](std::int64_t index, int worker) {
-    const Column& column = columns_[index];
-    auto& [names, keys, found] = scratch[worker];
-    found.resize(count);
-    if (column.has_numbers()) {
-      keys.resize(column.has_values() ? count : 0);
-      reports[index] = read_numbers(batch.columns[index], batch.decimal_commas[index],
-                                    slot(column.number_slot), keys);
-      if (!column.has_values()) return;
-      find_rows(index, ConstView(keys), View(found));
-    } else {
-      names.resize(count);
-      read_names(batch.columns[index], names);
-      find_rows(index, std::span<const std::string_view>(names), View(found));
-    }
-    if (column.values.rows() > std::numeric_limits<Word>::max()) {
-      throw ValueError("the column '" + column.name + "' has more than 2^31 distinct values");
-    }
-    std::ranges::copy(found, slot(column.value_slot).begin());
-    reports[index].unseen = std::ranges::count(slot(column.value_slot), 0);
-  });
-  return {transpose(by_slot, width_), std::move(reports)};
-}
-
-EncodedBatch Encoder::update(const TextBatch& batch) {
-  ++updates_;
-  return encode(batch, [&](std::int64_t index, const auto& keys, const View& rows) {
-    Column& column = columns_[index];
-    for (const std::int64_t row : column.values.update(keys, rows)) {
-      column.taken_at.resize(column.values.rows());  // It is full, so will grow no more.
-      column.taken_at[row] = updates_;
-    }
-  });
-}
-
-EncodedBatch Encoder::lookup(const TextBatch& batch) const {
-  return encode(batch, [&](std::int64_t column, const auto& keys, const View& rows) {
-    columns_[column].values.lookup(keys, rows);
-  });
-}
-
-void Encoder::forget_evicted(Rows& rows) const {
+  rows.labels.assign(text.rows, 0);
+  rows.lanes.resize(lanes_);
+  for (Lane& lane : rows.lanes) lane.words.resize(text.rows);
   for (const Column& column : columns_) {
-    if (column.taken_at.empty()) continue;
-    for (std::int64_t start = 0; start < std::ssize(rows.words); start += rows.width) {
-      Word& value = rows.words[start + column.value_slot];
-      if (rows.words[start + kUpdateSlot] < column.taken_at[value]) value = 0;
-    }
+    if (column.kind == Kind::kMulti) rows.lanes[column.value_lane] = {{}, {0}};
+    if (column.left_out) std::ranges::fill(rows.lanes[column.value_lane].words, 0);
   }
+}
+
+// A column has one owner, so its values are numbered alike at any thread count.
+std::vector<ColumnReport> Encoder::update(const TextBatch& text, Batch& rows) {
+  shape(text, rows);
+  std::vector<ColumnReport> reports(columns_.size());
+  const std::int64_t step = std::min(text.rows, budget_.step_rows());
+  const int workers = worker_count(step * std::ssize(columns_), kCellsPerThread);
+  std::vector<ColumnReader> readers(workers);
+  for (std::int64_t begin = 0; begin < text.rows; begin += step) {
+    const std::int64_t end = std::min(text.rows, begin + step);
+    std::vector<Values*> growing;
+    std::int64_t keys = 0;
+    for (std::size_t i = 0; i < columns_.size(); ++i) {
+      if (!columns_[i].has_values() || columns_[i].left_out) continue;
+      growing.push_back(&columns_[i].values);
+      keys += count_keys(columns_[i], text.columns[i], begin, end);
+    }
+    budget_.enforce(growing, keys);
+
+    parallel_tasks(std::ssize(columns_), workers, [&](std::int64_t i, int worker) {
+      Column& column = columns_[i];
+      if (column.left_out) return;
+      ColumnReader& reader = readers[worker];
+      const TextColumn& cells = text.columns[i];
+      const bool comma = text.decimal_commas[i];
+      const auto codes = reader.read(column, cells, comma, begin, end, rows, reports[i]);
+      if (!column.has_values()) return;
+      for (const std::int64_t at : column.values.update(reader.keys(), codes)) {
+        column.spellings.set(row_of(codes[at]), column.kind == Kind::kMulti
+                                                    ? reader.item(at)
+                                                    : spelling(column, cells[begin + at], comma));
+      }
+    });
+  }
+  return reports;
+}
+
+std::vector<ColumnReport> Encoder::lookup(const TextBatch& text, Batch& rows) const {
+  shape(text, rows);
+  std::vector<ColumnReport> reports(columns_.size());
+  const int workers = worker_count(text.rows * std::ssize(columns_), kCellsPerThread);
+  std::vector<ColumnReader> readers(workers);
+  parallel_tasks(std::ssize(columns_), workers, [&](std::int64_t i, int worker) {
+    const Column& column = columns_[i];
+    if (column.left_out) return;
+    const auto codes = readers[worker].read(column, text.columns[i], text.decimal_commas[i], 0,
+                                            text.rows, rows, reports[i]);
+    if (!column.has_values()) return;
+    column.values.lookup(readers[worker].keys(), codes);
+    reports[i].unseen = count_unseen(rows.lanes[column.value_lane], text.rows);
+  });
+  return reports;
 }
 
 void Encoder::leave_out(const std::string& name) {
-  std::erase_if(columns_, [&](const Column& column) { return column.name == name; });
+  for (Column& column : columns_) {
+    if (column.name != name) continue;
+    column.left_out = true;
+    column.values = Values(budget_.options());
+    column.spellings = {};
+  }
 }
 
 }  // namespace hotrow::trainer

@@ -2,79 +2,74 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
-#include <utility>
+#include <tuple>
 #include <vector>
 
-#include "hotrow/vocabulary.h"
+#include "trainer/batch.h"
+#include "trainer/budget.h"
 #include "trainer/kinds.h"
-#include "trainer/rows.h"
-#include "trainer/state.h"
+#include "trainer/spellings.h"
 #include "trainer/text_batch.h"
+#include "trainer/values.h"
 
 namespace hotrow::trainer {
 
-using ColumnSpecs = std::vector<std::pair<std::string, Kind>>;
+/// Each column's name and kind, and what separates the items in a cell of `Kind::kMulti`.
+using ColumnSpecs = std::vector<std::tuple<std::string, Kind, std::string>>;
 
 struct Column {
   std::string name;
-  Kind kind = Kind::kCategorical;
-  Vocabulary values;             ///< Of `category_name`s, or in an integer column of `number_key`s.
-  std::int64_t value_slot = 0;   ///< Where a row holds the vocabulary's row, if `has_values()`.
-  std::int64_t number_slot = 0;  ///< Where a row holds the number or NaN, if `has_numbers()`.
-  /// The update in which each of the vocabulary's rows last changed hands; empty if none has.
-  std::vector<Word> taken_at;
+  Kind kind;
+  std::string separator;
+  Values values;  ///< By the hash of a `category_name`, or in an integer column by `number_key`.
+  Spellings spellings = {};
+  std::int64_t value_lane = 0;   ///< Holds codes, if `has_values()`.
+  std::int64_t number_lane = 0;  ///< Holds floats, NaN for missing, if `has_numbers()`.
+  bool left_out = false;         ///< It is still read, but no part of the model.
 
   [[nodiscard]] bool has_values() const { return kind != Kind::kNumeric; }
-  [[nodiscard]] bool has_numbers() const { return kind != Kind::kCategorical; }
+  [[nodiscard]] bool has_numbers() const {
+    return kind == Kind::kNumeric || kind == Kind::kInteger;
+  }
+  [[nodiscard]] std::string values_name() const { return "values/" + name; }
 };
 
 /// What the user should hear about one column of one batch.
 struct ColumnReport {
-  std::int64_t unseen = 0;  ///< Cells whose value the vocabulary lacks.
+  std::int64_t unseen = 0;  ///< Cells with no value that the vocabulary has.
   std::int64_t texts = 0;   ///< Cells that should have been numbers, and count as missing.
   std::int64_t first_text_row = 0;
 };
 
-struct EncodedBatch {
-  Rows rows;  ///< Their labels are not set.
-  std::vector<ColumnReport> reports;
-};
-
 class Encoder {
  public:
-  /// `limits` holds for each column; a step of its half-life is one `update`.
-  Encoder(const ColumnSpecs& specs, const VocabularyOptions& limits);
-  Encoder(const ColumnSpecs& specs, const Stored& stored);
-  // Declared, since a vector of vocabularies claims that it can be copied.
-  Encoder(Encoder&&) = default;
-  Encoder& operator=(Encoder&&) = default;
+  /// It starts empty unless `stored` is given.
+  Encoder(const ColumnSpecs& specs, const Limits& limits, const Stored* stored);
   Encoder(const Encoder&) = delete;
   Encoder& operator=(const Encoder&) = delete;
   ~Encoder() = default;
 
-  void save(State& state) const;
+  void save(State& state, Use use) const;
 
-  /// Admits new values. `batch` has the columns of `columns()`, in order.
-  EncodedBatch update(const TextBatch& batch);
-  [[nodiscard]] EncodedBatch lookup(const TextBatch& batch) const;
+  /// Counts and admits values. `text` has the columns of `columns()`, in order. Labels are zeroed.
+  std::vector<ColumnReport> update(const TextBatch& text, Batch& rows);
+  std::vector<ColumnReport> lookup(const TextBatch& text, Batch& rows) const;
 
-  /// Turns into unknowns the values that were evicted after `update` encoded these rows.
-  void forget_evicted(Rows& rows) const;
-
-  /// Forgets a column. Rows keep their layout, so those already encoded stay good.
+  /// Forgets a column's values. Rows keep their lanes, so those already encoded stay good.
   void leave_out(const std::string& name);
 
-  [[nodiscard]] const std::vector<Column>& columns() const { return columns_; }
-  [[nodiscard]] std::int64_t width() const { return width_; }
+  [[nodiscard]] std::span<Column> columns() { return columns_; }
+  [[nodiscard]] const Limits& limits() const { return limits_; }
 
  private:
-  template <class FindRows>
-  EncodedBatch encode(const TextBatch& batch, const FindRows& find_rows) const;
+  void shape(const TextBatch& text, Batch& rows) const;
 
+  Limits limits_;
+  Budget budget_;
   std::vector<Column> columns_;
-  std::int64_t width_ = kFirstColumnSlot;
-  Word updates_ = 0;
+  std::int64_t lanes_ = 0;
 };
 
 }  // namespace hotrow::trainer

@@ -2,189 +2,198 @@
 
 #include <algorithm>
 #include <array>
-#include <map>
-#include <numeric>
-#include <utility>
+#include <bit>
 
 #include "hotrow/error.h"
+#include "hotrow/ngram.h"
+#include "runtime/memory.h"
 #include "runtime/parallel.h"
 
 namespace hotrow::trainer {
 namespace {
 
-constexpr std::int64_t kIdsPerThread = 8192;
-// Few enough to stay in the first cache while each of their columns is read.
-constexpr std::int64_t kBlockRows = 64;
-
-// The main fields that stand for a column. They differ only where it has values and numbers.
-struct MainFields {
-  std::int64_t exact = 0;
-  std::int64_t coarse = 0;
-};
+constexpr std::int64_t kKeysPerThread = 8192;
+constexpr std::int64_t kTileRows = 128;
 
 }  // namespace
 
-Features::Features(const Encoder& encoder, const CrossSpecs& crosses, const Rows& sample,
-                   const VocabularyOptions& limits) {
-  for (const Column& column : encoder.columns()) {
-    if (!column.has_numbers()) continue;
-    std::vector<float> numbers(sample.size());
-    for (std::int64_t row = 0; row < std::ssize(numbers); ++row) {
-      numbers[row] = sample.number(row, column.number_slot);
-    }
-    numbers_.push_back({column.name, column.number_slot, Buckets(std::move(numbers))});
+Features::Features(std::shared_ptr<Encoder> encoder, Pass& sample)
+    : encoder_(std::move(encoder)), budget_(encoder_->limits(), 0) {
+  std::vector<const Column*> columns;
+  for (const Column& column : encoder_->columns()) {
+    if (column.has_numbers()) columns.push_back(&column);
   }
-  lay_out(encoder, crosses);
-  for (CrossField& cross : crosses_) cross.values = Vocabulary(limits);
-  number_fields();
-}
-
-Features::Features(const Encoder& encoder, const CrossSpecs& crosses, const Stored& stored) {
-  for (const Column& column : encoder.columns()) {
-    if (!column.has_numbers()) continue;
-    numbers_.push_back({column.name, column.number_slot, {stored, "cuts/" + column.name}});
-  }
-  lay_out(encoder, crosses);
-  for (CrossField& cross : crosses_) {
-    cross.values = get_vocabulary(stored, fields_[cross.field].name);
-  }
-  number_fields();
-}
-
-void Features::save(State& state) const {
-  for (const NumberField& number : numbers_) number.buckets.save(state, "cuts/" + number.name);
-  for (const CrossField& cross : crosses_) {
-    put_vocabulary(state, fields_[cross.field].name, cross.values);
-  }
-}
-
-void Features::lay_out(const Encoder& encoder, const CrossSpecs& crosses) {
-  std::map<std::string, MainFields> main;
-  for (NumberField& number : numbers_) {
-    number.first_span = bucket_bags_.add_column(number.buckets);
-    const std::int64_t field =
-        add_field("buckets/" + number.name, number.buckets.size(Buckets::kCrossedLevel));
-    main[number.name] = {field, field};
-  }
-  for (const Column& column : encoder.columns()) {
-    if (!column.has_values()) continue;
-    const std::int64_t field = add_field("values/" + column.name, column.values.rows());
-    values_.push_back({column.value_slot, field});
-    main[column.name] = {field, column.has_numbers() ? main[column.name].coarse : field};
-  }
-
-  for (const auto& names : crosses) {
-    std::vector<std::int64_t> exact;
-    std::vector<std::int64_t> coarse;
-    for (const std::string& name : names) {
-      if (!main.contains(name)) throw ValueError("a cross names the unknown column '" + name + "'");
-      exact.push_back(main[name].exact);
-      coarse.push_back(main[name].coarse);
-    }
-    add_cross(exact);
-    if (coarse != exact) add_cross(coarse);
-  }
-  add_field("bias", 1);
-}
-
-std::int64_t Features::add_field(std::string name, std::int64_t rows) {
-  fields_.push_back({std::move(name), rows});
-  return std::ssize(fields_) - 1;
-}
-
-void Features::add_cross(const std::vector<std::int64_t>& parts) {
-  std::vector<std::int64_t> columns;
-  std::vector<std::vector<std::int64_t>> vocabularies;
-  for (const std::int64_t field : parts) {
-    columns.push_back(std::ssize(columns));
-    auto& codes = vocabularies.emplace_back(fields_[field].rows);
-    std::iota(codes.begin(), codes.end(), 0);
-  }
-  const std::int64_t field = add_field("crosses/" + std::to_string(crosses_.size()), 1);
-  crosses_.push_back({parts, NGramEncoder(columns, vocabularies), Vocabulary(), field});
-}
-
-void Features::number_fields() {
-  for (const CrossField& cross : crosses_) fields_[cross.field].rows = cross.values.rows();
-  std::int64_t end = 0;
-  for (Field& field : fields_) field.start = std::exchange(end, end + field.rows);
-}
-
-// Fills every field but the crosses.
-void Features::column_ids(const Rows& rows, FeatureBatch& batch) const {
-  const std::int64_t count = rows.size();
-  std::vector<std::int64_t>& ids = batch.ids;
-  ids.resize(fields_.size() * count);
-  batch.buckets.cells.resize(numbers_.size() * count);
-  const std::int64_t grain = 1 + (kIdsPerThread / (kBlockRows * std::ssize(fields_)));
-  const auto fill_block = [&](std::int64_t first, std::int64_t size) {
-    for (const ValueField& value : values_) {
-      std::int64_t* out = &ids[(value.field * count) + first];
-      for (std::int64_t row = 0; row < size; ++row) out[row] = rows[first + row][value.slot];
-    }
-    std::array<float, kBlockRows> numbers{};
-    for (std::int64_t field = 0; field < std::ssize(numbers_); ++field) {
-      const NumberField& number = numbers_[field];
-      for (std::int64_t row = 0; row < size; ++row) {
-        numbers[row] = rows.number(first + row, number.slot);
-      }
-      const std::int64_t start = (field * count) + first;
-      const auto spans = std::span(batch.buckets.cells).subspan(start, size);
-      number.buckets.find_spans(std::span(numbers).first(size), spans);
-      for (std::int64_t row = 0; row < size; ++row) {
-        ids[start + row] = number.buckets(spans[row], Buckets::kCrossedLevel);
-        spans[row] += number.first_span;
+  std::vector<std::vector<float>> numbers(columns.size());
+  Batch rows;
+  for (auto some = sample.next(1024); !some.empty() && !columns.empty(); some = sample.next(1024)) {
+    sample.store().unpack(some, rows);
+    for (std::size_t i = 0; i < columns.size(); ++i) {
+      for (const Word word : rows.lanes[columns[i]->number_lane].words) {
+        numbers[i].push_back(std::bit_cast<float>(word));
       }
     }
-  };
-  parallel_for((count + kBlockRows - 1) / kBlockRows, grain,
-               [&](std::int64_t begin, std::int64_t end) {
-                 for (std::int64_t block = begin; block < end; ++block) {
-                   const std::int64_t first = block * kBlockRows;
-                   fill_block(first, std::min(kBlockRows, count - first));
-                 }
-               });
-  std::ranges::fill(std::span(ids).last(count), 0);  // The bias.
-}
-
-std::vector<std::int64_t> Features::CrossField::keys(std::span<const std::int64_t> ids,
-                                                     std::int64_t count) const {
-  const std::int64_t width = std::ssize(parts);
-  std::vector<std::int64_t> codes(count * width);
-  for (std::int64_t part = 0; part < width; ++part) {
-    const auto column = ids.subspan(parts[part] * count, count);
-    for (std::int64_t row = 0; row < count; ++row) codes[(row * width) + part] = column[row];
   }
-  std::vector<std::int64_t> result(count);
-  encoder({}, ConstView(codes.data(), {count, width}), result);
-  return result;
+  for (std::size_t i = 0; i < columns.size(); ++i) {
+    numbers_.push_back({columns[i]->name, columns[i]->number_lane, Buckets(std::move(numbers[i]))});
+  }
+  lay_out({});
 }
 
-void Features::admit(const Rows& rows) {
-  FeatureBatch batch;
-  column_ids(rows, batch);
-  const int workers = worker_count(rows.size() * std::ssize(crosses_), kIdsPerThread);
-  parallel_tasks(std::ssize(crosses_), workers, [&](std::int64_t index, int) {
-    std::vector<std::int64_t> found(rows.size());
-    crosses_[index].values.update(crosses_[index].keys(batch.ids, rows.size()), found);
-  });
-  number_fields();
+Features::Features(const Features& other, const CrossSpecs& crosses)
+    : encoder_(other.encoder_),
+      budget_(encoder_->limits(), std::ssize(crosses)),
+      numbers_(other.numbers_) {
+  lay_out(crosses);
 }
 
-void Features::operator()(const Rows& rows, FeatureBatch& batch) const {
-  const std::int64_t count = rows.size();
-  column_ids(rows, batch);
-  bucket_bags_.group(batch.buckets);
-  const int workers = worker_count(count * std::ssize(crosses_), kIdsPerThread);
-  parallel_tasks(std::ssize(crosses_), workers, [&](std::int64_t index, int) {
-    const CrossField& cross = crosses_[index];
-    cross.values.lookup(cross.keys(batch.ids, count),
-                        std::span(batch.ids).subspan(cross.field * count, count));
+Features::Features(std::shared_ptr<Encoder> encoder, const CrossSpecs& crosses,
+                   const Stored& stored)
+    : encoder_(std::move(encoder)), budget_(encoder_->limits(), std::ssize(crosses)) {
+  for (const Column& column : encoder_->columns()) {
+    if (!column.has_numbers()) continue;
+    numbers_.push_back({column.name, column.number_lane, {stored, "cuts/" + column.name}});
+  }
+  lay_out(crosses);
+  for (Cross& cross : crosses_) {
+    cross.values = Values(budget_.options(), stored, terms_[cross.term].name);
+  }
+}
+
+void Features::save(State& state, Use use) const {
+  encoder_->save(state, use);
+  for (const NumberSource& number : numbers_) number.buckets.save(state, "cuts/" + number.name);
+  for (const Cross& cross : crosses_) {
+    cross.values.save(state, terms_[cross.term].name, use != Use::kServing);
+  }
+}
+
+void Features::lay_out(const CrossSpecs& crosses) {
+  for (Column& column : encoder_->columns()) {
+    if (!column.has_values() || column.left_out) continue;
+    values_.push_back({column.value_lane, std::ssize(terms_)});
+    terms_.push_back({column.values_name(), &column.values, 0, true, column.kind == Kind::kMulti});
+  }
+  for (NumberSource& number : numbers_) add_buckets(number);
+  for (const auto& [first, second] : crosses) {
+    const std::string name = "crosses/" + std::to_string(crosses_.size());
+    crosses_.push_back(
+        {term_named(first), term_named(second), std::ssize(terms_), Values(budget_.options())});
+    if (terms_[crosses_.back().first].is_bag || terms_[crosses_.back().second].is_bag) {
+      throw ValueError("'" + name + "' crosses a column of lists");
+    }
+    terms_.push_back({name, &crosses_.back().values});
+  }
+}
+
+void Features::add_buckets(NumberSource& number) {
+  const Buckets& buckets = number.buckets;
+  number.level_terms.clear();
+  for (int level = 0; level < std::ssize(Buckets::kResolutions); ++level) {
+    // A column with few values runs out of buckets, and its other levels repeat the main one.
+    const bool is_main = level == Buckets::kMainLevel;
+    const int nearer = level < Buckets::kMainLevel ? level + 1 : level - 1;
+    if (!is_main && buckets.size(level) == buckets.size(nearer)) continue;
+    number.level_terms.emplace_back(level, std::ssize(terms_));
+    terms_.push_back({"buckets/" + std::to_string(Buckets::kResolutions[level]) + "/" + number.name,
+                      nullptr, buckets.size(level), is_main});
+  }
+}
+
+std::int64_t Features::term_named(const std::string& name) const {
+  const auto found = std::ranges::find(terms_, name, &Term::name);
+  if (found == terms_.end()) throw ValueError("the model has no term '" + name + "'");
+  return found - terms_.begin();
+}
+
+// Fills every lane but the crosses'.
+void Features::column_codes(const Slice& rows, Batch& codes) const {
+  const auto& [batch, begin, end] = rows;
+  codes.labels.assign(batch->labels.begin() + begin, batch->labels.begin() + end);
+  codes.lanes.resize(terms_.size());
+  for (Lane& lane : codes.lanes) lane.words.resize(rows.size());
+  for (const auto& [from, term] : values_) {
+    const Lane& lane = batch->lanes[from];
+    const auto words = lane.of_rows(begin, end);
+    codes.lanes[term].words.assign(words.begin(), words.end());
+    terms_[term].values->forget_evicted(codes.lanes[term].words);
+    codes.lanes[term].starts.clear();
+    for (std::int64_t row = begin; lane.is_bag() && row <= end; ++row) {
+      codes.lanes[term].starts.push_back(lane.starts[row] - lane.starts[begin]);
+    }
+  }
+  std::array<float, kTileRows> numbers{};
+  std::array<std::int32_t, kTileRows> spans{};
+  for (const NumberSource& number : numbers_) {
+    for (std::int64_t first = 0; first < rows.size(); first += kTileRows) {
+      const std::int64_t count = std::min(kTileRows, rows.size() - first);
+      const Word* from = &batch->lanes[number.lane].words[begin + first];
+      for (std::int64_t i = 0; i < count; ++i) numbers[i] = std::bit_cast<float>(from[i]);
+      number.buckets.find_spans(std::span(numbers).first(count), spans);
+      for (const auto& [level, term] : number.level_terms) {
+        Word* to = &codes.lanes[term].words[first];
+        for (std::int64_t i = 0; i < count; ++i) to[i] = number.buckets(spans[i], level);
+      }
+    }
+  }
+}
+
+// Each digit has room for any code, so a key stays the same as the vocabularies grow.
+void Features::cross_keys(const Cross& cross, const Batch& codes,
+                          std::vector<std::uint64_t>& keys) const {
+  constexpr std::int64_t kCodes = std::int64_t{1} << kCodeBits;
+  static const auto pairs = NGramEncoder::from_sizes({0, 1}, {kCodes, kCodes});
+  const std::int64_t count = codes.size();
+  const Scratch<Word> parts(2 * count);
+  std::ranges::copy(codes.lanes[cross.first].words, parts.data());
+  std::ranges::copy(codes.lanes[cross.second].words, parts.data() + count);
+  keys.resize(count);
+  constexpr std::int64_t kBytes = sizeof(Word);
+  pairs({}, ConstView(parts.data(), DType::kUInt32, {count, 2}, {kBytes, count * kBytes}),
+        View(keys.data(), DType::kInt64, {count}));
+}
+
+void Features::admit(Pass& rows) {
+  std::vector<Values*> growing;
+  for (Cross& cross : crosses_) growing.push_back(&cross.values);
+  Batch encoded;
+  Batch codes;
+  std::vector<std::vector<std::uint64_t>> keys(get_num_threads());
+  while (!crosses_.empty()) {
+    const auto some = rows.next(budget_.step_rows());
+    if (some.empty()) break;
+    rows.store().unpack(some, encoded);
+    column_codes({&encoded, 0, encoded.size()}, codes);
+    budget_.enforce(growing, codes.size() * std::ssize(crosses_));
+    // Crosses run side by side, up to one that is built on another of them.
+    for (auto first = crosses_.begin(); first != crosses_.end();) {
+      const auto last = std::find_if(first, crosses_.end(), [&](const Cross& cross) {
+        return std::max(cross.first, cross.second) >= first->term;
+      });
+      const int workers = std::min<int>(worker_count(codes.size() * (last - first), kKeysPerThread),
+                                        static_cast<int>(keys.size()));
+      parallel_tasks(last - first, workers, [&](std::int64_t i, int worker) {
+        cross_keys(first[i], codes, keys[worker]);
+        first[i].values.update(keys[worker], codes.lanes[first[i].term].words);
+      });
+      first = last;
+    }
+  }
+  parallel_tasks(std::ssize(terms_), get_num_threads(), [&](std::int64_t term, int) {
+    if (terms_[term].values != nullptr) terms_[term].values->grade();
   });
-  std::span<std::int64_t> ids = batch.ids;
-  for (const Field& field : fields_) {
-    for (std::int64_t& id : ids.first(count)) id += field.start;
-    ids = ids.subspan(count);
+}
+
+void Features::operator()(const Slice& rows, bool counted, Batch& ids) const {
+  column_codes(rows, ids);
+  std::vector<std::uint64_t> keys;
+  for (const Cross& cross : crosses_) {
+    cross_keys(cross, ids, keys);
+    cross.values.lookup(keys, ids.lanes[cross.term].words);
+  }
+  for (std::size_t term = 0; term < terms_.size(); ++term) {
+    const Values* values = terms_[term].values;
+    if (values == nullptr) continue;
+    for (Word& word : ids.lanes[term].words) word = values->id(word, counted);
   }
 }
 

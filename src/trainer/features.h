@@ -2,93 +2,86 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
+#include <memory>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
-#include "hotrow/ngram.h"
-#include "hotrow/vocabulary.h"
-#include "trainer/bucket_bags.h"
 #include "trainer/buckets.h"
 #include "trainer/encoder.h"
-#include "trainer/rows.h"
-#include "trainer/state.h"
+#include "trainer/pass.h"
 
 namespace hotrow::trainer {
 
-/// The names of each cross's columns.
-using CrossSpecs = std::vector<std::vector<std::string>>;
+/// The names of each cross's two terms. A wider cross is a cross of an earlier one.
+using CrossSpecs = std::vector<std::pair<std::string, std::string>>;
 
-/// A column's value or its coarse bucket, a cross, or the bias. Fields share tables, since a step
-/// pays for each table, however few ids it gets.
-struct Field {
-  std::string name;
-  std::int64_t rows = 0;
-  std::int64_t start = 0;  ///< An id is this plus a row of the field's vocabulary, or its bucket.
+/// One part of a row's score: a column's value, its bucket at one resolution, or a cross.
+struct Term {
+  std::string name;  ///< values/COLUMN, buckets/RESOLUTION/COLUMN or crosses/NUMBER.
+  Values* values = nullptr;  ///< Null for buckets.
+  std::int64_t buckets = 0;
+  bool is_main = false;  ///< Whether it stands for its column in factors and deep models.
+  bool is_bag = false;
+
+  [[nodiscard]] std::int64_t rows() const { return values != nullptr ? values->rows() : buckets; }
 };
 
-struct FeatureBatch {
-  std::vector<std::int64_t> ids;  ///< `[fields, rows]`
-  BucketBags::Batch buckets;      ///< Its cells are `[numeric columns, rows]`.
-};
-
-/// A row has one id in each field. The fields come in this order: coarse buckets, values, crosses,
-/// bias.
 class Features {
  public:
-  /// Chooses buckets from `sample`. Crosses know no values until `admit` has seen them.
-  Features(const Encoder& encoder, const CrossSpecs& crosses, const Rows& sample,
-           const VocabularyOptions& limits);
-  Features(const Encoder& encoder, const CrossSpecs& crosses, const Stored& stored);
-  void save(State& state) const;
+  /// Chooses buckets from `sample`, and has no crosses.
+  Features(std::shared_ptr<Encoder> encoder, Pass& sample);
+  /// The same buckets with other crosses, which know no values until `admit` has seen them.
+  Features(const Features& other, const CrossSpecs& crosses);
+  Features(std::shared_ptr<Encoder> encoder, const CrossSpecs& crosses, const Stored& stored);
+  Features(const Features&) = delete;
+  Features& operator=(const Features&) = delete;
+  ~Features() = default;
 
-  /// Gives a table row to each combination of values in `rows`. Earlier ids become void.
-  void admit(const Rows& rows);
+  void save(State& state, Use use) const;
 
-  void operator()(const Rows& rows, FeatureBatch& batch) const;
+  /// Counts and admits the combinations in `rows`, and grades all values. Call it after the encoder
+  /// has seen new rows.
+  void admit(Pass& rows);
 
-  /// Coarse buckets and values, which crosses and factors use.
-  [[nodiscard]] std::span<const Field> main_fields() const {
-    return std::span(fields_).first(numbers_.size() + values_.size());
-  }
-  /// All but the buckets, whose weights lie in `bucket_table`.
-  [[nodiscard]] std::span<const Field> weighted_fields() const {
-    return std::span(fields_).subspan(numbers_.size());
-  }
-  [[nodiscard]] Field bucket_table() const { return {"buckets", bucket_bags_.rows()}; }
+  /// Fills `ids` with a lane for each term. `counted`: whether the vocabularies counted these rows.
+  void operator()(const Slice& rows, bool counted, Batch& ids) const;
+
+  [[nodiscard]] std::span<const Term> terms() const { return terms_; }
+  [[nodiscard]] std::int64_t term_named(const std::string& name) const;
+  [[nodiscard]] const Encoder& encoder() const { return *encoder_; }
 
  private:
-  struct ValueField {
-    std::int64_t slot;
-    std::int64_t field;
+  struct ValueSource {
+    std::int64_t lane;
+    std::int64_t term;
   };
-  struct NumberField {  // Its field is its place in `numbers_`.
+  struct NumberSource {
     std::string name;
-    std::int64_t slot;
+    std::int64_t lane;
     Buckets buckets;
-    std::int32_t first_span = 0;
+    std::vector<std::pair<int, std::int64_t>> level_terms = {};
   };
-  struct CrossField {
-    std::vector<std::int64_t> parts;  // Main fields.
-    NGramEncoder encoder;
-    Vocabulary values;
-    std::int64_t field;
-
-    [[nodiscard]] std::vector<std::int64_t> keys(std::span<const std::int64_t> ids,
-                                                 std::int64_t count) const;
+  struct Cross {
+    std::int64_t first;
+    std::int64_t second;
+    std::int64_t term;
+    Values values;
   };
 
-  void lay_out(const Encoder& encoder, const CrossSpecs& crosses);
-  std::int64_t add_field(std::string name, std::int64_t rows);
-  void add_cross(const std::vector<std::int64_t>& parts);
-  void number_fields();
-  void column_ids(const Rows& rows, FeatureBatch& batch) const;
+  void lay_out(const CrossSpecs& crosses);
+  void add_buckets(NumberSource& number);
+  void column_codes(const Slice& rows, Batch& codes) const;
+  void cross_keys(const Cross& cross, const Batch& codes, std::vector<std::uint64_t>& keys) const;
 
-  std::vector<ValueField> values_;
-  std::vector<NumberField> numbers_;
-  std::vector<CrossField> crosses_;
-  std::vector<Field> fields_;
-  BucketBags bucket_bags_;
+  std::shared_ptr<Encoder> encoder_;
+  Budget budget_;
+  std::vector<ValueSource> values_;
+  std::vector<NumberSource> numbers_;
+  std::deque<Cross> crosses_;
+  std::vector<Term> terms_;
 };
 
 }  // namespace hotrow::trainer

@@ -12,6 +12,7 @@ enum class Kind : std::uint8_t {
   kCategorical,  ///< A weight for each value.
   kNumeric,      ///< A weight for each bucket.
   kInteger,      ///< Both, since whole numbers may be amounts or codes.
+  kMulti,        ///< A bag of values. Never inferred.
 };
 
 std::vector<Kind> infer_kinds(const TextBatch& sample);

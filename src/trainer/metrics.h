@@ -1,34 +1,47 @@
-// How good a binary classifier's scores are.
+// How good a model's scores are.
 #pragma once
 
-#include <cmath>
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
+
+#include "trainer/loss.h"
 
 namespace hotrow::trainer {
 
-inline double sigmoid(double logit) { return 1 / (1 + std::exp(-logit)); }
-
-/// Of one row, whose label is 0 or 1.
-double log_loss(double logit, double label);
-
-/// Keeps four bytes for each row, which makes the AUC exact.
+/// Ranks are exact for two million rows. Past that, scores that agree to three digits count as
+/// ties, so that memory does not grow.
 class Metrics {
  public:
-  void add(std::span<const float> logits, std::span<const float> labels);
+  /// Rows with one score.
+  struct Run {
+    float score;
+    double rows;
+    double targets;  ///< Their sum.
+  };
 
-  [[nodiscard]] std::int64_t rows() const { return positives() + std::ssize(negatives_); }
-  [[nodiscard]] std::int64_t positives() const { return std::ssize(positives_); }
-  [[nodiscard]] double logloss() const { return loss_ / static_cast<double>(rows()); }
+  explicit Metrics(const Loss& loss) : loss_(loss) {}
+
+  void add(std::span<const float> scores, std::span<const double> labels);
+
+  [[nodiscard]] std::int64_t rows() const { return rows_; }
+  [[nodiscard]] double mean_loss() const { return total_ / static_cast<double>(rows_); }
+  /// That of always giving the prior.
+  [[nodiscard]] double constant_loss() const { return constant_ / static_cast<double>(rows_); }
   /// A tie counts as half. There is none unless both classes were seen.
   std::optional<double> auc();
+  /// From the lowest score.
+  const std::vector<Run>& runs();
 
  private:
-  double loss_ = 0;
-  std::vector<float> positives_;
-  std::vector<float> negatives_;
+  Loss loss_;
+  std::int64_t rows_ = 0;
+  double total_ = 0;
+  double constant_ = 0;
+  std::vector<std::pair<float, float>> unsorted_;  // Scores and targets.
+  std::vector<Run> runs_;
 };
 
 }  // namespace hotrow::trainer

@@ -1,63 +1,63 @@
-// Logistic regression on ids, with an optional factorization machine.
+// The model: a prior, a weight for each term, and optional factors.
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <map>
 #include <memory>
+#include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
-#include "hotrow/tables.h"
-#include "trainer/encoder.h"
+#include "trainer/factors.h"
 #include "trainer/features.h"
+#include "trainer/linear.h"
+#include "trainer/loss.h"
 
 namespace hotrow::trainer {
 
-/// logit = prior + the sum of its values', buckets' and crosses' weights + the dot product of each
-/// pair of main fields' factors, scaled by their number. With `rank` 0 there are no factors.
+/// A further part of the model, which lives outside it. It adds to `scores`, and if it is given
+/// `targets`, takes a step of its own. It is only ever called on the caller's thread.
+using Partner = std::function<void(const MainBags& bags, std::span<float> scores,
+                                   std::span<const float> targets)>;
+
 class Model {
  public:
-  /// Memory for one batch, kept so that steps do not allocate.
+  /// One thread's memory, kept so that steps do not allocate.
   struct Workspace {
-    FeatureBatch features;
-    std::vector<std::int64_t> offsets;  ///< 0, 1, 2, ...: a field's bags hold one id each.
-    std::vector<float> bucket_sums;
-    std::vector<float> weights;  ///< `[weighted fields, rows]`
-    std::vector<float> factors;  ///< `[main fields, rows, rank]`
-    std::vector<float> factor_sums;
-    std::vector<float> pairs;
-    std::vector<float> logits;
+    MainBags bags;
+    Factors::Workspace factors;
+    std::vector<float> scores;
+    std::vector<float> targets;
   };
 
-  /// It has no weights until `restart`.
-  Model(Encoder encoder, Features features, std::int64_t rank);
-  /// A model for scoring: it has no optimiser state.
-  Model(const ColumnSpecs& columns, const CrossSpecs& crosses, std::int64_t rank,
-        const Stored& stored);
-  [[nodiscard]] State save(bool with_optimizer) const;
+  /// It has learnt nothing. With a rank of 0 there are no factors.
+  Model(std::shared_ptr<Features> features, const Loss& loss, const FactorOptions& factors);
 
-  /// Forgets all training: it then gives every row about the logit `prior`.
-  void restart(float prior, const Optimizer& optimizer, std::uint64_t seed);
-  /// Leaves the rows' logits in `work.logits`.
-  void forward(const Rows& rows, Workspace& work) const;
-  /// One step, after `forward`. `slopes` is the loss's gradient for each logit.
-  void update(std::span<const float> slopes, Workspace& work);
+  /// Call after `Features::admit`. Returns, by term, the rows that changed hands.
+  std::map<std::string, std::vector<std::int64_t>> follow();
 
-  [[nodiscard]] const Encoder& encoder() const { return encoder_; }
+  /// What training changes. `Features` saves the rest.
+  void save(State& state, Use use) const;
+  void load(const Stored& stored);
+
+  /// From the averaged weights, without the partner's part.
+  void score(const Slice& ids, Workspace& work, std::span<float> scores) const;
+  /// One step. Returns the sum of the rows' losses before it.
+  double learn(const Slice& ids, std::span<const Rate> rates, const Partner& partner);
+
+  [[nodiscard]] const Features& features() const { return *features_; }
+  [[nodiscard]] const Loss& loss() const { return loss_; }
+  [[nodiscard]] std::int64_t rows_seen() const { return linear_.rows_seen(); }
+  Linear& linear() { return linear_; }
 
  private:
-  void add_buckets(Workspace& work) const;
-  void update_buckets(std::span<const float> slopes, Workspace& work);
-  void update_factors(std::span<const float> slopes, Workspace& work);
-  void add_pairs(Workspace& work) const;
-  [[nodiscard]] float pair_scale() const;
-
-  Encoder encoder_;
-  Features features_;
-  std::int64_t rank_;
-  float prior_ = 0;
-  std::unique_ptr<Tables> linear_;
-  std::unique_ptr<Tables> buckets_;
-  std::unique_ptr<Tables> factors_;  // Null if `rank_` is 0.
+  std::shared_ptr<Features> features_;
+  Loss loss_;
+  Linear linear_;
+  std::optional<Factors> factors_;
+  Workspace work_;
 };
 
 }  // namespace hotrow::trainer

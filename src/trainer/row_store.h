@@ -1,54 +1,58 @@
-// Keeps encoded rows between epochs: in memory at first, then in a temporary file.
+// Keeps encoded rows between passes: in memory at first, then in a temporary file.
 #pragma once
 
-#include <array>
 #include <cstdint>
+#include <span>
 #include <vector>
 
-#include "trainer/rows.h"
+#include "trainer/batch.h"
 
 namespace hotrow::trainer {
 
-enum class Part : std::uint8_t { kTraining, kValidation };
-
+/// A stored row is its label, a word for each lane, and then the contents of its bags. The word of
+/// a bag's lane is its length.
 class RowStore {
  public:
   /// Small, so that a shuffle's window draws on many places in a sorted file.
   static constexpr std::int64_t kBlockRows = 256;
 
   /// Blocks past `memory_bytes` go to `spill_file`, an open descriptor that the caller owns.
-  RowStore(std::int64_t width, std::int64_t memory_bytes, int spill_file);
+  RowStore(std::int64_t memory_bytes, int spill_file);
 
-  void append(Part part, std::span<const Word> row);
-  /// Makes blocks of the rows that do not fill one.
-  void flush();
+  void append(const Batch& batch);
+  void clear();
 
-  [[nodiscard]] std::vector<std::int64_t> blocks(Part part) const;
-  [[nodiscard]] std::vector<std::int64_t> blocks() const;
+  [[nodiscard]] std::int64_t rows() const { return rows_; }
+  [[nodiscard]] std::int64_t blocks() const { return (rows_ + kBlockRows - 1) / kBlockRows; }
+  [[nodiscard]] std::int64_t words() const { return words_; }
+  /// A hash of every row that was ever appended.
+  [[nodiscard]] std::uint64_t digest() const;
+
   /// A block's rows: the store's own, or else read from the file into `buffer`.
   std::span<const Word> read(std::int64_t block, std::vector<Word>& buffer) const;
-
-  [[nodiscard]] std::int64_t rows(Part part) const { return rows_[static_cast<int>(part)]; }
-  [[nodiscard]] std::int64_t rows() const { return rows_[0] + rows_[1]; }
-  [[nodiscard]] std::int64_t width() const { return width_; }
+  [[nodiscard]] std::int64_t length(const Word* row) const;
+  void unpack(std::span<const Word* const> rows, Batch& batch) const;
 
  private:
   struct Block {
-    Part part;
     std::size_t size;
     std::vector<Word> words;  // Empty once spilled.
     std::int64_t file_offset;
   };
 
-  void seal(Part part);
+  void pack(const Batch& batch, std::int64_t begin, std::int64_t end);
+  void seal();
 
-  std::int64_t width_;
-  std::int64_t memory_left_;
+  std::int64_t memory_bytes_;
   int spill_file_;
-  std::int64_t spilled_bytes_ = 0;
+  std::int64_t lanes_ = 0;
+  std::vector<std::int64_t> bag_lanes_;
   std::vector<Block> blocks_;
-  std::array<std::vector<Word>, 2> open_;
-  std::array<std::int64_t, 2> rows_{};
+  std::vector<Word> open_;  // The rows that do not fill a block.
+  std::int64_t rows_ = 0;
+  std::int64_t words_ = 0;
+  std::int64_t spilled_bytes_ = 0;
+  std::uint64_t digest_ = 0;
 };
 
 }  // namespace hotrow::trainer

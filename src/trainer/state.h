@@ -10,24 +10,35 @@
 #include <vector>
 
 #include "hotrow/tables.h"
-#include "hotrow/vocabulary.h"
 
 namespace hotrow::trainer {
 
-/// What a model gives out. Tables are not copied.
+/// What a model gives out: copies, which later training does not change.
 using State = std::map<std::string, SharedView>;
 /// What a model is built from: contiguous arrays, borrowed until then.
 using Stored = std::map<std::string, ConstView>;
 
+/// What the arrays are for.
+enum class Use : std::uint8_t {
+  kServing,     ///< Scoring alone.
+  kTraining,    ///< Also `inspect`, and training on more data.
+  kCheckpoint,  ///< Going on, bit for bit, with the pass in hand.
+};
+
+template <class T>
+void put(State& state, const std::string& name, std::vector<T> values, const Shape& shape) {
+  const auto owner = std::make_shared<std::vector<T>>(std::move(values));
+  state.insert_or_assign(name, SharedView{View(owner->data(), shape), owner});
+}
+
 template <class T>
 void put(State& state, const std::string& name, std::vector<T> values) {
-  const auto owner = std::make_shared<std::vector<T>>(std::move(values));
-  state.insert_or_assign(name, SharedView{View(*owner), owner});
+  const Shape shape{std::ssize(values)};
+  put(state, name, std::move(values), shape);
 }
 
 const ConstView& find_array(const Stored& stored, const std::string& name, DType dtype);
-const ConstView& check_array(const Stored& stored, const std::string& name, DType dtype,
-                             const Shape& shape);
+void check_shape(const std::string& name, const ConstView& array, const Shape& shape);
 
 template <class T>
 std::span<const T> get(const Stored& stored, const std::string& name) {
@@ -35,8 +46,10 @@ std::span<const T> get(const Stored& stored, const std::string& name) {
   return {array.as<T>(), static_cast<std::size_t>(array.size())};
 }
 
-/// Keeps the keys and their counts, but not their steps, which depend on how the file was cut up.
-void put_vocabulary(State& state, const std::string& prefix, const Vocabulary& vocabulary);
-Vocabulary get_vocabulary(const Stored& stored, const std::string& prefix);
+template <class T>
+std::span<const T> get(const Stored& stored, const std::string& name, const Shape& shape) {
+  check_shape(name, find_array(stored, name, dtype_of<T>()), shape);
+  return get<T>(stored, name);
+}
 
 }  // namespace hotrow::trainer

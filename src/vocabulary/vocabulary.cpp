@@ -21,10 +21,14 @@ class Vocabulary::Impl {
   explicit Impl(const VocabularyOptions& options)
       : min_count_(options.min_count),
         max_rows_(options.max_rows.value_or(std::numeric_limits<std::int64_t>::max())),
-        halflife_(options.halflife.value_or(std::numeric_limits<double>::infinity())) {
+        halflife_(options.halflife.value_or(std::numeric_limits<double>::infinity())),
+        waiting_(halflife_, options.max_waiting) {
     const Checks check("Vocabulary");
     check.positive("min_count", min_count_);
     if (options.halflife) check.positive("halflife", halflife_);
+    if (options.max_waiting < 1) {
+      check.fail("max_waiting is ", options.max_waiting, ", but must be at least 1");
+    }
     if (max_rows_ < 2) {
       check.fail("max_rows is ", max_rows_, ", but must be at least 2: row 0 is for unknown keys");
     }
@@ -210,7 +214,7 @@ class Vocabulary::Impl {
   Buffer rows_ = Buffer::zeros(sizeof(KeyRow));
   std::vector<std::string> strings_{1};
   RowIndex index_;
-  WaitingRoom waiting_{halflife_};
+  WaitingRoom waiting_;
   EvictionQueue queue_{halflife_};
 };
 

@@ -1,6 +1,7 @@
 #include "vocabulary/waiting_room.h"
 
 #include <tuple>
+#include <utility>
 
 #include "common/decay.h"
 #include "ops/checks.h"
@@ -22,8 +23,8 @@ void WaitingRoom::put(std::uint64_t key, double count, std::int64_t step) {
     known = slot;
     return;
   }
-  if (table_.size() >= kMostKeys) forget_colder_half(step);
-  table_.insert(slot, kMostKeys);
+  if (table_.size() >= most_keys_) forget_colder_half(step);
+  table_.insert(slot, most_keys_);
 }
 
 void WaitingRoom::erase(std::uint64_t key) {
@@ -61,10 +62,10 @@ void WaitingRoom::load(const VocabularyState& state) {
   const Checks check("Vocabulary");
   const std::size_t size = state.waiting_keys.size();
   if (state.waiting_counts.size() != size || state.waiting_steps.size() != size ||
-      size > kMostKeys) {
+      std::cmp_greater(size, most_keys_)) {
     check.fail("the state has ", size, " waiting keys, ", state.waiting_counts.size(),
                " counts and ", state.waiting_steps.size(), " steps, but they must agree, and be ",
-               kMostKeys, " at most");
+               most_keys_, " at most");
   }
   for (std::size_t i = 0; i < size; ++i) {
     check.positive("a waiting count", state.waiting_counts[i]);

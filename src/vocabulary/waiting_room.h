@@ -6,13 +6,12 @@
 
 namespace hotrow {
 
-/// Counts are exact until `kMostKeys` wait; then the colder half is forgotten. So a count is never
+/// Counts are exact until `most_keys` wait; then the colder half is forgotten. So a count is never
 /// too high, as a sketch's could be, and no key is admitted early.
 class WaitingRoom {
  public:
-  static constexpr std::int64_t kMostKeys = 1'400'000;  // 32 MB
-
-  explicit WaitingRoom(double halflife) : halflife_(halflife) {}
+  WaitingRoom(double halflife, std::int64_t most_keys)
+      : halflife_(halflife), most_keys_(most_keys) {}
 
   void prefetch(std::uint64_t key) const { table_.prefetch(key); }
   /// The key's count as of `step`.
@@ -36,6 +35,7 @@ class WaitingRoom {
   void forget_colder_half(std::int64_t step);
 
   double halflife_;
+  std::int64_t most_keys_;
   ProbeTable<Slot> table_;
 };
 

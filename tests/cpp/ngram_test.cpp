@@ -74,6 +74,17 @@ TEST(NGram, TakesIntegersExactly) {
   EXPECT_EQ(out, (Ids{1, 3, 0, 0, 0, 0}));
 }
 
+TEST(NGram, TakesColumnsOfPositions) {
+  constexpr int64_t kLarge = int64_t{1} << 40;
+  const NGramEncoder encoder = NGramEncoder::from_sizes({1, 0}, {3, kLarge});
+  const Ids features{kLarge - 1, 2, kLarge, 1, 4, 3, -1, -1};
+  Ids out(4);
+  encoder(kCpu, {features.data(), {4, 2}}, out);
+  EXPECT_EQ(out, (Ids{(3 * kLarge) - 1, 1, 12, 0}));
+  EXPECT_THROW(NGramEncoder::from_sizes({0}, {0}), ValueError);
+  EXPECT_THROW(NGramEncoder::from_sizes({0, 1}, {kLarge, kLarge}), ValueError);
+}
+
 TEST(NGram, TakesCaffe2sArguments) {
   const NGramEncoder encoder = NGramEncoder::from_flat({1, 0}, {2, 3}, {7, 8, 4, 5, 6});
   const std::vector<float> features{6, 8, 5, 7};

@@ -1,16 +1,41 @@
 import enum
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hotrow._core.reading import Cells
 
+_Arrays: TypeAlias = dict[str, NDArray[Any]]
+_Floats: TypeAlias = NDArray[np.float32]
+_Doubles: TypeAlias = NDArray[np.float64]
+_Ids: TypeAlias = NDArray[np.int64]
+_Pairs: TypeAlias = Sequence[tuple[str, str]]
+_Partner: TypeAlias = Callable[[_Ids, _Ids, _Floats, _Floats, _Floats | None], _Floats]
+
+class RowStore:
+    rows: int
+    words: int
+    digest: int
+    def __init__(self, memory_bytes: int, spill_file: int) -> None: ...
+    def clear(self) -> None: ...
+
+class Selection:
+    def __init__(self, seed: int = 0, low: float = 0, high: float = 1) -> None: ...
+    def count(self, rows: int, /) -> int: ...
+
+class Pass:
+    def __init__(
+        self, store: RowStore, selection: Selection, seed: int | None = None, most_rows: int = ...
+    ) -> None: ...
+    def skip(self, rows: int, /) -> None: ...
+
 class Kind(enum.Enum):
     categorical = 0
     numeric = 1
     integer = 2
+    multi = 3
 
 def infer_kinds(sample: Cells, /) -> list[Kind]: ...
 
@@ -19,61 +44,87 @@ class ColumnReport:
     texts: int
     first_text_row: int
 
-class Metrics:
-    rows: int
-    positives: int
-    logloss: float
-    def add(self, logits: NDArray[np.float32], labels: NDArray[np.float32], /) -> None: ...
-    def auc(self) -> float | None: ...
+class Limits:
+    def __init__(self, min_count: float, max_values: int, halflife: float | None) -> None: ...
 
-class Model:
+class Encoder:
     def __init__(
         self,
-        columns: Sequence[tuple[str, Kind]],
-        crosses: Sequence[Sequence[str]],
-        rank: int,
-        arrays: dict[str, NDArray[Any]],
-        /,
+        columns: Sequence[tuple[str, Kind, str]],
+        limits: Limits,
+        arrays: _Arrays | None = None,
     ) -> None: ...
-    def arrays(self, with_optimizer: bool = False) -> dict[str, NDArray[Any]]: ...
-    def score(self, cells: Cells, /) -> tuple[NDArray[np.float32], list[ColumnReport]]: ...
-
-class Dataset:
-    rows: int
-    validation_rows: int
-    def __init__(
-        self,
-        columns: Sequence[tuple[str, Kind]],
-        validation_share: float,
-        seed: int,
-        memory_bytes: int,
-        spill_file: int,
-        min_count: float = 1,
-        max_rows: int | None = None,
-        halflife: float | None = None,
-    ) -> None: ...
-    def add(self, cells: Cells, labels: NDArray[np.float32], /) -> list[ColumnReport]: ...
-    def distinct_values(self) -> dict[str, int]: ...
+    def encode(
+        self, cells: Cells, labels: _Doubles, store: RowStore, count: bool
+    ) -> list[ColumnReport]: ...
+    def never_repeated(self) -> list[str]: ...
     def leave_out(self, name: str, /) -> None: ...
 
-class Trainer:
-    """Takes the contents of `dataset`, which must not be used again."""
+class Use(enum.Enum):
+    serving = 0
+    training = 1
+    checkpoint = 2
 
-    model: Model
+class Term:
+    name: str
+    is_main: bool
+    is_bag: bool
+    rows: int
+
+class Features:
+    terms: list[Term]
+    @overload
+    def __init__(self, encoder: Encoder, sample: Pass, /) -> None: ...
+    @overload
+    def __init__(self, other: Features, crosses: _Pairs, /) -> None: ...
+    @overload
+    def __init__(self, encoder: Encoder, crosses: _Pairs, arrays: _Arrays, /) -> None: ...
+    def admit(self, rows: Pass, /) -> None: ...
+    def arrays(self, use: Use, /) -> _Arrays: ...
+
+class Loss:
+    def __init__(self, binary: bool, shift: float, scale: float, prior: float) -> None: ...
+
+class Metrics:
+    rows: int
+    mean_loss: float
+    constant_loss: float
+    def __init__(self, loss: Loss, /) -> None: ...
+    def add(self, scores: _Floats, labels: _Doubles, /) -> None: ...
+    def auc(self) -> float | None: ...
+    def runs(self) -> tuple[_Doubles, _Doubles, _Doubles]: ...
+
+class FactorOptions:
     def __init__(
-        self,
-        dataset: Dataset,
-        crosses: Sequence[Sequence[str]],
-        rank: int,
-        batch_size: int,
-        lr: float,
-        l2: float,
-        halflife: float,
-        prior: float,
-        swap_labels: bool,
-        seed: int,
+        self, rank: int = 0, lr: float = 1, l2: float = 0, halflife: float = 1, seed: int = 0
     ) -> None: ...
-    def restart(self) -> None: ...
-    def begin_epoch(self, epoch: int, with_validation_rows: bool, /) -> None: ...
-    def advance(self, rows: int, /) -> tuple[int, float]: ...
-    def validate(self) -> Metrics: ...
+
+class Rate:
+    def __init__(self, lr: float, start: float, l2: float) -> None: ...
+
+class Steps:
+    def __init__(
+        self, rates: Sequence[Rate], least_rows: int, most_rows: int, warm_up: int
+    ) -> None: ...
+
+class Model:
+    def __init__(self, features: Features, loss: Loss, factors: FactorOptions, /) -> None: ...
+    def follow(self) -> dict[str, _Ids]: ...
+    def arrays(self, use: Use, /) -> _Arrays: ...
+    def load(self, arrays: _Arrays, /) -> None: ...
+    def train(
+        self, rows: Pass, steps: Steps, least_rows: int, partner: _Partner | None
+    ) -> tuple[int, float]: ...
+    def evaluate(self, rows: Pass, counted: bool, partner: _Partner | None) -> Metrics: ...
+    def score(
+        self, cells: Cells, partner: _Partner | None
+    ) -> tuple[_Floats, list[ColumnReport]]: ...
+
+class Gain:
+    gain: float
+    spread: float
+    cells: int
+
+class Residuals:
+    def __init__(self, model: Model, sample: Pass, terms: Sequence[str], shrink: float) -> None: ...
+    def gains(self, pairs: _Pairs, /) -> list[Gain]: ...

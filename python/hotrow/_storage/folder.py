@@ -31,10 +31,13 @@ class _Format(NamedTuple):
     version: int
     manifest: str
     noun: str
+    companions: tuple[str, ...] = ()
+    """Files that are written beside a save."""
 
 
 _FORMATS = {
-    "model": _Format(1, "model.json", "model"),
+    "model": _Format(1, "model.json", "model", ("report.html",)),
+    "checkpoint": _Format(1, "manifest.json", "checkpoint"),
     "tables": _Format(1, "manifest.json", "set of tables"),
     "vocabulary": _Format(1, "manifest.json", "vocabulary"),
 }
@@ -42,6 +45,10 @@ _FORMATS = {
 
 class StorageError(ValueError):
     """A folder is damaged, is of a newer format, or holds something else."""
+
+
+class UnavailableError(StorageError):
+    """A package that is needed is not installed. `opened` does not take this for damage."""
 
 
 def check_destination(folder: Path, kind: str) -> None:
@@ -58,11 +65,30 @@ def check_destination(folder: Path, kind: str) -> None:
     names = {path.name for path in folder.iterdir()}
     own = set(filter(_is_own, names))
     # A damaged manifest is known by the files beside it.
-    if others := names - own - ({form.manifest} if own else set()):
+    known = {form.manifest, *form.companions} if own else set()
+    if kind == "model" and _holds_only_a_checkpoint(folder / "checkpoint"):
+        known.add("checkpoint")
+    if others := names - own - known:
         raise StorageError(
             f"{folder}: the folder holds something other than a {form.noun}, such as "
             f"{min(others)!r}; choose a new or empty folder"
         )
+
+
+def _holds_only_a_checkpoint(folder: Path) -> bool:
+    try:
+        check_destination(folder, "checkpoint")
+    except StorageError:
+        return False
+    return True
+
+
+def checksum_of(folder: Path, kind: str) -> str | None:
+    """It differs between any two saves that differ. None if the folder has no manifest."""
+    if not (folder / _FORMATS[kind].manifest).exists():
+        return None
+    with opened(folder, kind, verify=False):
+        return str(_read_manifest(folder / _FORMATS[kind].manifest).get("checksum"))
 
 
 def save(

@@ -20,6 +20,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
         named = error.filename is not None and error.errno is not None
         message = f"{error.filename}: {os.strerror(error.errno or 0)}" if named else str(error)
     except MemoryError:
-        message = "out of memory; try --ignore on columns with very many values"
+        message = "out of memory; try a lower --max-values"
     print(f"hotrow: {printable(message)}", file=sys.stderr)
     sys.exit(2)

@@ -9,9 +9,17 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from hotrow.data.messages import Reporter
-from hotrow.models.model import Scores
+from hotrow.models.scores import Scores
 
 _SECONDS_BETWEEN_LINES = 5
+_COLUMNS = {
+    "rows": ("rows", ","),
+    "logloss": ("log loss", ".4f"),
+    "auc": ("AUC", ".4f"),
+    "constant_logloss": ("constant guess", ".4f"),
+    "rmse": ("RMSE", ",.5g"),
+    "constant_rmse": ("constant guess", ",.5g"),
+}
 
 
 def printable(text: str) -> str:
@@ -79,11 +87,12 @@ def reporting(*, allow_bar: bool = True) -> Iterator[Reporter]:
 
 
 def print_scores(named: Mapping[str, Scores | None]) -> None:
-    print(f"{'':<10}{'rows':>12}{'log loss':>10}{'AUC':>8}{'constant guess':>16}")
-    for name, scores in named.items():
-        if scores:
-            auc = "-" if scores["auc"] is None else f"{scores['auc']:.4f}"
-            print(
-                f"{name:<10}{scores['rows']:>12,}{scores['logloss']:>10.4f}{auc:>8}"
-                f"{scores['constant_logloss']:>16.4f}"
-            )
+    rows = {name: scores for name, scores in named.items() if scores}
+    keys = [key for key in _COLUMNS if key in next(iter(rows.values()))]
+    lines = [["", *(_COLUMNS[key][0] for key in keys)]]
+    for name, scores in rows.items():
+        cells = ("-" if scores[k] is None else format(scores[k], _COLUMNS[k][1]) for k in keys)
+        lines.append([name, *cells])
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for name, *figures in lines:
+        print(name.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), sep="   ")

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 _NUMBER = r"^[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?$"
 
@@ -20,12 +22,12 @@ def _cells(text: pa.Array) -> pa.Array:
     return pc.if_else(pc.match_substring_regex(text, r'[",;\t\r\n]'), in_quotes, text)
 
 
-def header(kept: Sequence[str]) -> bytes:
-    names = _cells(pa.array(["probability", *kept], pa.string())).to_pylist()
+def header(result: str, kept: Sequence[str]) -> bytes:
+    names = _cells(pa.array([result, *kept], pa.string())).to_pylist()
     return (",".join(names) + "\n").encode()
 
 
-def lines(probabilities: pa.Array, kept: Sequence[pa.Array]) -> bytes:
-    rows = pc.binary_join_element_wise(probabilities.cast(pa.string()), *map(_cells, kept), ",")
+def lines(results: NDArray[np.float64], kept: Sequence[pa.Array]) -> bytes:
+    rows = pc.binary_join_element_wise(pa.array(results).cast(pa.string()), *map(_cells, kept), ",")
     text = pc.binary_join(pa.ListArray.from_arrays([0, len(rows)], rows), "\n")[0]
     return bytes(text.as_buffer()) + b"\n"

@@ -1,1 +1,1 @@
-"""Training, scoring and saving models. Private: the `hotrow` command is the interface."""
+"""Training, scoring and saving models. Private: the command and the estimators use it."""

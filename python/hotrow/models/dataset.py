@@ -1,149 +1,181 @@
-"""The one read of the training files: choosing columns, and encoding every row."""
+"""The one read of the training files, into encoded rows."""
 
-import re
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain
 
-import numpy as np
-import pyarrow as pa
-from numpy.typing import NDArray
-
-from hotrow._core import reading
 from hotrow._core import trainer as core
-from hotrow.data.batch import Batch
-from hotrow.data.labels import Labels
+from hotrow.data.batch import Table
+from hotrow.data.labels import Amounts, Labelled, Labels
 from hotrow.data.layout import Expected
 from hotrow.data.messages import InputError, Reporter, listed, quoted
-from hotrow.data.names import Names
 from hotrow.data.oddities import Oddities
-from hotrow.data.stream import open_table, read_files
+from hotrow.data.stream import Source, open_table, read_files
+from hotrow.models import columns
+from hotrow.models.description import Description
+from hotrow.models.model import Model
 from hotrow.models.options import Options
+from hotrow.models.recipe import DIM
+from hotrow.models.tally import Tally
 
 MEMORY_BYTES = 256 << 20
 """Encoded rows past this go to a temporary file."""
-_SAMPLE_CELLS = 1_000_000
-_VALIDATION_SHARE = 0.15
-_WIDEST_CROSS = 8
-
-_Labelled = tuple[Batch, NDArray[np.float32]]
+BUFFER_WORDS = 12 << 20
+"""What the streaming mode reads, and shuffles, at a time."""
 
 
-@dataclass(frozen=True)
 class Dataset:
-    encoded: core.Dataset
-    labels: Labels
-    kinds: dict[str, core.Kind]
-    crosses: list[list[str]]
-    file_columns: list[str]
+    """`base` is the model that training goes on from. `stack` must stay open while it is in use."""
 
+    def __init__(
+        self,
+        sources: Sequence[Source],
+        options: Options,
+        base: Model | None,
+        reporter: Reporter,
+        stack: ExitStack,
+    ) -> None:
+        self._options, self._reporter, self._stack = options, reporter, stack
+        self._oddities = Oddities()
+        self._expected = Expected(
+            label=options.label,
+            header=options.header is not False,
+            separator=options.separator,
+            encoding=options.encoding,
+            skip_bad_rows=bool(options.skip_bad_rows),
+        )
+        self.labels: Labels | Amounts
+        self.asked_crosses: list[list[str]] = []
+        self._stream = (
+            self._open_after(sources, base.description) if base else self._open_new(sources)
+        )
+        self.encoder = base.encoder if base else core.Encoder(self._specs, options.limits())
+        self.store = self._new_store()
+        self.tally = Tally()
+        """Of the rows in the store."""
+        self.rows = 0
+        self.share_read: float | None = 0.0
 
-def _choose_columns(names: Names, label: str, options: Options, reporter: Reporter) -> list[str]:
-    ignored = {name for option in options.ignore for name in names.split(option)}
-    if label in ignored:
-        raise InputError(f"--ignore names the label, {quoted(label)}")
-    indexes = [
-        name
-        for name in names.names
-        if re.fullmatch(r"|Unnamed: 0(\.\d+)?|__index_level_\d+__", name)
-    ]
-    if indexes:
-        reporter.note("left out the unnamed index column")
-    left_out = {label, *ignored, *indexes}
-    columns = [name for name in names.names if name not in left_out]
-    if not columns:
-        raise InputError(f"there is no column to learn from beside the label, {quoted(label)}")
-    return columns
+    def _open_new(self, sources: Sequence[Source]) -> Iterator[Labelled]:
+        options = self._options
+        first = open_table(sources[0], self._expected, self._reporter.note, self._stack)
+        label = first.names.names[first.find(options.label)]
+        regression = options.task == "regression"
+        self.labels = Amounts(label) if regression else Labels(label, positive=options.positive)
+        self._expected = replace(self._expected, label=label, names=first.names.names)
+        choice = columns.choose(first, label, options, self._reporter)
+        self.asked_crosses = choice.crosses
+        self._asked_for = {*choice.kinds, *chain.from_iterable(choice.crosses)}
+        stream = self._read(sources, choice.columns, first)
+        self._specs, stream = columns.infer(choice, stream, first.source)
+        return stream
 
+    def _open_after(self, sources: Sequence[Source], about: Description) -> Iterator[Labelled]:
+        self.labels, self._specs = about.target.reader(), about.specs()
+        self._expected = replace(
+            self._expected,
+            label=self.labels.column,
+            names=about.file_columns,
+            is_class=self.labels.is_class,
+        )
+        stream = self._read(sources, about.names())
+        if (head := next(stream, None)) is None:
+            raise InputError(f"{sources[0]}: there are no data rows with a label")
+        return chain([head], stream)
 
-def _choose_crosses(names: Names, columns: list[str], options: Options) -> list[list[str]]:
-    crosses: dict[frozenset[str], list[str]] = {}
-    for option in options.crosses:
-        cross = names.split(option)
-        if not 2 <= len(set(cross)) == len(cross) <= _WIDEST_CROSS:
-            raise InputError(f"--cross {option}: name 2 to {_WIDEST_CROSS} different columns")
-        if unused := [name for name in cross if name not in columns]:
-            raise InputError(f"--cross {option}: {quoted(unused[0])} is the label, or is ignored")
-        crosses.setdefault(frozenset(cross), cross)
-    return list(crosses.values())
+    def _read(
+        self, sources: Sequence[Source], names: list[str], first: Table | None = None
+    ) -> Iterator[Labelled]:
+        note = self._reporter.note
+        batches = read_files(sources, self._expected, names, self.labels.column, note, first)
+        self._stack.enter_context(closing(batches))  # The reader stops before its file is closed.
+        return self.labels.attach(batches, note)
 
+    def _new_store(self) -> core.RowStore:
+        spill = self._stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        return core.RowStore(MEMORY_BYTES, spill.fileno())
 
-def _given_kinds(names: Names, columns: list[str], options: Options) -> dict[str, core.Kind]:
-    kinds: dict[str, core.Kind] = {}
-    for kind, given in (
-        (core.Kind.categorical, options.categorical),
-        (core.Kind.numeric, options.numeric),
-    ):
-        for name in (name for option in given for name in names.split(option)):
-            if name not in columns:
-                raise InputError(f"--{kind.name}: {quoted(name)} is the label, or is ignored")
-            if kinds.setdefault(name, kind) is not kind:
-                raise InputError(f"--categorical and --numeric both name {quoted(name)}")
-    return kinds
+    def fill(self, *, streaming: bool) -> bool:
+        """Replaces the stored rows with the rest, or with a buffer of them. False at the end."""
+        self.store.clear()
+        self.tally = Tally()
+        stage = "streaming" if streaming else "reading"
+        for batch, labels in self._stream:
+            reports = self.encoder.encode(batch.cells(), labels, self.store, count=True)
+            self._oddities.add(batch, reports)
+            self.tally.add(labels)
+            self.rows += len(labels)
+            self.share_read = batch.share_read
+            self._reporter.progress(stage, self.share_read, self.rows, None)
+            if streaming and self.store.words >= BUFFER_WORDS:
+                if not self.tally.looks_sorted:
+                    return True
+                self._reporter.note("the rows look sorted by label, so all are read and shuffled")
+                streaming = False
+        self._oddities.tell(self._reporter.note)
+        self._oddities = Oddities()
+        return self.store.rows > 0
 
+    def read_validation(self, source: Source) -> core.RowStore:
+        """Its values are looked up, and not counted."""
+        store, oddities, note = self._new_store(), Oddities(), self._reporter.note
+        expected = replace(self._expected, is_class=self.labels.is_class)
+        names = [name for name, *_ in self._specs]
+        labels = self.labels
+        if isinstance(labels, Labels):  # A copy, so that these rows are not among its counts.
+            labels = Labels(labels.column, labels.classes)
+        with closing(read_files([source], expected, names, labels.column, note)) as batches:
+            for batch, targets in labels.attach(batches, note):
+                oddities.add(batch, self.encoder.encode(batch.cells(), targets, store, count=False))
+        if store.rows == 0:
+            raise InputError(f"{source}: there are no data rows with a label")
+        oddities.tell(note)
+        return store
 
-def _infer_kinds(
-    stream: Iterator[_Labelled], columns: list[str], source: str
-) -> tuple[dict[str, core.Kind], Iterator[_Labelled]]:
-    """Judges from a fixed number of rows, however they are batched, and puts them back."""
-    wanted = max(1000, _SAMPLE_CELLS // len(columns))
-    head, rows = [], 0
-    while rows < wanted and (item := next(stream, None)):
-        head.append(item)
-        rows += len(item[1])
-    if not head:
-        raise InputError(f"{source}: there are no data rows with a label")
-    sample = pa.Table.from_batches([batch.columns for batch, _ in head])
-    cells = sample.slice(0, wanted).combine_chunks().to_batches()[0]
-    kinds = core.infer_kinds(reading.Cells(cells, head[0][0].decimal_commas))
-    return dict(zip(columns, kinds, strict=True)), chain(head, stream)
+    def describe(self, base: Description | None) -> Description:
+        """`base` with this run's layout; or a new model of the stored rows, without crosses."""
+        expected = self._expected
+        if base:
+            return replace(
+                base,
+                header=expected.header,
+                separator=expected.separator,
+                encoding=expected.encoding,
+            )
+        options, note = self._options, self._reporter.note
+        target = self.tally.target(self.labels)
+        unique = [name for name in self.encoder.never_repeated() if name not in self._asked_for]
+        for name in unique:
+            self.encoder.leave_out(name)
+            note(f"left out {quoted(name)}: it is different in every row")
+        specs = [spec for spec in self._specs if spec[0] not in unique]
+        if not specs:
+            raise InputError("there is no column to learn from: each is different in every row")
+        for kind in (core.Kind.categorical, core.Kind.numeric, core.Kind.integer):
+            if names := [name for name, own, _ in specs if own is kind]:
+                note(f"{kind.name} columns: {listed(names)}")
+        separators = {name: separator for name, _, separator in specs if separator}
+        for name, separator in separators.items():
+            split = f", split at {separator!r}" if separator.isprintable() else ""
+            note(f"{quoted(name)} holds lists{split}")
+        if target.classes:
+            note(f"the positive class is {quoted(target.classes[1])}, in {target.mean:.1%} of rows")
+        model = options.model or "linear"
+        return Description(
+            target=target,
+            model=model,
+            dim=0 if model == "linear" else options.dim or DIM,
+            columns=[(name, kind.name) for name, kind, _ in specs],
+            item_separators=separators,
+            crosses=[],
+            file_columns=list(expected.names),
+            header=expected.header,
+            separator=options.separator,
+            encoding=options.encoding,
+        )
 
-
-def _leave_out_row_names(dataset: Dataset, asked_for: Iterable[str], reporter: Reporter) -> None:
-    kept = {*asked_for, *chain.from_iterable(dataset.crosses)}
-    for name, count in dataset.encoded.distinct_values().items():
-        categorical = dataset.kinds[name] is core.Kind.categorical
-        if categorical and count == dataset.encoded.rows and name not in kept:
-            dataset.encoded.leave_out(name)
-            del dataset.kinds[name]
-            reporter.note(f"left out {quoted(name)}: it is different in every row")
-    if not dataset.kinds:
-        raise InputError("there is no column to learn from: each is different in every row")
-
-
-def read_dataset(
-    paths: Sequence[str], options: Options, reporter: Reporter, stack: ExitStack
-) -> Dataset:
-    """`stack` must stay open while the rows are in use."""
-    expected = Expected(options.label, options.header, options.separator, encoding=options.encoding)
-    first = open_table(paths[0], expected, reporter.note, stack)
-    names = first.names
-    labels = Labels(names.names[first.find(options.label)], positive=options.positive)
-    columns = _choose_columns(names, labels.column, options, reporter)
-    crosses = _choose_crosses(names, columns, options)
-    given = _given_kinds(names, columns, options)
-
-    expected = replace(expected, label=labels.column, names=names.names)
-    batches = read_files(paths, expected, columns, labels.column, reporter.note, first)
-    stack.enter_context(closing(batches))  # The reader stops before its file is closed.
-    kinds, stream = _infer_kinds(labels.attach(batches, reporter.note), columns, first.source)
-    kinds.update(given)
-    spill = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-    encoded = core.Dataset(
-        list(kinds.items()), _VALIDATION_SHARE, options.seed, MEMORY_BYTES, spill.fileno()
-    )
-    oddities = Oddities()
-    for batch, targets in stream:
-        oddities.add(batch, encoded.add(batch.cells(), targets))
-        reporter.progress("reading", batch.share_read, encoded.rows, None)
-    oddities.tell(reporter.note)
-    labels.positive()  # A lone class is the fault to report, before any of the columns'.
-
-    dataset = Dataset(encoded, labels, kinds, crosses, names.names)
-    _leave_out_row_names(dataset, given, reporter)
-    for kind in core.Kind:
-        if of_kind := [name for name in kinds if kinds[name] is kind]:
-            reporter.note(f"{kind.name} columns: {listed(of_kind)}")
-    return dataset
+    def positive(self) -> int:
+        """The number that the stored labels give the positive class."""
+        return self.labels.pin() if isinstance(self.labels, Labels) else 1

@@ -1,11 +1,10 @@
-"""A trained model, and scoring files with it."""
+"""A trained model: saving it, and scoring rows with it."""
 
-import math
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,128 +12,104 @@ from numpy.typing import NDArray
 
 from hotrow import _storage
 from hotrow._core import trainer as core
-from hotrow.data.labels import Labels
-from hotrow.data.layout import Expected
 from hotrow.data.messages import InputError, Reporter
 from hotrow.data.names import name_key
 from hotrow.data.oddities import Oddities
-from hotrow.data.stream import open_table, read_files
+from hotrow.data.stream import Source, read_files
+from hotrow.models import packing
+from hotrow.models.description import Description
+from hotrow.models.learner import Arrays, Learner
+from hotrow.models.options import Options
+from hotrow.models.recipe import Recipe
+from hotrow.models.scores import Evaluation, summarise
 
-_KIND = "model"
-
-
-class Scores(TypedDict):
-    rows: int
-    logloss: float
-    auc: float | None
-    constant_logloss: float
-
-
-def summarise(metrics: core.Metrics, positive_rate: float) -> Scores:
-    """With the loss of always guessing `positive_rate`."""
-    share = metrics.positives / metrics.rows
-    constant = -share * math.log(positive_rate) - (1 - share) * math.log1p(-positive_rate)
-    return Scores(
-        rows=metrics.rows, logloss=metrics.logloss, auc=metrics.auc(), constant_logloss=constant
-    )
-
-
-@dataclass(frozen=True)
-class Description:
-    """What `model.json` says of a model."""
-
-    label: str
-    negative: str
-    positive: str
-    positive_rate: float
-    columns: list[tuple[str, str]]
-    """The name and kind of each column that the model uses."""
-    crosses: list[list[str]]
-    rank: int
-    file_columns: list[str]
-    header: bool
-    separator: str | None
-    encoding: str | None = None
-
-    def specs(self) -> list[tuple[str, core.Kind]]:
-        return [(name, core.Kind[kind]) for name, kind in self.columns]
-
-    def names(self) -> list[str]:
-        return [name for name, _ in self.columns]
-
-    def labels(self) -> Labels:
-        return Labels(self.label, [self.negative, self.positive])
-
-    def expected(self) -> Expected:
-        is_class = self.labels().is_class
-        return Expected(
-            self.label, self.header, self.separator, self.file_columns, is_class, self.encoding
-        )
-
-    def check_head(self, path: str) -> None:
-        """Raises now what `Model.evaluate` would raise for the file's format or columns."""
-        if path == "-" or Path(path).is_fifo() or Path(path).is_char_device():
-            return  # It can be read only once.
-        with ExitStack() as stack:
-            table = open_table(path, self.expected(), lambda _: None, stack)
-            for name in (*self.names(), self.label):
-                table.find(name)
+KIND = "model"
 
 
 @dataclass(frozen=True)
 class Model:
     description: Description
-    scorer: core.Model
+    encoder: core.Encoder
+    learner: Learner
     training: dict[str, Any]
     """Options and results, kept for the record."""
+    serving_bits: int | None = None
+    """32, 8 or 4 in a serving copy, which can only score."""
 
     @staticmethod
     def check_destination(folder: Path) -> None:
         """Raises now what `save` would raise after the training."""
-        _storage.check_destination(folder, _KIND)
+        _storage.check_destination(folder, KIND)
+
+    def settings(self) -> dict[str, Any]:
+        about = asdict(self.description)
+        return {"model": about, "training": self.training, "serving_bits": self.serving_bits}
+
+    def arrays(self, use: core.Use = core.Use.training) -> Arrays:
+        return {**self.learner.features.arrays(use), **self.learner.arrays(use)}
 
     def save(self, folder: Path) -> None:
-        settings = {"model": asdict(self.description), "training": self.training}
-        _storage.save(folder, _KIND, settings, self.scorer.arrays())
+        _storage.save(folder, KIND, self.settings(), self.arrays())
 
     @classmethod
-    def load(cls, folder: Path) -> "Model":
-        with _storage.opened(folder, _KIND) as (settings, arrays):
-            about = Description(**settings["model"])
-            scorer = core.Model(about.specs(), about.crosses, about.rank, dict(arrays))
-            return cls(about, scorer, settings["training"])
+    def load(cls, folder: Path, options: Options | None = None) -> "Model":
+        """`options` are those that it will be trained on with, if it will be."""
+        with _storage.opened(folder, KIND) as (settings, arrays):
+            return cls.restore(settings, arrays, options)
 
-    def evaluate(self, paths: Sequence[str], reporter: Reporter) -> Scores:
+    @classmethod
+    def restore(
+        cls,
+        settings: dict[str, Any],
+        stored: Mapping[str, NDArray[Any]],
+        options: Options | None = None,
+    ) -> "Model":
+        """From what `settings` and `arrays` gave."""
+        about, bits = Description.from_json(settings["model"]), settings["serving_bits"]
+        arrays = packing.unpack(stored, bits)
+        options = options or Options(about.target.column)
+        encoder = core.Encoder(about.specs(), options.limits(), arrays)
+        features = core.Features(encoder, about.crosses, arrays)
+        learner = Learner(about, features, about.target.loss(), Recipe(options, rows=1))
+        learner.load(arrays)
+        return cls(about, encoder, learner, settings["training"], bits)
+
+    def evaluate(
+        self, sources: Sequence[Source], reporter: Reporter, skip_bad_rows: bool = False
+    ) -> Evaluation:
         about = self.description
-        labels = about.labels()
-        metrics, oddities = core.Metrics(), Oddities()
-        batches = read_files(paths, about.expected(), about.names(), labels.column, reporter.note)
-        for batch, targets in labels.attach(batches, reporter.note):
-            logits, reports = self.scorer.score(batch.cells())
-            metrics.add(logits, targets)
-            oddities.add(batch, reports)
-            reporter.progress("evaluating", batch.share_read, metrics.rows, metrics.logloss)
+        labels, expected = about.target.reader(), about.expected(skip_bad_rows)
+        metrics, oddities = core.Metrics(about.target.loss()), Oddities()
+        batches = read_files(sources, expected, about.names(), labels.column, reporter.note)
+        with closing(batches):
+            for batch, targets in labels.attach(batches, reporter.note):
+                scores, reports = self.learner.score(batch.cells())
+                metrics.add(scores, targets)
+                oddities.add(batch, reports)
+                reporter.progress("evaluating", batch.share_read, metrics.rows, None)
         if metrics.rows == 0:
-            raise InputError(f"{', '.join(paths)}: there are no data rows with a label")
+            raise InputError(f"{', '.join(map(str, sources))}: there are no data rows with a label")
         oddities.tell(reporter.note)
-        return summarise(metrics, about.positive_rate)
+        return summarise(metrics, about.target)
 
     def predict(
-        self, paths: Sequence[str], reporter: Reporter, keep: Sequence[str] = ()
+        self, sources: Sequence[Source], reporter: Reporter, keep: Sequence[str] = ()
     ) -> Iterator[tuple[NDArray[np.float64], list[pa.Array]]]:
-        """Batch by batch, each row's probability of the positive class, and the `keep` columns."""
+        """Batch by batch, each row's probability or amount, and the `keep` columns."""
         about, rows, oddities = self.description, 0, Oddities()
         names = {name_key(name): name for name in about.names()}
         for name in keep:
             names.setdefault(name_key(name), name)
-        for read in read_files(paths, about.expected(), list(names.values()), None, reporter.note):
-            batch = read.first_columns(len(about.columns))
-            kept = [read.columns[names[name_key(name)]] for name in keep]
-            logits, reports = self.scorer.score(batch.cells())
-            oddities.add(batch, reports)
-            rows += len(logits)
-            reporter.progress("predicting", batch.share_read, rows, None)
-            yield np.exp(-np.logaddexp(0, -logits.astype(np.float64))), kept
+        batches = read_files(sources, about.expected(), list(names.values()), None, reporter.note)
+        with closing(batches):
+            for read in batches:
+                batch = read.first_columns(len(about.columns))
+                scores, reports = self.learner.score(batch.cells())
+                oddities.add(batch, reports)
+                rows += len(scores)
+                reporter.progress("predicting", batch.share_read, rows, None)
+                kept = [read.columns[names[name_key(name)]] for name in keep]
+                yield about.target.predictions(scores), kept
         if rows == 0:
-            raise InputError(f"{', '.join(paths)}: there are no data rows")
+            raise InputError(f"{', '.join(map(str, sources))}: there are no data rows")
         oddities.tell(reporter.note)

@@ -1,24 +1,99 @@
 """What the user chooses for a training run."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, fields, replace
+from numbers import Integral, Real
+from typing import Any
+
+from hotrow._core import trainer as core
+from hotrow.data.messages import InputError
+
+MODELS = ("linear", "fm", "dcn")
+TASKS = ("binary", "regression")
+MAX_VALUES = 4_000_000
+
+STRUCTURE = (
+    *("model", "task", "positive", "dim", "auto_cross"),
+    *("ignore", "categorical", "numeric", "multi", "cross"),
+)
+"""The options that a model keeps for life."""
+_WHOLE_RANGES = {
+    "epochs": (1, 10**6),
+    "dim": (1, 1024),
+    "batch_size": (1, 65_536),
+    "seed": (0, 2**64 - 1),
+    "max_values": (1, 2**40),
+}
 
 
 @dataclass(frozen=True)
 class Options:
+    """None leaves the choice to the run that is resumed, or else to the trainer."""
+
     label: str
-    model: str = "linear"
-    ignore: Sequence[str] = ()
-    crosses: Sequence[str] = ()
-    header: bool = True
-    separator: str | None = None
-    seed: int = 0
-    encoding: str | None = None
+    model: str | None = None
+    task: str | None = None
     positive: str | None = None
-    categorical: Sequence[str] = ()
-    numeric: Sequence[str] = ()
+    ignore: Sequence[str] | None = None
+    categorical: Sequence[str] | None = None
+    numeric: Sequence[str] | None = None
+    multi: Sequence[str] | None = None
+    cross: Sequence[str] | None = None
+    auto_cross: bool | None = None
+    header: bool | None = None
+    separator: str | None = None
+    encoding: str | None = None
+    skip_bad_rows: bool | None = None
     epochs: int | None = None
-    """The most. None, here and below, leaves the choice to the trainer."""
     dim: int | None = None
     lr: float | None = None
     batch_size: int | None = None
+    seed: int | None = None
+    min_count: float | None = None
+    max_values: int | None = None
+    halflife: float | None = None
+
+    def check(self) -> None:
+        for name, choices in (("model", MODELS), ("task", TASKS)):
+            if (value := getattr(self, name)) not in (None, *choices):
+                raise InputError(f"{flag(name)} {value!r}: give one of {', '.join(choices)}")
+        for name, (least, most) in _WHOLE_RANGES.items():
+            value = getattr(self, name)
+            if not (value is None or (isinstance(value, Integral) and least <= int(value) <= most)):
+                raise InputError(
+                    f"{flag(name)} {value!r}: give a whole number from {least} to {most:,}"
+                )
+        for name in ("lr", "min_count", "halflife"):
+            value = getattr(self, name)
+            if not (value is None or (isinstance(value, Real) and 0 < float(value) < math.inf)):
+                raise InputError(f"{flag(name)} {value!r}: give a finite number above 0")
+        if self.dim is not None and self.model in (None, "linear"):
+            raise InputError(f"--dim {self.dim}: the linear model has no factors; add --model fm")
+        if self.positive is not None and self.task == "regression":
+            raise InputError(f"--positive {self.positive!r}: a regression has no classes")
+
+    def limits(self) -> core.Limits:
+        return core.Limits(self.min_count or 1, self.max_values or MAX_VALUES, self.halflife)
+
+    def given(self) -> dict[str, Any]:
+        """As JSON holds them."""
+        return {
+            name: list(value) if isinstance(value, tuple) else value
+            for name, value in asdict(self).items()
+            if value is not None
+        }
+
+    def differences(self, earlier: Mapping[str, Any]) -> list[str]:
+        """The options given here that were otherwise in the `given()` of an earlier run."""
+        before = {"model": MODELS[0], "task": TASKS[0], "seed": 0, **earlier}
+        return [name for name, value in self.given().items() if before.get(name) != value]
+
+    def inheriting(self, earlier: Mapping[str, Any]) -> "Options":
+        unset = (field.name for field in fields(self) if getattr(self, field.name) is None)
+        return replace(self, **{name: earlier.get(name) for name in unset})
+
+
+def flag(name: str) -> str:
+    odd = {"auto_cross": "no_auto_cross", "header": "no_header", "separator": "sep"}
+    return "--" + odd.get(name, name).replace("_", "-")

@@ -1,132 +1,117 @@
-"""The training recipe: stop early on held-out rows, then fit again on all rows."""
+"""A training run, from its sources to a saved model."""
 
-import math
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
-from hotrow._core import trainer as core
-from hotrow.data.messages import Reporter, plural, quoted
-from hotrow.models.dataset import Dataset, read_dataset
-from hotrow.models.model import Description, Model, Scores, summarise
+from hotrow.data.messages import Reporter
+from hotrow.data.stream import Source
+from hotrow.models import resuming
+from hotrow.models.checkpoint import CheckpointFolder, fingerprint
+from hotrow.models.dataset import Dataset
+from hotrow.models.learner import check_device
+from hotrow.models.model import Model
 from hotrow.models.options import Options
-
-_RANK = 16
-_LEARNING_RATE = 0.25
-_L2 = 1.5
-_LARGEST_BATCH = 1024
-_MOST_EPOCHS = 50
-_PATIENCE = 2
-_LEAST_GAIN = 5e-4  # As a share of the loss.
-_FEWEST_VALIDATION_ROWS = 10
-_UNVALIDATED_EPOCHS = 10
-_ROWS_BETWEEN_REPORTS = 32_768
+from hotrow.models.passes import Passes
+from hotrow.models.schedule import LEAST_GAIN, CurvePoint, Schedule
+from hotrow.models.scores import Evaluation
 
 
-class _Run:
-    def __init__(
-        self, dataset: Dataset, about: Description, options: Options, reporter: Reporter
-    ) -> None:
-        self.rows = dataset.encoded.rows
-        self.validation_rows = dataset.encoded.validation_rows
-        self.rows_trained = 0
-        self._reporter = reporter
-        self._most_epochs = options.epochs or _MOST_EPOCHS
-        self._positive_rate = rate = about.positive_rate
-        # Small files need many steps; large ones, steps that are worth sharing among threads.
-        batch_size = options.batch_size or min(max(self.rows // 256, 4), _LARGEST_BATCH)
-        # Every column's step moves the same score, so a wide table needs smaller ones.
-        lr = options.lr or _LEARNING_RATE / math.sqrt(len(about.columns))
-        self.trainer = core.Trainer(
-            dataset.encoded,
-            crosses=about.crosses,
-            rank=about.rank,
-            batch_size=batch_size,
-            lr=lr,
-            l2=_L2,
-            halflife=max(1, self.rows / batch_size),
-            prior=math.log(rate / (1 - rate)),
-            swap_labels=dataset.labels.positive() == 0,
-            seed=options.seed,
-        )
-
-    def choose_epochs(self) -> tuple[int, Scores | None]:
-        if self.validation_rows < _FEWEST_VALIDATION_ROWS:
-            self._reporter.note("there are too few rows to hold some out for early stopping")
-            return min(_UNVALIDATED_EPOCHS, self._most_epochs), None
-        best_epoch, best = 0, None
-        for epoch in range(1, self._most_epochs + 1):
-            self._epoch(f"epoch {epoch}", epoch, all_rows=False)
-            scores = summarise(self.trainer.validate(), self._positive_rate)
-            self._reporter.note(f"epoch {epoch}: validation log loss {scores['logloss']:.4f}")
-            if best is None or scores["logloss"] < best["logloss"] * (1 - _LEAST_GAIN):
-                best_epoch, best = epoch, scores
-            elif epoch - best_epoch == _PATIENCE:
-                break
-        return best_epoch, best
-
-    def fit(self, epochs: int) -> None:
-        self._reporter.note(f"fitting all {self.rows:,} rows for {plural(epochs, 'epoch')}")
-        self.trainer.restart()
-        for epoch in range(1, epochs + 1):
-            self._epoch(f"final fit {epoch}/{epochs}", epoch, all_rows=True)
-
-    def _epoch(self, stage: str, epoch: int, *, all_rows: bool) -> None:
-        total = self.rows if all_rows else self.rows - self.validation_rows
-        self.trainer.begin_epoch(epoch, all_rows)
-        done, loss = 0, 0.0
-        while done < total:
-            rows, more_loss = self.trainer.advance(_ROWS_BETWEEN_REPORTS)
-            done, loss = done + rows, loss + more_loss
-            self._reporter.progress(stage, done / total, done, loss / done)
-        self.rows_trained += total
+@dataclass(frozen=True)
+class Request:
+    sources: Sequence[Source]
+    options: Options
+    valid: Source | None = None
+    test: str | None = None
+    device: str = "cpu"
 
 
-def _describe(dataset: Dataset, options: Options) -> Description:
-    labels = dataset.labels
-    positive = labels.positive()
-    return Description(
-        label=labels.column,
-        negative=labels.classes[1 - positive],
-        positive=labels.classes[positive],
-        positive_rate=labels.counts[positive] / sum(labels.counts),
-        columns=[(name, kind.name) for name, kind in dataset.kinds.items()],
-        crosses=dataset.crosses,
-        rank=0 if options.model == "linear" else options.dim or _RANK,
-        file_columns=dataset.file_columns,
-        header=options.header,
-        separator=options.separator,
-        encoding=options.encoding,
-    )
+@dataclass(frozen=True)
+class Result:
+    model: Model
+    seconds: float = 0
+    """Of reading and training."""
+    rows_per_second: float = 0
+    curve: list[CurvePoint] = field(default_factory=list)
+    validation: Evaluation | None = None
+    test: Evaluation | None = None
+    trained: bool = True
+    """False if `--resume` found nothing to do."""
 
 
-def train(
-    paths: Sequence[str], options: Options, reporter: Reporter, test: str | None = None
-) -> tuple[Model, float, float]:
-    """The model, the seconds that reading and training took, and the rows trained on a second.
+def train(request: Request, reporter: Reporter) -> Result:
+    """In memory: nothing is saved, and `request.test` is not scored."""
+    return _train(request, resuming.afresh(request.options, None), None, reporter)
 
-    `test` is a file that will be scored afterwards. Only its columns are checked here.
-    """
-    start = time.perf_counter()
+
+def train_into(folder: Path, request: Request, resume: bool, reporter: Reporter) -> Result:
+    """Keeps checkpoints in `folder`, and saves the model there."""
+    Model.check_destination(folder)
+    inputs = fingerprint([*request.sources, *([request.valid] if request.valid else [])])
+    checkpoints = CheckpointFolder(folder)
+    if resume:
+        start = resuming.resume(folder, request.options, inputs, reporter)
+    else:
+        start = resuming.afresh(request.options, inputs)
+    if start.finished and start.base:
+        checkpoints.remove()
+        return _tested(Result(start.base, trained=False), request, start.options, reporter)
+
+    result = _train(request, start, checkpoints, reporter)
+    try:
+        result = _tested(result, request, start.options, reporter)
+    finally:
+        try:
+            result.model.save(folder)
+        except OSError:
+            if start.checkpoint.digest is None:
+                checkpoints.remove()
+            raise
+        checkpoints.remove()
+        if request.test is not None and result.test is None:
+            reporter.note(f"the model is in {folder}, but {request.test} was not scored")
+    return result
+
+
+def _tested(result: Result, request: Request, options: Options, reporter: Reporter) -> Result:
+    if request.test is None:
+        return result
+    test = result.model.evaluate([request.test], reporter, bool(options.skip_bad_rows))
+    result.model.training["test"] = test.scores
+    return replace(result, test=test)
+
+
+def _train(
+    request: Request, start: resuming.Start, folder: CheckpointFolder | None, reporter: Reporter
+) -> Result:
+    options, base, began = start.options, start.base, time.perf_counter()
+    check_device(options.model, request.device)
+    streaming = options.epochs == 1
     with ExitStack() as stack:
-        dataset = read_dataset(paths, options, reporter, stack)
-        about = _describe(dataset, options)
-        if test is not None:
-            about.check_head(test)
-        reporter.note(
-            f"the positive class is {quoted(about.positive)}, in {about.positive_rate:.1%} of rows"
-        )
-        run = _Run(dataset, about, options, reporter)
-        epochs, validation = run.choose_epochs()
-        run.fit(epochs)
-    seconds = time.perf_counter() - start
-    if validation and validation["logloss"] >= validation["constant_logloss"] * (1 - _LEAST_GAIN):
+        dataset = Dataset(request.sources, options, base, reporter, stack)
+        passes = stack.enter_context(Passes(start.checkpoint, folder))
+        dataset.fill(streaming=streaming)
+        about = dataset.describe(base.description if base else None)
+        for path in (request.valid, request.test):
+            if isinstance(path, str):
+                about.check_head(path)
+        schedule = Schedule(dataset, about, base, options, request.device, passes, reporter)
+        fit = schedule.stream(request.valid) if streaming else schedule.epochs(request.valid)
+    seconds = time.perf_counter() - began
+
+    validation = fit.validation
+    if validation and validation.loss >= validation.constant_loss * (1 - LEAST_GAIN):
         reporter.note("warning: on held-out rows the model is no better than a constant guess")
     record = {
-        "options": asdict(options),
-        "rows": run.rows,
-        "epochs": epochs,
-        "validation": validation,
+        "options": options.given(),
+        "fingerprint": start.checkpoint.fingerprint,
+        "rows": dataset.rows,
+        "epochs": fit.epochs,
+        "rows_learnt": fit.rows_learnt + (base.training["rows_learnt"] if base else 0),
+        "validation": validation.scores if validation else None,
+        "test": None,
     }
-    return Model(about, run.trainer.model, record), seconds, run.rows_trained / seconds
+    model = Model(schedule.about, dataset.encoder, schedule.learner, record)
+    return Result(model, seconds, passes.rows_trained / seconds, fit.curve, validation)

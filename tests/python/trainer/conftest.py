@@ -1,9 +1,11 @@
 import json
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
 
 import hotrow
 from hotrow.cli import main
@@ -52,7 +54,8 @@ class Command:
     def predict(self, content, *options, model="model"):
         Path("new.csv").write_text(content, encoding="utf-8")
         header, *lines = self.ok("predict", model, "new.csv", *options).out.splitlines()
-        assert header == "probability"
+        is_binary = self.manifest(model)["settings"]["model"]["target"]["classes"] is not None
+        assert header == ("probability" if is_binary else "prediction")
         return [float(line) for line in lines]
 
     @staticmethod
@@ -64,6 +67,25 @@ class Command:
 
     def bits(self, model="model"):
         return self.manifest(model)["arrays"]["sha256"]
+
+    def arrays(self, model="model"):
+        return load_file(Path(model, self.manifest(model)["arrays"]["file"]))
+
+    def values(self, column, model="model"):
+        """The column's values, in the order of their rows."""
+        arrays = self.arrays(model)
+        text = arrays[f"text/values/{column}"].tobytes()
+        ends = arrays[f"text_lengths/values/{column}"].cumsum(dtype=int)
+        return [text[begin:end].decode() for begin, end in pairwise([0, *ends])]
+
+
+@pytest.fixture
+def table():
+    def make(**columns):
+        rows = zip(*columns.values(), strict=True)
+        return "".join(",".join(map(str, row)) + "\n" for row in [columns, *rows])
+
+    return make
 
 
 @pytest.fixture

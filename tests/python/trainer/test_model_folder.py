@@ -1,6 +1,7 @@
 import errno
 import json
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +14,20 @@ def files(folder="model"):
     return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
 
 
-def test_a_model_of_format_1_still_predicts(command):
+@pytest.mark.parametrize(
+    ("model", "file"), [("model", "probabilities.csv"), ("serving", "serving.csv")]
+)
+def test_a_model_of_format_1_still_predicts(command, model, file):
     rows = (FORMAT_1 / "rows.csv").read_text(encoding="utf-8")
-    expected = np.loadtxt(FORMAT_1 / "probabilities.csv", skiprows=1)
-    assert command.predict(rows, model=FORMAT_1 / "model") == pytest.approx(expected, rel=1e-5)
+    expected = np.loadtxt(FORMAT_1 / file, skiprows=1)
+    assert command.predict(rows, model=FORMAT_1 / model) == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_model_of_format_1_still_trains(command):
+    shutil.copytree(FORMAT_1 / "model", "model")
+    command.train("city,visits,price,tags,y\n" + "Bern,99,,z,1\n" * 20, "--resume")
+    rows = (FORMAT_1 / "rows.csv").read_text(encoding="utf-8")
+    assert command.predict(rows)[-1] > command.predict(rows, model=FORMAT_1 / "model")[-1]
 
 
 def test_an_earlier_model_is_replaced(command, shops):
@@ -34,7 +45,7 @@ def test_a_folder_of_other_things_is_refused(command, shops, name):
     assert files() == {name: b"{}"}
 
 
-@pytest.mark.parametrize("failing_call", range(3))
+@pytest.mark.parametrize("failing_call", range(8))
 def test_a_full_disk_leaves_the_earlier_model(command, shops, monkeypatch, failing_call):
     command.train(shops())
     before = command.predict(shops())
@@ -46,6 +57,7 @@ def test_a_full_disk_leaves_the_earlier_model(command, shops, monkeypatch, faili
 
     monkeypatch.setattr(os, "fsync", fsync)
     assert "No space left" in command.error(*command.training(shops(seed=1)))
+    monkeypatch.setattr(os, "fsync", lambda _: None)
     assert command.predict(shops()) == before
     command.train(shops(seed=2))
     assert len(files()) == 2

@@ -27,7 +27,7 @@ def test_given_kinds_replace_the_inferred_ones(command, shops):
 def test_epochs_is_a_cap_and_dim_the_rank(command, shops):
     assert command.json(*command.training(shops()))["epochs"] > 2
     capped = command.json(*command.training(shops(), "--epochs", 2, "--model", "fm", "--dim", 3))
-    assert (capped["epochs"], command.settings()["model"]["rank"]) == (2, 3)
+    assert (capped["epochs"], command.settings()["model"]["dim"]) == (2, 3)
 
 
 def test_a_tiny_rate_learns_nothing(command, shops):
@@ -37,9 +37,9 @@ def test_a_tiny_rate_learns_nothing(command, shops):
 
 def test_the_batch_size_is_used(command, shops):
     command.train(shops(), out="default")
-    command.train(shops(), "--batch-size", 4, out="four")  # the default for 300 rows
+    command.train(shops(), "--batch-size", 4, out="four")
     command.train(shops(), "--batch-size", 1000)
-    assert command.bits("default") == command.bits("four") != command.bits()
+    assert len({command.bits("default"), command.bits("four"), command.bits()}) == 3
 
 
 def test_a_given_encoding_is_used_and_remembered(command, shops):
@@ -94,7 +94,18 @@ def test_kept_columns_are_copied_but_never_as_formulas(command, shops):
         (["--lr", "nan"], "--lr nan: give a finite number above 0"),
         (["--dim", "4"], "--dim 4: the linear model has no factors"),
         (["--encoding", "hex"], "--encoding 'hex': there is no text encoding"),
-        (["--encoding", "ascii"], "data.csv: bad ascii text"),
+        (["--encoding", "ascii"], "data.csv, line 2: bad ascii text"),
+        (["--epochs", "0"], "--epochs 0: give a whole number from 1 to"),
+        (["--max-values", "-1"], "--max-values -1: give a whole number from 1 to"),
+        (["--halflife", "inf"], "--halflife inf: give a finite number above 0"),
+        (["--multi", "city:"], "--multi city:: give a separator"),
+        (["--multi", "city", "--cross", "city,price"], "'city' holds lists"),
+        (["--multi", "city", "--numeric", "city"], "--multi and --numeric both name 'city'"),
+        (["--task", "regression"], "data.csv, line 2: the label 'y' is"),
+        (["--task", "regression", "--positive", "1"], "a regression has no classes"),
+        (["--device", "cuda"], "--device cuda: only --model dcn"),
+        (["--lr", "1000"], "training diverged"),
+        (["--valid", "absent.csv"], "absent.csv: No such file"),
     ],
 )
 def test_a_bad_option_is_named(command, shops, options, message):

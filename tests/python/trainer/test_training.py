@@ -8,11 +8,6 @@ from hotrow._core import reading
 from hotrow._core import trainer as core
 
 
-def table(**columns):
-    rows = zip(*columns.values(), strict=True)
-    return "".join(",".join(map(str, row)) + "\n" for row in [columns, *rows])
-
-
 def test_reported_scores_are_those_of_the_predictions(command, shops):
     test = shops(1000, seed=1)
     Path("test.csv").write_text(test)
@@ -38,14 +33,14 @@ def test_the_test_file_never_steers_training(command, shops):
 @pytest.mark.parametrize(
     ("options", "learnt"), [([], False), (["--cross", "a,b"], True), (["--model", "fm"], True)]
 )
-def test_an_interaction_needs_a_cross_or_factors(command, options, learnt):
+def test_an_interaction_needs_a_cross_or_factors(command, table, options, learnt):
     a, b = np.random.default_rng(0).integers(0, 6, (2, 4000))
     content = table(a=[f"a{i}" for i in a], b=b, y=(a + b) % 2)
-    command.train(content, *options)
+    command.train(content, "--no-auto-cross", *options)
     assert (command.json("evaluate", "model", "data.csv")["logloss"] < 0.2) == learnt
 
 
-def test_a_mostly_zero_column_keeps_its_resolution(command):
+def test_a_mostly_zero_column_keeps_its_resolution(command, table):
     random = np.random.default_rng(0)
     gain = np.where(random.random(20_000) < 0.97, 0, random.random(20_000) * 8)
     command.train(table(gain=gain, y=gain.astype(int) % 2))
@@ -53,7 +48,7 @@ def test_a_mostly_zero_column_keeps_its_resolution(command):
     assert [p > 0.5 for p in probabilities] == [False, True] * 4
 
 
-def test_integer_codes_keep_their_identity(command):
+def test_integer_codes_keep_their_identity(command, table):
     random = np.random.default_rng(0)
     code = random.integers(0, 1500, 15_000)
     content = table(code=code + 100_000, y=random.integers(0, 2, 1500)[code])
@@ -70,7 +65,7 @@ def test_a_file_sorted_by_label_trains_as_well(command, shops):
     assert ordered["logloss"] == pytest.approx(mixed["logloss"], rel=0.02)
 
 
-def test_noise_stops_early_and_says_so(command):
+def test_noise_stops_early_and_says_so(command, table):
     a, y = np.random.default_rng(0).integers(0, [[500], [2]], (2, 5000))
     notes = command.train(table(a=a, y=y)).err
     assert "no better than a constant guess" in notes
@@ -86,7 +81,7 @@ def test_only_the_seed_changes_the_bits(command, shops, monkeypatch, model):
     content = shops(20_000)
     first = bits("--threads", 1)
     assert bits("--threads", 1, "--seed", 1) != first
-    monkeypatch.setattr("hotrow.data.text.CHUNK_CHARACTERS", 200_000)
+    monkeypatch.setattr("hotrow.data.text.CHUNK_BYTES", 50_000)
     monkeypatch.setattr("hotrow.models.dataset.MEMORY_BYTES", 50_000)
     assert bits("--threads", 3) == first
 
@@ -123,7 +118,61 @@ def test_kinds_are_inferred_from_any_layout_of_strings():
 
 def test_a_failed_spill_is_an_error():
     cells = reading.Cells(pa.record_batch({"a": ["x"] * 1000}), [False])
-    with Path(__file__).open("rb") as read_only:
-        dataset = core.Dataset([("a", core.Kind.categorical)], 0.0, 0, 0, read_only.fileno())
-        with pytest.raises(OSError, match="temporary file"):
-            dataset.add(cells, np.zeros(1000, np.float32))
+    encoder = core.Encoder([("a", core.Kind.categorical, "")], core.Limits(1, 100, None))
+    with Path(__file__).open("rb") as read_only, pytest.raises(OSError, match="temporary file"):
+        encoder.encode(cells, np.zeros(1000), core.RowStore(0, read_only.fileno()), count=True)
+
+
+def test_a_validation_file_takes_the_place_of_held_out_rows(command, shops):
+    Path("valid.csv").write_text(shops(500, seed=1) + "Bern,99,1.00,yes\n")
+    result = command.json(*command.training(shops(2000), "--valid", "valid.csv"))
+    assert result["rows"] == 2000
+    assert result["validation"] == pytest.approx(command.json("evaluate", "model", "valid.csv"))
+    assert "Bern" not in command.values("city")
+
+
+def test_many_rows_keep_their_best_epoch_without_a_refit(command, table, monkeypatch):
+    monkeypatch.setattr("hotrow.models.schedule._MOST_HELD_OUT", 400)
+    random = np.random.default_rng(0)
+    a = random.integers(0, 2000, 20_000)
+    content = table(a=a, y=(random.random(20_000) < 0.3 + 0.4 * (a % 2)).astype(int))
+    notes = command.train(content).err
+    epochs = command.settings()["training"]["epochs"]
+    assert f"epoch {epochs + 1}:" in notes
+    assert "fitting all" not in notes
+    command.train(content, "--epochs", epochs, out="capped")
+    assert command.bits() == command.bits("capped")
+
+
+@pytest.mark.parametrize("model", ["linear", "fm"])
+@pytest.mark.parametrize(("offset", "unit"), [(0, 1), (1e12, 10), (0, 1e-9)])
+def test_regression(command, table, model, offset, unit):
+    random = np.random.default_rng(0)
+    shop, size = random.integers(0, 8, 4000), random.random(4000)
+    truth = shop + 5 * size + 3 * (shop % 2) * (size > 0.5)
+    y = offset + unit * (truth + random.normal(0, 0.5, 4000))
+    content = table(shop=[f"s{i}" for i in shop], size=size, y=y)
+    result = command.json(*command.training(content, "--task", "regression", "--model", model))
+    assert 0.45 < result["validation"]["rmse"] / unit < 0.62
+    scores = command.json("evaluate", "model", "data.csv")
+    errors = np.array(command.predict(content)) - y
+    assert scores["rmse"] == pytest.approx(np.sqrt(np.mean(errors**2)), rel=1e-3)
+    assert scores["constant_rmse"] == pytest.approx(y.std(), rel=1e-3)
+
+
+def test_a_regression_needs_amounts_that_differ(command):
+    training = command.training("a,y\nx,2\nx,2.0\n", "--task", "regression")
+    assert "the label 'y' is 2 in every row" in command.error(*training)
+
+
+def test_ranks_of_many_rows_stay_close_in_bounded_memory():
+    random = np.random.default_rng(0)
+    metrics = core.Metrics(core.Loss(True, 0, 1, 0))
+    labels = random.integers(0, 2, 100_000).astype(float)
+    scores = (labels + random.normal(size=100_000)).astype(np.float32)
+    metrics.add(scores, labels)
+    exact = metrics.auc()
+    for _ in range(21):
+        metrics.add(scores, labels)
+    assert metrics.auc() == pytest.approx(exact, abs=1e-5)
+    assert len(metrics.runs()[0]) < 40_000

@@ -89,6 +89,12 @@ void add_digit(const NGramDigit digit, const Column& column, int count,
     }
     return;
   }
+  if (positions.slots == nullptr) {
+    for (int i = 0; i < count; ++i) {
+      ids[i] += (positions.find_itself(column.values[i]) & column.known[i]) * digit.weight;
+    }
+    return;
+  }
   alignas(64) std::uint64_t first[kBlock];
   alignas(64) std::uint64_t second[kBlock];
   for (int i = 0; i < count; ++i) {

@@ -1,0 +1,143 @@
+// `hotrow._core.trainer`, from ids to scores.
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "hotrow/error.h"
+#include "reading.h"
+#include "trainer.h"
+#include "trainer/metrics.h"
+#include "trainer/residuals.h"
+#include "trainer/scoring.h"
+#include "trainer/training.h"
+
+namespace hotrow::bindings {
+namespace {
+
+using namespace trainer;
+using namespace nb::literals;
+
+nb::object copy_of(const auto& values) {
+  return to_numpy(std::vector(values.begin(), values.end()));
+}
+
+// `function(ids, offsets, weights, scores, targets)` returns the new scores.
+Partner partner_of(nb::handle function) {
+  if (function.is_none()) return {};
+  return [function](const MainBags& bags, std::span<float> scores, std::span<const float> targets) {
+    const nb::gil_scoped_acquire held;
+    const auto result = nb::cast<Vector<float>>(
+        function(copy_of(bags.ids), copy_of(bags.offsets), copy_of(bags.weights), copy_of(scores),
+                 targets.empty() ? nb::none() : copy_of(targets)));
+    if (result.size() != scores.size()) throw ValueError("the partner must score every row");
+    std::ranges::copy(to_span(result), scores.begin());
+  };
+}
+
+void bind_metrics(nb::module_& module) {
+  nb::class_<Loss>(module, "Loss")
+      .def(nb::init<bool, double, double, float>(), "binary"_a, "shift"_a, "scale"_a, "prior"_a);
+  nb::class_<Metrics>(module, "Metrics")
+      .def(nb::init<const Loss&>())
+      .def("add",
+           [](Metrics& metrics, const Vector<float>& scores, const Vector<double>& labels) {
+             metrics.add(to_span(scores), to_span(labels));
+           })
+      .def_prop_ro("rows", &Metrics::rows)
+      .def_prop_ro("mean_loss", &Metrics::mean_loss)
+      .def_prop_ro("constant_loss", &Metrics::constant_loss)
+      .def("auc", &Metrics::auc, WithoutGil())
+      .def("runs", [](Metrics& metrics) {
+        const auto each = [&runs = metrics.runs()](auto member) {
+          std::vector<double> values(runs.size());
+          std::ranges::transform(runs, values.begin(), member);
+          return to_numpy(std::move(values));
+        };
+        using Run = Metrics::Run;
+        return nb::make_tuple(each(&Run::score), each(&Run::rows), each(&Run::targets));
+      });
+}
+
+auto score_cells(const Model& model, const Cells& cells, nb::handle partner) {
+  std::vector<float> all;
+  std::vector<ColumnReport> reports;
+  {
+    const Partner other = partner_of(partner);
+    const nb::gil_scoped_release released;
+    Batch rows;
+    reports = model.features().encoder().lookup(cells.batch, rows);
+    score(model, rows, other, [&](const Batch&, std::span<const float> scores) {
+      all.insert(all.end(), scores.begin(), scores.end());
+    });
+  }
+  return std::pair(to_numpy(std::move(all)), std::move(reports));
+}
+
+Metrics evaluate(const Model& model, Pass& rows, bool counted, nb::handle partner) {
+  const Partner other = partner_of(partner);
+  const nb::gil_scoped_release released;
+  Metrics metrics(model.loss());
+  score(model, rows, counted, other,
+        [&](const Batch& ids, std::span<const float> scores) { metrics.add(scores, ids.labels); });
+  return metrics;
+}
+
+auto train_on(Model& model, Pass& pass, const Steps& steps, std::int64_t rows, nb::handle partner) {
+  const Partner other = partner_of(partner);
+  const nb::gil_scoped_release released;
+  const Progress progress = train(model, pass, steps, rows, other);
+  return std::pair(progress.rows, progress.loss);
+}
+
+void bind_model(nb::module_& module) {
+  nb::class_<FactorOptions>(module, "FactorOptions")
+      .def(nb::init<std::int64_t, double, double, double, std::uint64_t>(), "rank"_a = 0,
+           "lr"_a = 1, "l2"_a = 0, "halflife"_a = 1, "seed"_a = 0);
+  nb::class_<Rate>(module, "Rate").def(nb::init<float, float, float>(), "lr"_a, "start"_a, "l2"_a);
+  nb::class_<Steps>(module, "Steps")
+      .def(nb::init<std::vector<Rate>, std::int64_t, std::int64_t, std::int64_t>(), "rates"_a,
+           "least_rows"_a, "most_rows"_a, "warm_up"_a);
+  nb::class_<Model>(module, "Model")
+      .def(nb::init<std::shared_ptr<Features>, const Loss&, const FactorOptions&>())
+      .def("follow",
+           [](Model& model) {
+             nb::dict recycled;
+             for (auto& [name, rows] : model.follow()) {
+               recycled[nb::cast(name)] = to_numpy(std::move(rows));
+             }
+             return recycled;
+           })
+      .def("arrays", &arrays_of<Model>)
+      .def("power", [](Model& model, double p) { model.linear().power = p; })
+      .def("load", [](Model& model, const StoredArrays& arrays) { model.load(borrow(arrays)); })
+      .def("train", &train_on, "rows"_a, "steps"_a, "least_rows"_a, "partner"_a.none())
+      .def("evaluate", &evaluate, "rows"_a, "counted"_a, "partner"_a.none())
+      .def("score", &score_cells, "cells"_a, "partner"_a.none());
+}
+
+void bind_residuals(nb::module_& module) {
+  nb::class_<Gain>(module, "Gain")
+      .def_ro("gain", &Gain::gain)
+      .def_ro("spread", &Gain::spread)
+      .def_ro("cells", &Gain::cells);
+  nb::class_<Residuals>(module, "Residuals")
+      .def(nb::init<const Model&, Pass&, const std::vector<std::string>&, double>(), "model"_a,
+           "sample"_a, "terms"_a, "shrink"_a, WithoutGil())
+      .def("gains", &Residuals::gains, WithoutGil());
+}
+
+}  // namespace
+
+void bind_trainer_model(nb::module_& module) {
+  bind_metrics(module);
+  bind_model(module);
+  bind_residuals(module);
+}
+
+}  // namespace hotrow::bindings

@@ -1,0 +1,135 @@
+"""Which columns a new model uses, and as what."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import pyarrow as pa
+
+from hotrow._core import reading
+from hotrow._core import trainer as core
+from hotrow.data.batch import Table
+from hotrow.data.labels import Labelled
+from hotrow.data.messages import InputError, Reporter, quoted
+from hotrow.data.names import Names
+from hotrow.models.options import Options
+
+_SAMPLE_CELLS = 1_000_000
+_WIDEST_CROSS = 8
+_STORED_LISTS = "\x1f"
+_NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
+_USUAL_SEPARATORS = "|;, "
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What the options say of the first file's columns."""
+
+    columns: list[str]
+    kinds: dict[str, core.Kind]
+    item_separators: dict[str, str | None]
+    """None where it is to be found from the cells."""
+    crosses: list[list[str]]
+
+
+def choose(table: Table, label: str, options: Options, reporter: Reporter) -> Choice:
+    names = table.names
+    columns = _columns(names, label, options.ignore or [], reporter)
+    separators: dict[str, str | None] = {
+        **{name: _STORED_LISTS for name in table.list_columns if name in columns},
+        **dict(chain.from_iterable(_multi(names, option) for option in options.multi or [])),
+    }
+    kinds: dict[str, core.Kind] = {}
+    for kind, given in (
+        (core.Kind.multi, separators),
+        (core.Kind.categorical, _named(names, options.categorical or [])),
+        (core.Kind.numeric, _named(names, options.numeric or [])),
+    ):
+        for name in given:
+            if name not in columns:
+                raise InputError(f"--{kind.name}: {quoted(name)} is the label, or is ignored")
+            if (other := kinds.setdefault(name, kind)) is not kind:
+                raise InputError(f"--{other.name} and --{kind.name} both name {quoted(name)}")
+    crosses = _crosses(names, options.cross or [], columns, separators)
+    return Choice(columns, kinds, separators, crosses)
+
+
+def infer(
+    choice: Choice, stream: Iterator[Labelled], source: str
+) -> tuple[list[tuple[str, core.Kind, str]], Iterator[Labelled]]:
+    """Each column's name, kind and item separator, from the first rows, which are put back."""
+    wanted = max(1000, _SAMPLE_CELLS // len(choice.columns))
+    head, rows = [], 0
+    while rows < wanted and (item := next(stream, None)):
+        head.append(item)
+        rows += len(item[1])
+    if not head:
+        raise InputError(f"{source}: there are no data rows with a label")
+    sample = pa.Table.from_batches([batch.columns for batch, _ in head])
+    cells = sample.slice(0, wanted).combine_chunks().to_batches()[0]
+    kinds = core.infer_kinds(reading.Cells(cells, head[0][0].decimal_commas))
+    separators = {
+        name: given or _usual_separator(cells[name])
+        for name, given in choice.item_separators.items()
+    }
+    specs = [
+        (name, choice.kinds.get(name, kind), separators.get(name, ""))
+        for name, kind in zip(choice.columns, kinds, strict=True)
+    ]
+    return specs, chain(head, stream)
+
+
+def _named(names: Names, options: Sequence[str]) -> list[str]:
+    return [name for option in options for name in names.split(option)]
+
+
+def _columns(names: Names, label: str, ignore: Sequence[str], reporter: Reporter) -> list[str]:
+    ignored = _named(names, ignore)
+    if label in ignored:
+        raise InputError(f"--ignore names the label, {quoted(label)}")
+    indexes = [
+        n for n in names.names if re.fullmatch(r"|Unnamed: 0(\.\d+)?|__index_level_\d+__", n)
+    ]
+    if indexes:
+        reporter.note("left out the unnamed index column")
+    left_out = {label, *ignored, *indexes}
+    columns = [name for name in names.names if name not in left_out]
+    if not columns:
+        raise InputError(f"there is no column to learn from beside the label, {quoted(label)}")
+    return columns
+
+
+def _multi(names: Names, option: str) -> list[tuple[str, str | None]]:
+    """Reads COLUMN[:SEP], where either part may hold a colon."""
+    colons = [at for at, character in enumerate(option) if character == ":"]
+    if option in names or not colons:
+        return [(name, None) for name in names.split(option)]
+    at = next((at for at in reversed(colons) if option[:at] in names), colons[0])
+    if not (separator := option[at + 1 :]):
+        raise InputError(f"--multi {option}: give a separator after the colon, or no colon")
+    return [(n, _NAMED_SEPARATORS.get(separator, separator)) for n in names.split(option[:at])]
+
+
+def _usual_separator(column: pa.Array) -> str:
+    """The first that is in a tenth as many cells as any: items may hold the later ones."""
+    cells = [cell.strip() for cell in column.to_pylist()]
+    counts = {mark: sum(mark in cell for cell in cells) for mark in _USUAL_SEPARATORS}
+    return next(mark for mark, count in counts.items() if 10 * count >= max(counts.values()))
+
+
+def _crosses(
+    names: Names, options: Sequence[str], columns: list[str], lists: Collection[str]
+) -> list[list[str]]:
+    crosses: dict[frozenset[str], list[str]] = {}
+    for option in options:
+        cross = names.split(option)
+        if not 2 <= len(set(cross)) == len(cross) <= _WIDEST_CROSS:
+            raise InputError(f"--cross {option}: name 2 to {_WIDEST_CROSS} different columns")
+        for name in cross:
+            if name not in columns:
+                raise InputError(f"--cross {option}: {quoted(name)} is the label, or is ignored")
+            if name in lists:
+                raise InputError(f"--cross {option}: {quoted(name)} holds lists, not single values")
+        crosses.setdefault(frozenset(cross), cross)
+    return list(crosses.values())

@@ -1,0 +1,117 @@
+"""Choosing crosses: those that explain what a simpler model gets wrong on a sample."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import combinations, islice, product
+
+from hotrow._core import trainer as core
+from hotrow.models.description import Description, columns_of
+from hotrow.models.recipe import Recipe
+
+Pair = tuple[str, str]
+
+_SAMPLE_CELLS = 4_000_000
+_SAMPLE_ROWS = 100_000
+_SAMPLE_EPOCHS = 3
+_MOST_CANDIDATES = 64
+"""Terms of which every pair is tried."""
+_MOST_PAIRS, _PAIR_EVIDENCE = 64, 2
+_MOST_TRIPLES, _TRIPLE_EVIDENCE = 16, 3
+_PAIRS_EXTENDED = 16
+_SHRINK = 2
+_FEW_VALUES = 17
+
+
+def asked_for(features: core.Features, crosses: Iterable[Sequence[str]]) -> list[Pair]:
+    """The pairs that build these crosses. An integer column takes part both ways."""
+    ways: dict[str, list[str]] = {}
+    for name in _main_terms(features):
+        ways.setdefault(columns_of(name, [])[0], []).append(name)
+    pairs: dict[Pair, str] = {}
+    for cross, way in product(crosses, (0, -1)):
+        term = ways[cross[0]][way]
+        for column in cross[1:]:
+            term = pairs.setdefault((term, ways[column][way]), f"crosses/{len(pairs)}")
+    return list(pairs)
+
+
+def _main_terms(features: core.Features) -> list[str]:
+    rows = {term.name: term.rows for term in features.terms if term.is_main and not term.is_bag}
+
+    def repeats_its_values(name: str) -> bool:
+        values = f"values/{columns_of(name, [])[0]}"
+        return name != values and values in rows and rows[values] <= _FEW_VALUES
+
+    return [name for name in rows if not repeats_its_values(name)]
+
+
+class Chooser:
+    """It sees only the rows of `selection`, so the others can judge the result."""
+
+    def __init__(
+        self,
+        about: Description,
+        features: core.Features,
+        loss: core.Loss,
+        store: core.RowStore,
+        selection: core.Selection,
+        recipe: Recipe,
+    ) -> None:
+        self._about = replace(about, model="linear")
+        self._features, self._loss, self._recipe = features, loss, recipe
+        rows = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(about.columns))
+        self._sample = lambda: core.Pass(store, selection, recipe.stream("crosses"), rows)
+
+    def extend(self, crosses: list[Pair]) -> list[Pair]:
+        terms = _main_terms(self._features)
+        if len(terms) < 2:
+            return crosses
+        residuals = self._residuals(crosses, terms)
+        if len(terms) > _MOST_CANDIDATES:
+            terms = self._strongest(terms)
+        pairs = self._best(residuals, combinations(terms, 2), crosses, _PAIR_EVIDENCE, _MOST_PAIRS)
+        crosses = crosses + pairs
+        if not pairs:
+            return crosses
+        best = [f"crosses/{crosses.index(pair)}" for pair in pairs[:_PAIRS_EXTENDED]]
+        residuals = self._residuals(crosses, best + terms)
+        triples = product(best, terms)
+        return crosses + self._best(residuals, triples, crosses, _TRIPLE_EVIDENCE, _MOST_TRIPLES)
+
+    def _residuals(
+        self, crosses: list[Pair], terms: list[str], train: bool = True
+    ) -> core.Residuals:
+        features = core.Features(self._features, crosses)
+        features.admit(self._sample())
+        model = core.Model(features, self._loss, core.FactorOptions())
+        steps = self._recipe.steps(replace(self._about, crosses=crosses), features.terms)
+        for _ in range(_SAMPLE_EPOCHS if train else 0):
+            model.train(self._sample(), steps, _SAMPLE_ROWS, None)
+        return core.Residuals(model, self._sample(), terms, _SHRINK)
+
+    def _strongest(self, terms: list[str]) -> list[str]:
+        gains = self._residuals([], terms, train=False).gains([(term, term) for term in terms])
+        ranked = sorted(zip(terms, gains, strict=True), key=lambda item: -item[1].gain)
+        return [term for term, _ in ranked[:_MOST_CANDIDATES]]
+
+    @staticmethod
+    def _best(
+        residuals: core.Residuals,
+        candidates: Iterable[Pair],
+        crosses: list[Pair],
+        evidence: float,
+        most: int,
+    ) -> list[Pair]:
+        """At most one for each set of columns, whose gain is `evidence` times that of noise."""
+
+        def columns(pair: Pair) -> list[str]:
+            return [column for term in pair for column in columns_of(term, crosses)]
+
+        taken = {frozenset(columns(pair)) for pair in crosses}
+        pairs = [pair for pair in candidates if len(set(columns(pair))) == len(columns(pair))]
+        ranked = sorted(zip(pairs, residuals.gains(pairs), strict=True), key=lambda i: -i[1].gain)
+        best: dict[frozenset[str], Pair] = {}
+        for pair, gain in ranked:
+            if gain.gain > evidence * gain.spread and frozenset(columns(pair)) not in taken:
+                best.setdefault(frozenset(columns(pair)), pair)
+        return list(islice(best.values(), most))

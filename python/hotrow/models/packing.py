@@ -1,0 +1,36 @@
+"""A serving copy's weights at 8 or 4 bits."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hotrow.models.learner import Arrays, under
+from hotrow.ops.quantized import dequantize_rows, quantize_rows
+
+_GROUP = 32
+"""Numbers that share a scale and a bias."""
+_TABLES = ("weights/", "factors/", "deep/tables/")
+
+
+def pack(arrays: Arrays, bits: int) -> Arrays:
+    """Replaces NAME with packed/NAME and shape/NAME, where that is smaller."""
+    result = {}
+    for name, array in arrays.items():
+        if name.startswith(_TABLES) and array.size > _GROUP // 2:
+            groups = np.pad(array.ravel(), (0, -array.size % _GROUP), "edge").reshape(-1, _GROUP)
+            result[f"packed/{name}"] = quantize_rows(groups, bits)
+            result[f"shape/{name}"] = np.array(array.shape, np.int64)
+        else:
+            result[name] = array
+    return result
+
+
+def unpack(arrays: Mapping[str, NDArray[Any]], bits: int) -> Arrays:
+    result = dict(arrays)
+    for name, packed in under("packed/", arrays).items():
+        shape = arrays[f"shape/{name}"].tolist()
+        result[name] = dequantize_rows(packed, bits).ravel()[: math.prod(shape)].reshape(shape)
+    return result

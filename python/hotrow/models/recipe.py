@@ -1,0 +1,57 @@
+"""The trainer's defaults. They were chosen on validation rows; docs/training.md explains them."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+
+from hotrow._core import trainer as core
+from hotrow.models.description import Description
+from hotrow.models.options import Options
+
+DIM = 16
+MOST_EPOCHS = 50
+
+_LEARNING_RATE = 0.06
+_USUAL_COLUMNS = 14
+_FACTOR_L2 = 1.5
+_BATCH_ROWS = {"linear": 64, "fm": 128, "dcn": 256}
+_LARGEST_BATCH = 512
+_WARM_UP = 32
+
+
+class Recipe:
+    """`rows` is the number of training rows, or of those read so far."""
+
+    def __init__(self, options: Options, rows: int) -> None:
+        self.seed = options.seed or 0
+        self._options = options
+        self._rows = rows
+
+    def stream(self, use: str, number: int = 0) -> int:
+        """A seed for each use of randomness."""
+        digest = hashlib.sha256(f"{self.seed} {use} {number}".encode()).digest()
+        return int.from_bytes(digest[:8], "little")
+
+    def _lr(self, about: Description) -> float:
+        # Every column's step moves the same score, so a wide table needs smaller ones.
+        return self._options.lr or _LEARNING_RATE * math.sqrt(_USUAL_COLUMNS / len(about.columns))
+
+    def _batch_rows(self, about: Description) -> int:
+        usual = max(_BATCH_ROWS[about.model], min(self._rows // 1024, _LARGEST_BATCH))
+        return self._options.batch_size or usual
+
+    def steps(self, about: Description, terms: Sequence[core.Term]) -> core.Steps:
+        lr, share = self._lr(about), min(1, 5 / len(about.columns))
+        plain, crossed = core.Rate(lr, 1, 0), core.Rate(lr * share, 1 / share**2, 0)
+        rates = [crossed if term.name.startswith("crosses/") else plain for term in terms]
+        most = self._batch_rows(about)
+        least = most if self._options.batch_size else 32 if about.model == "dcn" else 4
+        return core.Steps(rates, least, most, _WARM_UP)
+
+    def factors(self, about: Description) -> core.FactorOptions:
+        if about.model != "fm":
+            return core.FactorOptions()
+        steps_in_an_epoch = max(1, self._rows / self._batch_rows(about))
+        return core.FactorOptions(
+            about.dim, self._lr(about), _FACTOR_L2, steps_in_an_epoch, self.seed
+        )

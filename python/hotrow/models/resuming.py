@@ -1,0 +1,82 @@
+"""Where a run starts: afresh, at a checkpoint, or from a saved model."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from hotrow import _storage
+from hotrow.data.messages import InputError, Reporter
+from hotrow.data.names import name_key
+from hotrow.models.checkpoint import Checkpoint, CheckpointFolder
+from hotrow.models.model import KIND, Model
+from hotrow.models.options import STRUCTURE, Options, flag
+
+
+@dataclass(frozen=True)
+class Start:
+    options: Options
+    checkpoint: Checkpoint
+    base: Model | None = None
+    finished: bool = False
+    """Whether `base` is already the result."""
+
+
+def afresh(options: Options, fingerprint: str | None) -> Start:
+    options.check()
+    return Start(options, Checkpoint(fingerprint, options.given(), base=None))
+
+
+def resume(folder: Path, options: Options, fingerprint: str | None, reporter: Reporter) -> Start:
+    checkpoint = CheckpointFolder(folder).load()
+    if checkpoint is not None:
+        if checkpoint.fingerprint == fingerprint and (
+            checkpoint.base is None or checkpoint.base == _storage.checksum_of(folder, KIND)
+        ):
+            _refuse_changes(options, checkpoint.options, None, "the interrupted run")
+            options = options.inheriting(checkpoint.options)
+            reporter.note("resuming: the input is that of the interrupted run, so finishing it")
+            return Start(
+                options, checkpoint, Model.load(folder, options) if checkpoint.base else None
+            )
+        if checkpoint.fingerprint != fingerprint:
+            reporter.note("resuming: the interrupted run had other input, so it is given up")
+
+    saved = _storage.checksum_of(folder, KIND)
+    if saved is None:
+        reporter.note(f"resuming: {folder} holds no model, so training a new one")
+        return afresh(options, fingerprint)
+    with _storage.opened(folder, KIND, verify=False) as (settings, _):
+        record, is_copy = settings["training"], settings["serving_bits"] is not None
+        earlier = {
+            **record["options"],
+            "positive": (settings["model"]["target"]["classes"] or [None])[-1],
+        }
+        earlier["dim"] = settings["model"]["dim"] or None
+        same_input = fingerprint is not None and fingerprint == record["fingerprint"]
+    if is_copy:
+        raise InputError(f"--resume: {folder} is a serving copy, which cannot be trained")
+    _refuse_changes(options, earlier, STRUCTURE, f"the model in {folder}")
+    finished = same_input and not options.differences(earlier)
+    reporter.note(
+        "resuming: the model was trained on this input to the end, so there is nothing to do"
+        if finished
+        else f"resuming: going on training the model in {folder} on the new data"
+    )
+    start = afresh(options.inheriting(earlier), fingerprint)
+    checkpoint = replace(start.checkpoint, base=saved)
+    return Start(start.options, checkpoint, Model.load(folder, start.options), finished)
+
+
+def _refuse_changes(
+    options: Options, earlier: dict[str, Any], names: tuple[str, ...] | None, owner: str
+) -> None:
+    if name_key(options.label) != name_key(earlier["label"]):
+        raise InputError(f"--label {options.label}: {owner} predicts {earlier['label']!r}")
+    for name in options.differences(earlier):
+        if name != "label" and (names is None or name in names):
+            value = earlier.get(name)
+            had = "did not have it" if value is None else f"had {value!r}"
+            raise InputError(
+                f"{flag(name)} cannot change with --resume: {owner} {had}. Leave it out, or "
+                "train a new model without --resume"
+            )

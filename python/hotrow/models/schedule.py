@@ -1,0 +1,235 @@
+"""Which passes a run makes: epochs with early stopping and a refit, or one pass over a stream."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+from hotrow._core import trainer as core
+from hotrow.data.messages import InputError, Reporter, listed, plural
+from hotrow.data.stream import Source
+from hotrow.models import crosses
+from hotrow.models.dataset import Dataset
+from hotrow.models.description import Description, columns_of
+from hotrow.models.learner import Arrays, Learner
+from hotrow.models.model import Model
+from hotrow.models.options import Options
+from hotrow.models.passes import Job, Outcome, Passes
+from hotrow.models.recipe import MOST_EPOCHS, Recipe
+from hotrow.models.scores import Evaluation, in_label_units, summarise
+
+_HELD_OUT_SHARE = 0.15
+_MOST_HELD_OUT = 100_000
+_MOST_HELD_OUT_OF_A_BUFFER = 20_000
+_FEWEST_ROWS_TO_SPLIT = 100
+_MANY_ROWS = 100_000
+"""Past this the validation loss is steady enough to stop at its first rise."""
+_REFIT_ABOVE = 0.05 + 1e-9
+"""A refit is not worth its time for a smaller share of the rows."""
+_UNVALIDATED_EPOCHS = 10
+_BUCKET_SAMPLE_ROWS = 65_536
+_BUCKET_SAMPLE_CELLS = 16_000_000
+LEAST_GAIN = 2e-4
+"""As a share of the loss."""
+
+
+class CurvePoint(NamedTuple):
+    rows: int
+    """Trained on so far, counting each epoch."""
+    training: float
+    """The loss of the rows since the last point, each taken before it was learnt from."""
+    validation: float | None
+
+
+@dataclass(frozen=True)
+class Fit:
+    epochs: int
+    rows_learnt: int
+    """By the final weights, counting each epoch."""
+    validation: Evaluation | None
+    curve: list[CurvePoint]
+
+
+class Schedule:
+    """Starts from the rows in the dataset's store, and from `base` if there is one."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        about: Description,
+        base: Model | None,
+        options: Options,
+        device: str,
+        passes: Passes,
+        reporter: Reporter,
+    ) -> None:
+        self._data, self._base, self._options, self._device = dataset, base, options, device
+        self._passes, self._reporter = passes, reporter
+        self._recipe = Recipe(options, dataset.store.rows)
+        self._loss = about.target.loss(dataset.positive())
+        self._curve: list[CurvePoint] = []
+        self._start: Arrays | None = None
+        self.about = about
+        self.learner: Learner
+
+    def epochs(self, valid: Source | None) -> Fit:
+        store, note = self._data.store, self._reporter.note
+        valid_store = None if valid is None else self._data.read_validation(valid)
+        share = 0 if valid_store else self._held_out_share(_MOST_HELD_OUT)
+        training, held_out = self._split(share, 0)
+        self._prepare(training)
+        most = self._options.epochs or MOST_EPOCHS
+        if share == 0 and valid_store is None:
+            note("there are too few rows to hold some out for early stopping")
+            return self._fit_all(min(most, _UNVALIDATED_EPOCHS), None)
+
+        def validate() -> Evaluation:
+            if valid_store:
+                return self._evaluate(valid_store, core.Selection(), counted=False)
+            return self._evaluate(store, held_out, counted=True)
+
+        best_epoch, best, refit = 0, None, share > _REFIT_ABOVE
+        patience = 1 if store.rows > _MANY_ROWS else 2
+        for epoch in range(1, most + 1):
+            outcome = self._pass(f"epoch {epoch}", training, epoch, validate)
+            assert outcome.validation is not None
+            self._plot(outcome)
+            measure = "log loss" if self.about.target.classes else "RMSE"
+            note(f"epoch {epoch}: validation {measure} {outcome.validation.loss:#.4g}")
+            gained = best is None or outcome.validation.loss < best.loss * (1 - LEAST_GAIN)
+            if gained:
+                best_epoch, best = epoch, outcome.validation
+                if not refit:
+                    self._passes.keep(self.learner)
+            elif epoch - best_epoch == patience:
+                break
+        if refit:
+            self._restart()
+            return self._fit_all(best_epoch, best)
+        self.learner.load(self._passes.kept)
+        return Fit(best_epoch, best_epoch * outcome.rows, best, self._curve)
+
+    def stream(self, valid: Source | None) -> Fit:
+        """Some rows of each buffer are scored before they are learnt from."""
+        data, number, validation = self._data, 0, None
+        while True:
+            number += 1
+            share = self._held_out_share(_MOST_HELD_OUT_OF_A_BUFFER)
+            training, held_out = self._split(share, number)
+            if number == 1:
+                self._prepare(training)
+                self._start = None
+            else:
+                self._admit(self.learner)
+            validate = (
+                partial(self._evaluate, data.store, held_out, counted=True) if share else None
+            )
+            outcome = self._pass(None, training, number, validate)
+            self._plot(outcome)
+            if (scored := outcome.validation) is not None:
+                self._pass(None, held_out, number)
+                # A last buffer of a few rows would give a rough figure.
+                if validation is None or 2 * scored.rows > validation.rows:
+                    validation = scored
+            if not data.fill(streaming=True):
+                break
+        if valid is not None:
+            validation = self._evaluate(
+                data.read_validation(valid), core.Selection(), counted=False
+            )
+        return Fit(1, data.rows, validation, self._curve)
+
+    def _held_out_share(self, most_rows: int) -> float:
+        rows = self._data.store.rows
+        return min(_HELD_OUT_SHARE, most_rows / rows) if rows >= _FEWEST_ROWS_TO_SPLIT else 0
+
+    def _split(self, share: float, number: int) -> tuple[core.Selection, core.Selection]:
+        seed = self._recipe.stream("split", number)
+        return core.Selection(seed, share, 1), core.Selection(seed, 0, share)
+
+    def _prepare(self, training: core.Selection) -> None:
+        if self._base is None:
+            self._features = self._new_features(training)
+            self._features.admit(core.Pass(self._data.store, core.Selection()))
+        else:
+            self._features = self._base.learner.features
+            self._admit(self._base.learner)
+            self._start = self._base.learner.arrays(core.Use.training)
+        self._restart()
+
+    def _new_features(self, training: core.Selection) -> core.Features:
+        store, seed = self._data.store, self._recipe.stream("buckets")
+        rows = min(_BUCKET_SAMPLE_ROWS, _BUCKET_SAMPLE_CELLS // len(self.about.columns))
+        plain = core.Features(self._data.encoder, core.Pass(store, core.Selection(), seed, rows))
+        pairs = crosses.asked_for(plain, self._data.asked_crosses)
+        if self._options.auto_cross is not False:
+            self._reporter.progress("choosing crosses", None, store.rows, None)
+            asked = len(pairs)
+            chooser = crosses.Chooser(self.about, plain, self._loss, store, training, self._recipe)
+            pairs = chooser.extend(pairs)
+            names = ["*".join(columns_of(f"crosses/{i}", pairs)) for i in range(asked, len(pairs))]
+            self._reporter.note(
+                f"crosses chosen ({len(names)}): {listed(names)}"
+                if names
+                else "no cross was chosen"
+            )
+        self.about = replace(self.about, crosses=pairs)
+        return core.Features(plain, pairs)
+
+    def _admit(self, learner: Learner) -> None:
+        learner.features.admit(core.Pass(self._data.store, core.Selection()))
+        learner.follow()
+
+    def _restart(self) -> None:
+        vars(self).pop("learner", None)  # Old and new tables are not held at once.
+        self.learner = Learner(self.about, self._features, self._loss, self._recipe, self._device)
+        self.learner.follow()
+        if self._start is not None:
+            self.learner.load(self._start)
+
+    def _fit_all(self, epochs: int, validation: Evaluation | None) -> Fit:
+        rows = self._data.store.rows
+        self._reporter.note(f"fitting all {plural(rows, 'row')} for {plural(epochs, 'epoch')}")
+        for epoch in range(1, epochs + 1):
+            outcome = self._pass(f"final fit {epoch}/{epochs}", core.Selection(), epoch)
+            if validation is None:
+                self._plot(outcome)
+        return Fit(epochs, epochs * rows, validation, self._curve)
+
+    def _pass(
+        self,
+        stage: str | None,
+        rows: core.Selection,
+        number: int,
+        validate: Callable[[], Evaluation] | None = None,
+    ) -> Outcome:
+        """Without a `stage`, progress is that of the stream."""
+        data, target = self._data, self.about.target
+
+        def progress(share: float, done: int, mean_loss: float) -> None:
+            loss = in_label_units(mean_loss, target)
+            if stage is None:
+                self._reporter.progress("streaming", data.share_read, data.rows, loss)
+            else:
+                self._reporter.progress(stage, share, done, loss)
+
+        seed = self._recipe.stream("order", number)
+        outcome = self._passes.run(Job(self.learner, data.store, rows, seed, progress, validate))
+        # Only a pass over most of the rows can be set beside their tally.
+        most = 2 * outcome.rows > data.store.rows
+        if most and outcome.mean_loss > 1 + 2 * data.tally.constant_loss(target):
+            loss = in_label_units(outcome.mean_loss, target)
+            raise InputError(
+                f"training diverged: the loss reached {loss:.4g}, far above that of a constant "
+                "guess; try a lower --lr"
+            )
+        return outcome
+
+    def _plot(self, outcome: Outcome) -> None:
+        rows = outcome.rows + (self._curve[-1].rows if self._curve else 0)
+        training = in_label_units(outcome.mean_loss, self.about.target)
+        validation = outcome.validation.loss if outcome.validation else None
+        self._curve.append(CurvePoint(rows, training, validation))
+
+    def _evaluate(self, store: core.RowStore, rows: core.Selection, *, counted: bool) -> Evaluation:
+        return summarise(self.learner.evaluate(core.Pass(store, rows), counted), self.about.target)

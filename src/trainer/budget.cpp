@@ -1,0 +1,58 @@
+#include "trainer/budget.h"
+
+#include <algorithm>
+#include <bit>
+#include <string>
+
+#include "hotrow/error.h"
+
+namespace hotrow::trainer {
+namespace {
+
+constexpr std::int64_t kMostRows = std::int64_t{1} << kRowBits;
+constexpr std::int64_t kFewestWaiting = 16384;
+
+// A step is small beside the budget and the half-life, which only act between steps.
+std::int64_t choose_step(const Limits& limits, std::int64_t vocabularies) {
+  const double rows = std::min(static_cast<double>(limits.max_values / (16 * vocabularies)),
+                               limits.halflife.value_or(1e9) / 8);
+  return static_cast<std::int64_t>(std::bit_floor(static_cast<Word>(std::clamp(rows, 8., 4096.))));
+}
+
+}  // namespace
+
+Budget::Budget(const Limits& limits, std::int64_t vocabularies)
+    : limits_(limits), step_rows_(choose_step(limits, std::max<std::int64_t>(vocabularies, 1))) {
+  options_.min_count = limits.min_count;
+  options_.max_rows = kMostRows;
+  options_.max_waiting =
+      std::max(kFewestWaiting, 2 * limits.max_values / std::max<std::int64_t>(vocabularies, 1));
+  if (limits.halflife) options_.halflife = *limits.halflife / static_cast<double>(step_rows_);
+}
+
+void Budget::enforce(std::span<Values* const> all, std::int64_t keys) {
+  if (spent_ || all.empty()) return;
+  std::int64_t free = limits_.max_values;
+  for (const Values* values : all) free -= values->rows() - 1;
+  if (free - keys >= limits_.max_values / 16) return;
+  if (free < -std::ssize(all)) {
+    throw ValueError("--max-values is " + std::to_string(limits_.max_values) +
+                     ", but the model already holds " + std::to_string(limits_.max_values - free));
+  }
+
+  spent_ = true;
+  const auto is_small = [&](const Values* values) {
+    return values->rows() - 1 <= limits_.max_values / std::ssize(all);
+  };
+  const std::int64_t extra =
+      std::max<std::int64_t>(free, 0) / std::max<std::int64_t>(std::ranges::count_if(all, is_small), 1);
+  VocabularyOptions options = options_;
+  options.halflife = limits_.halflife.value_or(limits_.max_values) / static_cast<double>(step_rows_);
+  for (Values* values : all) {
+    options.max_rows =
+        std::clamp<std::int64_t>(values->rows() + (is_small(values) ? extra : 0), 2, kMostRows);
+    values->set_options(options);
+  }
+}
+
+}  // namespace hotrow::trainer

@@ -1,0 +1,39 @@
+// One bound on the values of many columns, or of many crosses.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "trainer/values.h"
+
+namespace hotrow::trainer {
+
+struct Limits {
+  double min_count = 1;
+  std::int64_t max_values = 1;
+  /// In rows. By default counts are exact until the budget is spent, and then it is `max_values`.
+  std::optional<double> halflife;
+};
+
+/// Vocabularies grow freely until together they nearly fill the budget. Each then keeps its size,
+/// and evicts; what is left goes to the small ones, which may yet meet new values.
+class Budget {
+ public:
+  Budget(const Limits& limits, std::int64_t vocabularies);
+
+  /// The rows that make one step of a vocabulary.
+  [[nodiscard]] std::int64_t step_rows() const { return step_rows_; }
+  /// For a vocabulary that is made or loaded.
+  [[nodiscard]] const VocabularyOptions& options() const { return options_; }
+  /// Call before each step, which brings `keys` keys in all.
+  void enforce(std::span<Values* const> all, std::int64_t keys);
+
+ private:
+  Limits limits_;
+  std::int64_t step_rows_;
+  VocabularyOptions options_;
+  bool spent_ = false;
+};
+
+}  // namespace hotrow::trainer

@@ -1,0 +1,69 @@
+// The values of one column or cross: a vocabulary, and what the model needs to know of each row.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "hotrow/vocabulary.h"
+#include "trainer/batch.h"
+#include "trainer/state.h"
+
+namespace hotrow::trainer {
+
+/// The low bits of a code or an id are a row. Above them a *code* has how often that row has
+/// changed hands, so that stored rows and crosses do not mistake a value for the one it evicted. An
+/// *id* has the value's grade there: 0, 1, 2, 3-4, 5-8, 9-16, 17-32 or more other rows hold it.
+inline constexpr int kRowBits = 26;
+inline constexpr int kCodeBits = 31;
+inline constexpr int kGrades = 8;
+
+inline Word row_of(Word word) { return word & ((Word{1} << kRowBits) - 1); }
+inline Word grade_of(Word id) { return id >> kRowBits; }
+
+class Values {
+ public:
+  explicit Values(const VocabularyOptions& options) : vocabulary_(options) {}
+  Values(const VocabularyOptions& options, const Stored& stored, const std::string& name);
+  /// Without counts, every value has the same grade when it is loaded.
+  void save(State& state, const std::string& name, bool with_counts) const;
+
+  /// One step of the vocabulary. Returns a position in `keys` for each value that it admitted.
+  std::vector<std::int64_t> update(std::span<const std::uint64_t> keys, std::span<Word> codes);
+  void lookup(std::span<const std::uint64_t> keys, std::span<Word> codes) const;
+  void set_options(const VocabularyOptions& options);
+  /// The rows that changed hands since the last call.
+  std::vector<std::int64_t> take_recycled();
+
+  /// Brings the grades up to date with the counts.
+  void grade();
+  /// Turns into 0, for unknown, the codes of values that have since been evicted.
+  void forget_evicted(std::span<Word> codes) const;
+  /// `counted` says whether the row that holds the code is among those that were counted.
+  [[nodiscard]] Word id(Word code, bool counted) const {
+    const Word row = row_of(code);
+    return row | (Word{counted ? notes_[row].own_grade : notes_[row].grade} << kRowBits);
+  }
+  [[nodiscard]] Word row_grade(std::int64_t row) const { return notes_[row].grade; }
+
+  [[nodiscard]] std::int64_t rows() const { return std::ssize(notes_); }
+  [[nodiscard]] bool has_repeats() const;
+
+ private:
+  struct Note {
+    std::uint8_t owner : kCodeBits - kRowBits = 0;
+    bool recycled : 1 = false;
+    bool fresh : 1 = false;
+    std::uint8_t grade : 4 = 0;
+    std::uint8_t own_grade : 4 = 0;
+  };
+
+  void to_codes(std::span<const std::int64_t> rows, std::span<Word> codes) const;
+
+  Vocabulary vocabulary_;
+  std::vector<Note> notes_{1};
+  bool has_evicted_ = false;
+};
+
+}  // namespace hotrow::trainer

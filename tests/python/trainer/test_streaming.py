@@ -1,0 +1,51 @@
+"""`--epochs 1`: one read, a buffer at a time."""
+
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def small_buffers(monkeypatch):
+    monkeypatch.setattr("hotrow.models.dataset.BUFFER_WORDS", 1)
+
+
+def test_one_pass_comes_close_to_many(command, shops):
+    Path("test.csv").write_text(shops(5000, seed=1))
+    many, one = (
+        command.json(*command.training(shops(40_000), "--test", "test.csv", *options))
+        for options in ([], ["--epochs", 1])
+    )
+    assert (one["rows"], one["epochs"]) == (40_000, 1)
+    assert one["rows_per_second"] * one["seconds"] == pytest.approx(40_000)
+    assert one["test"]["logloss"] == pytest.approx(many["test"]["logloss"], rel=0.05)
+    assert one["validation"]["logloss"] == pytest.approx(one["test"]["logloss"], rel=0.15)
+
+
+@pytest.mark.parametrize("model", ["linear", "fm"])
+def test_values_that_come_late_are_learnt(command, shops, model):
+    late = shops(4000, seed=1, header=False).replace("São Paulo", "Bern")
+    command.train(shops(20_000) + late, "--epochs", 1, "--model", model, "--cross", "city,visits")
+    bern, unseen = command.predict("city,visits,price\nBern,15,1500\nRome,15,1500\n")
+    assert bern > unseen + 0.05
+
+
+def test_rows_sorted_by_label_are_all_shuffled(command, shops):
+    header, *rows = shops(30_000).splitlines(keepends=True)
+    Path("test.csv").write_text(shops(3000, seed=1))
+    ordered = header + "".join(sorted(rows, key=lambda row: row.endswith("no\n")))
+    assert "sorted by label" in command.train(ordered, "--epochs", 1).err
+    assert command.json("evaluate", "model", "test.csv")["logloss"] < 0.42
+
+
+def test_threads_do_not_change_the_bits(command, shops):
+    for threads in (1, 3):
+        options = ["--epochs", 1, "--max-values", 25, "--threads", threads]
+        command.train(shops(20_000), *options, out=f"model{threads}")
+    assert command.bits("model1") == command.bits("model3")
+
+
+def test_a_validation_file_is_scored_at_the_end(command, shops):
+    Path("valid.csv").write_text(shops(500, seed=1))
+    result = command.json(*command.training(shops(20_000), "--epochs", 1, "--valid", "valid.csv"))
+    assert result["validation"] == pytest.approx(command.json("evaluate", "model", "valid.csv"))

@@ -1,0 +1,115 @@
+"""Which values a model keeps, and what it learns of them."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from hotrow.models.model import Model
+
+
+def test_values_keep_their_names_and_counts(command, table):
+    a = [" Zürich", "1.0", "1", ""] * 10 + ["Oslo"] * 30
+    command.train(table(a=a, y=[1] * 40 + [0] * 30))
+    assert command.values("a") == ["Zürich", "1", "", "Oslo"]
+    arrays = command.arrays()
+    assert arrays["counts/values/a"].tolist() == [10, 20, 10, 30]
+    assert np.sign(arrays["weights/values/a"]).tolist() == [0, 1, 1, 1, -1]
+
+
+def test_long_values_differ_though_their_names_are_cut(command, table):
+    first, second = "x" * 200 + "a", "x" * 200 + "b"
+    command.train(table(a=[first, second] * 100, y=[0, 1] * 100))
+    assert command.values("a") == ["x" * 100] * 2
+    low, high = command.predict(table(a=[first, second]))
+    assert low < 0.3 < 0.7 < high
+
+
+def test_never_seen_is_learnt_from_values_seen_once(command, table):
+    random = np.random.default_rng(0)
+    new = random.random(6000) < 0.3
+    user = np.where(new, np.arange(6000) + 100, random.integers(0, 100, 6000))
+    y = (random.random(6000) < np.where(new, 0.8, 0.1)).astype(int)
+    command.train(table(user=[f"u{i}" for i in user], y=y))
+    assert command.predict("user\nstranger\n")[0] == pytest.approx(0.8, abs=0.06)
+
+
+def test_rare_values_get_no_row(command, table):
+    command.train(table(a=list("xyxzy"), y=[1, 0, 1, 0, 0]), "--min-count", 2)
+    assert command.values("a") == ["x", "y"]
+
+
+@pytest.mark.parametrize("options", [[], ["--epochs", 1], ["--model", "fm"]])
+def test_the_budget_holds_and_keeps_the_hot_values(command, table, options):
+    random = np.random.default_rng(0)
+    a, b = random.zipf(1.2, (2, 30_000))
+    day = np.arange(30_000) // 3000
+    content = table(a=[f"a{i}" for i in a], b=[f"b{i}" for i in b], day=day, y=(a == 2) * 1)
+    result = command.json(
+        *command.training(content, "--max-values", 1000, "--cross", "a,b", *options)
+    )
+    sizes = {name: len(keys) for name, keys in command.arrays().items() if name[:5] == "keys/"}
+    assert 800 < sum(size for name, size in sizes.items() if "values" in name) <= 1000
+    assert sum(size for name, size in sizes.items() if "crosses" in name) <= 1000
+    assert {f"a{i}" for i in range(1, 20)} <= set(command.values("a"))
+    assert len(command.values("day")) == 10
+    assert result["validation"]["auc"] > 0.999
+
+
+def test_a_value_does_not_learn_from_the_one_it_evicted(command, table):
+    a = ["old"] * 100 + ["kept"] * 1000 + ["new"] * 20 + ["kept"] * 20
+    y = [1] * 100 + [0, 1] * 500 + [0] * 20 + [0, 1] * 10
+    command.train(table(a=a, y=y), "--max-values", 2, "--halflife", 50, "--epochs", 1)
+    assert command.values("a") == ["new", "kept"]
+    unknown, new, _ = command.arrays()["weights/values/a"]
+    assert new < 0 < unknown
+
+
+def tagged(rows, seed=0):
+    random = np.random.default_rng(seed)
+    tags = [
+        [f"t {i}" for i in random.choice(30, n, replace=False)] for n in random.integers(0, 6, rows)
+    ]
+    return tags, [int("t 3" in own or "t 4" in own) for own in tags]
+
+
+@pytest.mark.parametrize("model", ["linear", "fm"])
+def test_a_cell_of_several_values_is_a_bag(command, table, model):
+    tags, y = tagged(4000)
+    content = table(tags=["|".join(own) for own in tags], y=y)
+    result = command.json(*command.training(content, "--multi", "tags", "--model", model))
+    assert result["validation"]["auc"] > 0.999
+    assert sorted(command.values("tags")) == sorted(["", *(f"t {i}" for i in range(30))])
+    first, swapped, without = command.predict("tags\nt 9|t 3\n t 3 | t 9|\nt 9|t 8\n")
+    assert first == pytest.approx(swapped, rel=1e-5)
+    assert without < 0.5 < first
+
+
+def test_lists_give_one_model_however_they_are_stored(command, table, monkeypatch):
+    tags, y = tagged(3000)
+    pq.write_table(pa.table({"tags": tags, "more": tags[::-1], "y": y}), "data.parquet")
+    command.ok("train", "data.parquet", "--label", "y", "--out", "stored")
+    monkeypatch.setattr("hotrow.models.dataset.MEMORY_BYTES", 10_000)
+    cells = ["::".join(own) for own in tags]
+    command.train(table(tags=cells, more=cells[::-1], y=y), "--multi", "tags,more:::")
+    assert command.bits() == command.bits("stored")
+    assert (
+        command.ok("predict", "model", "data.parquet").out
+        == command.ok("predict", "model", "data.csv").out
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "array", "message"),
+    [
+        ("text_lengths/values/a", np.array([1, 9], np.uint8), "does not fit its text"),
+        ("keys/values/a", np.array([5, 5]), "listed twice"),
+        ("weights/values/a", np.zeros(2, np.float32), "but the columns need"),
+        ("weights/values/a", np.full(3, np.nan, np.float32), "not finite"),
+        ("counts/values/a", np.ones(2), "absent or of the wrong type"),
+    ],
+)
+def test_arrays_that_disagree_are_refused(command, name, array, message):
+    command.train("a,y\nx,1\nz,0\nx,1\n")
+    with pytest.raises(ValueError, match=message):
+        Model.restore(command.settings(), {**command.arrays(), name: array})
