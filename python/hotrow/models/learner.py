@@ -1,6 +1,7 @@
 """All that training changes: the weights in C++, and for `dcn` a network in torch."""
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -76,13 +77,19 @@ class Learner:
 
     def train(self, rows: core.Pass, least_rows: int) -> tuple[int, float]:
         """The rows that it took from the pass, and the sum of their losses."""
-        return self._model.train(rows, self._steps, least_rows, self._deep)
+        with self._running():
+            return self._model.train(rows, self._steps, least_rows, self._deep)
 
     def evaluate(self, rows: core.Pass, counted: bool) -> core.Metrics:
-        return self._model.evaluate(rows, counted, self._deep)
+        with self._running():
+            return self._model.evaluate(rows, counted, self._deep)
 
     def score(self, cells: reading.Cells) -> tuple[NDArray[np.float32], list[core.ColumnReport]]:
-        return self._model.score(cells, self._deep)
+        with self._running():
+            return self._model.score(cells, self._deep)
+
+    def _running(self) -> AbstractContextManager[None]:
+        return self._deep.running() if self._deep else nullcontext()
 
 
 def under(prefix: str, arrays: Mapping[str, NDArray[Any]]) -> Arrays:

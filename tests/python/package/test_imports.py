@@ -12,7 +12,7 @@ LAYERS = [
     {"ops", "_storage"},
     {"data", "optim", "tables", "vocabulary"},
     {"models", "torch"},
-    {"cli", "__main__"},
+    {"cli", "estimators", "__main__"},
 ]
 PACKAGE = Path(hotrow.__file__).parent
 
@@ -35,7 +35,8 @@ def test_dependencies_point_one_way():
         own = layer_of[part]
         for top, *rest in imported_modules(path):
             needs_torch = top == "torch" or [top, *rest[:1]] == ["hotrow", "torch"]
-            assert part == "torch" or not needs_torch, f"{path} imports torch"
+            may_use_torch = part == "torch" or path == PACKAGE / "models/deep.py"
+            assert may_use_torch or not needs_torch, f"{path} imports torch"
             if top == "hotrow" and rest:
                 assert layer_of.get(rest[0], 0) <= own, f"{path} imports {rest[0]}"
 

@@ -15,7 +15,7 @@ def users(table):
     return make
 
 
-@pytest.mark.parametrize("model", ["linear", "fm"])
+@pytest.mark.parametrize("model", ["linear", "fm", "dcn"])
 def test_fewer_bits_cost_little_and_save_space(command, users, model):
     command.train(users(0), "--model", model, "--cross", "user,hour")
     Path("test.csv").write_text(users(1))

@@ -48,8 +48,10 @@ def kill():
         ["--epochs", 3, "--model", "fm"],
         ["--valid", "valid.csv", "--lr", 1],
         ["--epochs", 1, "--max-values", 20, "--cross", "city,visits"],
+        ["--epochs", 2, "--model", "dcn"],
+        ["--epochs", 1, "--max-values", 20, "--model", "dcn"],
     ],
-    ids=["refit", "fm", "valid", "stream"],
+    ids=["refit", "fm", "valid", "stream", "dcn", "dcn stream"],
 )
 def test_an_interrupted_run_ends_with_the_same_bits(command, shops, stop_at, monkeypatch, options):
     monkeypatch.setattr("hotrow.models.dataset.BUFFER_WORDS", 1)
@@ -143,7 +145,7 @@ def day(table, first, seed):
 
 
 @pytest.mark.parametrize(
-    "options", [[], ["--epochs", 1], ["--model", "fm", "--cross", "item,side"]]
+    "options", [[], ["--epochs", 1], ["--model", "fm", "--cross", "item,side"], ["--model", "dcn"]]
 )
 def test_tomorrow_adds_to_what_was_learnt(command, table, options):
     command.train(day(table, 0, 0), *options)

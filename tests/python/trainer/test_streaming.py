@@ -22,7 +22,7 @@ def test_one_pass_comes_close_to_many(command, shops):
     assert one["validation"]["logloss"] == pytest.approx(one["test"]["logloss"], rel=0.15)
 
 
-@pytest.mark.parametrize("model", ["linear", "fm"])
+@pytest.mark.parametrize("model", ["linear", "fm", "dcn"])
 def test_values_that_come_late_are_learnt(command, shops, model):
     late = shops(4000, seed=1, header=False).replace("São Paulo", "Bern")
     command.train(shops(20_000) + late, "--epochs", 1, "--model", model, "--cross", "city,visits")

@@ -72,7 +72,7 @@ def test_noise_stops_early_and_says_so(command, table):
     assert command.settings()["training"]["epochs"] <= 2
 
 
-@pytest.mark.parametrize("model", ["linear", "fm"])
+@pytest.mark.parametrize("model", ["linear", "fm", "dcn"])
 def test_only_the_seed_changes_the_bits(command, shops, monkeypatch, model):
     def bits(*options):
         command.train(content, "--model", model, "--cross", "city,visits", *options)
@@ -144,7 +144,7 @@ def test_many_rows_keep_their_best_epoch_without_a_refit(command, table, monkeyp
     assert command.bits() == command.bits("capped")
 
 
-@pytest.mark.parametrize("model", ["linear", "fm"])
+@pytest.mark.parametrize("model", ["linear", "fm", "dcn"])
 @pytest.mark.parametrize(("offset", "unit"), [(0, 1), (1e12, 10), (0, 1e-9)])
 def test_regression(command, table, model, offset, unit):
     random = np.random.default_rng(0)

@@ -39,7 +39,7 @@ def test_rare_values_get_no_row(command, table):
     assert command.values("a") == ["x", "y"]
 
 
-@pytest.mark.parametrize("options", [[], ["--epochs", 1], ["--model", "fm"]])
+@pytest.mark.parametrize("options", [[], ["--epochs", 1], ["--model", "fm"], ["--model", "dcn"]])
 def test_the_budget_holds_and_keeps_the_hot_values(command, table, options):
     random = np.random.default_rng(0)
     a, b = random.zipf(1.2, (2, 30_000))
@@ -73,7 +73,7 @@ def tagged(rows, seed=0):
     return tags, [int("t 3" in own or "t 4" in own) for own in tags]
 
 
-@pytest.mark.parametrize("model", ["linear", "fm"])
+@pytest.mark.parametrize("model", ["linear", "fm", "dcn"])
 def test_a_cell_of_several_values_is_a_bag(command, table, model):
     tags, y = tagged(4000)
     content = table(tags=["|".join(own) for own in tags], y=y)

@@ -1,0 +1,216 @@
+"""The `dcn` model's network: DCN-V2 (Wang and others, 2021), with low-rank crosses beside an MLP.
+
+It adds to the linear model's score. The tables stay on the CPU, where hotrow's operators run; only
+the dense layers go to `device`.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+import hotrow.torch as ht
+from hotrow._storage import check_array, copy_into
+from hotrow.data.messages import InputError, quoted
+from hotrow.torch._memory import with_rows
+
+_MOST_DIM = 1024
+_CROSS_LAYERS = 2
+_CROSS_RANK = 32
+_HIDDEN = (64, 32)
+_ROW_DEVIATION = 0.05
+_ROW_LR = 0.1
+_ROW_ACCUMULATOR = 0.01
+_ROW_DECAY = 0.0
+_DENSE_LR = 0.002
+_DENSE_DECAY = 0.0
+_BETAS = (0.9, 0.999)
+_AVERAGE_POWER = 4
+"""Step t counts in the averaged weights as about t to this power."""
+
+
+def _layer_shapes(width: int) -> list[tuple[int, ...]]:
+    """In the order in which `_network` takes them."""
+    rank, shapes = min(_CROSS_RANK, width), list[tuple[int, ...]]()
+    for _ in range(_CROSS_LAYERS):
+        shapes += [(width, rank), (rank, width), (width,)]
+    for inputs, outputs in zip((width, *_HIDDEN), _HIDDEN, strict=False):
+        shapes += [(inputs, outputs), (outputs,)]
+    return [*shapes, (width,), (_HIDDEN[-1],)]
+
+
+def _network(rows: Tensor, dense: Tensor) -> Tensor:
+    shapes = _layer_shapes(rows.shape[1])
+    pieces = dense.split([math.prod(shape) for shape in shapes])
+    layers = (piece.view(shape) for piece, shape in zip(pieces, shapes, strict=True))
+    crossed = hidden = rows
+    for _ in range(_CROSS_LAYERS):
+        down, up, bias = next(layers), next(layers), next(layers)
+        crossed = torch.addcmul(crossed, rows, torch.addmm(bias, crossed @ down, up))
+    for _ in _HIDDEN:
+        matrix, bias = next(layers), next(layers)
+        hidden = torch.addmm(bias, hidden, matrix).relu()
+    # The linear model already has each value's own effect.
+    return (crossed - rows) @ next(layers) + hidden @ next(layers)
+
+
+class _Dense:
+    """All dense weights as one vector, so that a step is a few calls; Adam's state; the average."""
+
+    def __init__(self, width: int, seed: int, device: torch.device) -> None:
+        random = np.random.default_rng(seed)
+        # The vectors are the biases and the last layer, so the output starts at 0.
+        layers = [
+            random.standard_normal(shape, np.float32).ravel() / math.sqrt(shape[0])
+            if len(shape) == 2
+            else np.zeros(shape, np.float32)
+            for shape in _layer_shapes(width)
+        ]
+        self.average = torch.tensor(np.concatenate(layers), device=device)
+        self.weights = self.average.clone().requires_grad_()
+        self.optimizer = torch.optim.AdamW(
+            [self.weights], _DENSE_LR, _BETAS, weight_decay=_DENSE_DECAY
+        )
+        self.optimizer.state[self.weights] = {
+            "step": torch.zeros((), dtype=torch.float64, device="cpu"),
+            "exp_avg": torch.zeros_like(self.average),
+            "exp_avg_sq": torch.zeros_like(self.average),
+        }
+
+    def training_state(self) -> dict[str, Tensor]:
+        state = self.optimizer.state[self.weights]
+        adam = {f"adam/{name}": state[name].view(-1) for name in state}
+        return {"latest": self.weights.detach(), **adam}
+
+    def step(self) -> None:
+        self.optimizer.step()
+        self.weights.grad = None
+        steps = float(self.optimizer.state[self.weights]["step"])
+        self.average.lerp_(self.weights.detach(), (1 + _AVERAGE_POWER) / (steps + _AVERAGE_POWER))
+
+
+class Deep:
+    """A table for each of `rows`. Nothing large is allocated before `follow` or `load`."""
+
+    def __init__(self, rows: Sequence[int], dim: int, binary: bool, seed: int, device: str) -> None:
+        if not 1 <= dim <= _MOST_DIM:
+            raise ValueError(f"dim is {dim}, but must be from 1 to {_MOST_DIM}")
+        self._rows, self._dim, self._binary, self._seed = list(rows), dim, binary, seed
+        self._device = torch.device(device)
+        with self.running():
+            self._bags = ht.EmbeddingBagCollection([(0, dim)] * len(rows), dtype=torch.float32)
+            self._tables: list[Tensor] = list(self._bags.weights)
+            self._optimizer = ht.optim.RowwiseAdagrad(
+                self._tables, _ROW_LR, weight_decay=_ROW_DECAY, in_backward=True
+            )
+            for table in self._tables:
+                self._optimizer.state[table] = {
+                    "step": 0,
+                    "moments": torch.empty(0, 1, dtype=torch.float32),
+                    "counter": torch.empty(0, dtype=torch.float64),
+                    "prev_iter": torch.empty(0, dtype=torch.int64),
+                }
+
+    @staticmethod
+    def check_device(name: str) -> None:
+        kind, colon, number = name.partition(":")
+        if name == "cpu":
+            return
+        if kind != "cuda" or (colon and number not in map(str, range(128))):
+            raise InputError(f"--device {quoted(name)}: give cpu, cuda or cuda:NUMBER")
+        if int(number or 0) >= (count := torch.cuda.device_count()):
+            found = f"only {count}, numbered from 0" if count else "none"
+            raise InputError(f"--device {name}: of CUDA devices, torch finds {found}")
+
+    @staticmethod
+    @contextmanager
+    def running() -> Iterator[None]:
+        """Calls belong in this block. Torch's sums depend on its threads, so it gets one."""
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            with torch.inference_mode(False), torch.autocast("cpu", enabled=False):
+                yield
+        finally:
+            torch.set_num_threads(threads)
+
+    @cached_property
+    def _dense(self) -> _Dense:
+        return _Dense(len(self._tables) * self._dim, self._seed, self._device)
+
+    def follow(self, rows: Sequence[int], recycled: Sequence[NDArray[np.int64]]) -> None:
+        """Grows the tables to `rows`. New and `recycled` rows start afresh."""
+        self._rows = list(rows)
+        with self.running():
+            for number, (table, reused) in enumerate(zip(self._tables, recycled, strict=True)):
+                # Row 0 is for unknown values: it may never be trained, so it starts at 0.
+                fresh = np.union1d(reused, np.arange(max(len(table), 1), rows[number]))
+                weights, moments = self._grown(number)
+                if len(fresh):
+                    random = np.random.default_rng([self._seed, number, fresh[0], len(fresh)])
+                    values = random.standard_normal((len(fresh), self._dim), np.float32)
+                    weights[fresh] = np.multiply(values, _ROW_DEVIATION, out=values)
+                    moments[fresh] = _ROW_ACCUMULATOR
+
+    def _grown(self, number: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """Views of a table and of its moments."""
+        table, rows = self._tables[number], self._rows[number]
+        state = self._optimizer.state[table]
+        if len(table) < rows:
+            table.data = with_rows(table, rows, 0)
+            state["moments"] = with_rows(state["moments"], rows, _ROW_ACCUMULATOR)
+        return table.detach().numpy(), state["moments"].numpy()
+
+    def _state(self, with_optimizer: bool) -> dict[str, Tensor]:
+        state = {f"tables/{n}": table.detach() for n, table in enumerate(self._tables)}
+        state["dense"] = self._dense.average
+        if with_optimizer:
+            for number, table in enumerate(self._tables):
+                state[f"moments/{number}"] = self._optimizer.state[table]["moments"]
+            state.update(self._dense.training_state())
+        return state
+
+    def arrays(self, *, with_optimizer: bool) -> dict[str, NDArray[Any]]:
+        with self.running():
+            state = self._state(with_optimizer)
+            return {name: state[name].cpu().numpy().copy() for name in state}
+
+    def load(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+        for number, rows in enumerate(self._rows):
+            name = f"tables/{number}"
+            check_array(arrays[name], f"deep/{name}", np.dtype(np.float32), (rows, self._dim))
+        with self.running():
+            for number in range(len(self._tables)):
+                self._grown(number)
+            for name, own in self._state(with_optimizer="latest" in arrays).items():
+                host = own.cpu()
+                copy_into(host.numpy(), arrays[name], f"deep/{name}")
+                own.copy_(host)
+
+    def __call__(
+        self,
+        ids: NDArray[np.int64],
+        offsets: NDArray[np.int64],
+        weights: NDArray[np.float32],
+        scores: NDArray[np.float32],
+        targets: NDArray[np.float32] | None,
+    ) -> NDArray[np.float32]:
+        """`scores` plus the network's. Given `targets`, it then takes a step."""
+        dense, learning = self._dense, targets is not None
+        with torch.set_grad_enabled(learning):
+            rows = self._bags(*map(torch.from_numpy, (ids, offsets, weights))).to(self._device)
+            own = _network(rows, dense.weights if learning else dense.average)
+            total = torch.from_numpy(scores) + own.cpu()
+            # The caller reports scores that are not finite.
+            if targets is not None and total.isfinite().all():
+                guesses = total.detach().sigmoid() if self._binary else total.detach()
+                total.backward(guesses - torch.from_numpy(targets))
+                self._optimizer.zero_grad()
+                dense.step()
+        return total.detach().numpy()
