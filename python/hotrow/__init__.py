@@ -1,5 +1,7 @@
 """Fast, checked operators for the sparse side of machine learning."""
 
+from typing import TYPE_CHECKING
+
 from hotrow import _core, optim
 from hotrow._runtime import empty, get_num_threads, instruction_set, set_num_threads
 from hotrow.ops.bag import embedding_bag, embedding_bag_grad, embedding_bag_weights_grad
@@ -13,6 +15,24 @@ from hotrow.ops.select import index_add, index_select, index_select_grad
 from hotrow.ops.sparse_rows import SparseRows
 from hotrow.tables import Tables
 from hotrow.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from hotrow.estimators import Classifier as Classifier
+    from hotrow.estimators import Regressor as Regressor
+else:
+    # They need Arrow, which is slow to import. So `import *` leaves them out too.
+    _ESTIMATORS = ("Classifier", "Regressor")
+
+    def __getattr__(name):
+        if name not in _ESTIMATORS:
+            raise AttributeError(f"module 'hotrow' has no attribute {name!r}")
+        from hotrow import estimators
+
+        return getattr(estimators, name)
+
+    def __dir__():
+        return [*globals(), *_ESTIMATORS]
+
 
 __version__: str = _core.version()
 

@@ -1,0 +1,76 @@
+"""A column from pandas, Polars, NumPy or plain Python as an Arrow one."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_BAGS = (list, tuple, set, frozenset, np.ndarray)
+_IN_A_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+
+
+def is_from(value: object, library: str) -> bool:
+    return any(kind.__module__.partition(".")[0] == library for kind in type(value).__mro__)
+
+
+def is_missing(cell: Any) -> bool:
+    """None, NaN, NaT, or pandas' NA, which cannot be compared."""
+    if cell is None or type(cell).__name__ == "NAType":
+        return True
+    return not isinstance(cell, np.ndarray) and bool(cell != cell)
+
+
+def as_arrow(column: Any) -> pa.Array | pa.ChunkedArray:
+    array = _converted(column)
+    if pa.types.is_duration(array.type):
+        ticks = array.cast(pa.int64()).cast(pa.float64(), safe=False)
+        return pc.divide(ticks, _IN_A_SECOND[array.type.unit])
+    return array
+
+
+def _converted(column: Any) -> pa.Array | pa.ChunkedArray:
+    if isinstance(column, pa.Array | pa.ChunkedArray):
+        return column
+    if is_from(column, "polars"):
+        return _objects(column.to_list()) if column.dtype.is_object() else column.to_arrow()
+    dtype: Any = getattr(column, "dtype", np.dtype(object))
+    if dtype.kind == "c":
+        raise ValueError("X: Complex data not supported; give the parts as two columns")
+    if dtype.name == "category":
+        codes = np.asarray(getattr(column, "cat", column).codes)
+        return as_arrow(dtype.categories).take(pa.array(codes, mask=codes < 0))
+    if dtype.name != "object":
+        with suppress(pa.ArrowException, TypeError):
+            array = pa.array(column, from_pandas=True)
+            # Arrow would hide pandas' periods and intervals behind their storage.
+            if not isinstance(array.type, pa.BaseExtensionType):
+                return array
+    return _objects(column.tolist() if hasattr(column, "tolist") else list(column))
+
+
+def _objects(cells: Sequence[Any]) -> pa.Array:
+    kinds = set(map(type, cells))
+    if any(issubclass(kind, _BAGS) for kind in kinds):
+        return pa.array(map(_items, cells), pa.list_(pa.string()))
+    if len(kinds - {type(None)}) == 1 and kinds <= {str, int, float, bool, type(None)}:
+        with suppress(OverflowError):
+            return pa.array(cells)
+    return pa.array(map(_text, cells), pa.string())
+
+
+def _text(cell: Any) -> str | None:
+    if isinstance(cell, bytes):
+        return cell.decode(errors="backslashreplace")
+    if is_missing(cell):
+        return None
+    # As in a column of floats, where a whole number may be an id.
+    whole = isinstance(cell, float | np.floating) and abs(cell) < 1e16 and cell == int(cell)
+    return str(int(cell) if whole else cell)
+
+
+def _items(cell: Any) -> list[str]:
+    items = [text for text in map(_text, cell if isinstance(cell, _BAGS) else [cell]) if text]
+    return sorted(items) if isinstance(cell, set | frozenset) else items
