@@ -10,6 +10,7 @@ import typer
 import hotrow
 from hotrow.cli import arguments
 from hotrow.cli.export import export
+from hotrow.cli.inspect import inspect
 from hotrow.cli.score import evaluate, predict
 from hotrow.cli.train import train
 
@@ -21,7 +22,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (train, evaluate, predict, export):
+for command in (train, evaluate, predict, inspect, export):
     app.command()(command)
 
 

@@ -1,98 +1,155 @@
 """Notes and progress on standard error, and results on standard output."""
 
+import os
 import sys
+import textwrap
 import time
-from collections.abc import Iterator, Mapping
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+from typing import TYPE_CHECKING, TextIO
 
 from hotrow.data.messages import Reporter
 from hotrow.models.scores import Scores
+from hotrow.report.wording import format_for, printable, score_table
+
+if TYPE_CHECKING:
+    from hotrow.cli.bar import Bar
 
 _SECONDS_BETWEEN_LINES = 5
-_COLUMNS = {
-    "rows": ("rows", ","),
-    "logloss": ("log loss", ".4f"),
-    "auc": ("AUC", ".4f"),
-    "constant_logloss": ("constant guess", ".4f"),
-    "rmse": ("RMSE", ",.5g"),
-    "constant_rmse": ("constant guess", ",.5g"),
-}
+_NARROWEST, _WIDEST_PROSE = 24, 100
+_GAP = "   "
 
 
-def printable(text: str) -> str:
-    """Text from a file must not steer the terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+def _wrapped(text: str, stream: TextIO, indent: int = 0, hang: int = 0) -> list[str]:
+    """Lines for a terminal, where they start at `indent`. Pipes and files get one line."""
+    if not stream.isatty():
+        return [text]
+    width = min(os.get_terminal_size(stream.fileno()).columns or 80, _WIDEST_PROSE)
+    return textwrap.wrap(
+        text,
+        max(width - indent, _NARROWEST),
+        subsequent_indent=" " * hang,
+        break_long_words=False,
+        break_on_hyphens=False,
+    ) or [""]
+
+
+def _note_text(text: str) -> str:
+    return "\n".join(_wrapped(printable(text), sys.stderr, hang=2))
+
+
+def print_note(text: str) -> None:
+    print(_note_text(text), file=sys.stderr)
+
+
+class _Stage:
+    """`since` is when it began, if that is known."""
+
+    def __init__(self, name: str, since: float | None) -> None:
+        self.name = name
+        self._since = since
+        self._first: tuple[float, int] | None = None
+        self._loss: float | None = None
+
+    def figures(self, now: float, rows: int, loss: float | None) -> str:
+        first_time, first_rows = self._first = self._first or (now, rows)
+        # From the first report if it can be: a resumed stage does not start at row 0.
+        since, done = (first_time, rows - first_rows) if rows > first_rows else (self._since, rows)
+        self._loss = self._loss if loss is None else loss
+        figures = [f"{rows:,} rows"]
+        if since is not None and now > since:
+            figures.append(f"{done / (now - since):,.0f} a second")
+        if self._loss is not None:
+            figures.append(f"loss {self._loss:{format_for([self._loss], 4)}}")
+        return ", ".join(figures)
 
 
 class _Lines:
     def __init__(self) -> None:
-        self._stage = ""
-        self._stage_start = self._last_report = self._last_line = time.perf_counter()
+        self._stage = _Stage("", None)
+        self._last_line = time.perf_counter()
+        self._last_work: float | None = self._last_line
 
     def note(self, text: str) -> None:
-        print(printable(text), file=sys.stderr)
+        print_note(text)
 
     def progress(self, stage: str, share: float | None, rows: int, loss: float | None) -> None:
-        if stage != self._stage:
-            self._stage, self._stage_start = stage, self._last_report
-        self._last_report = time.perf_counter()
-        rate = rows / (self._last_report - self._stage_start)
-        figures = f"{rows:,} rows, {rate:,.0f} a second"
-        self._show(stage, share, figures if loss is None else f"{figures}, loss {loss:.4f}")
+        now = time.perf_counter()
+        if stage != self._stage.name:
+            self._stage = _Stage(stage, None if share is None else self._last_work)
+        # A stage of unknown length may report only its start.
+        self._last_work = None if share is None else now
+        self._show(stage, share, self._stage.figures(now, rows, loss))
 
     def _show(self, stage: str, share: float | None, figures: str) -> None:
-        if self._last_report - self._last_line >= _SECONDS_BETWEEN_LINES:
-            self._last_line = self._last_report
+        if (now := time.perf_counter()) - self._last_line >= _SECONDS_BETWEEN_LINES:
+            self._last_line = now
             self.note(
                 f"{stage}: {figures}" if share is None else f"{stage}: {share:.0%}, {figures}"
             )
 
 
-class _Bar(_Lines):
-    def __init__(self, bar: Progress) -> None:
+class _Terminal(_Lines):
+    def __init__(self, bar: "Bar") -> None:
         super().__init__()
         self._bar = bar
-        self._task = bar.add_task("reading", total=None, figures="")
 
     def note(self, text: str) -> None:
-        self._bar.console.out(printable(text), highlight=False)
+        # Fifty epochs' lines would scroll away what was inferred.
+        if self._stage.name.startswith("epoch") and text.startswith(f"{self._stage.name}: "):
+            self._bar.remark = printable(text)
+        else:
+            self._bar.print(_note_text(text))
 
     def _show(self, stage: str, share: float | None, figures: str) -> None:
-        total = None if share is None else 1
-        self._bar.update(
-            self._task, description=stage, total=total, completed=share, figures=figures
-        )
+        self._bar.state = (stage, share, figures)
 
 
 @contextmanager
 def reporting(*, allow_bar: bool = True) -> Iterator[Reporter]:
     """A bar on a terminal, and plain lines elsewhere."""
-    if not (allow_bar and sys.stderr.isatty()):
+    if not (allow_bar and sys.stderr.isatty()) or os.environ.get("TERM") == "dumb":
         yield _Lines()
         return
-    with Progress(
-        TextColumn("{task.description:<15}"),
-        BarColumn(bar_width=None),
-        TaskProgressColumn(),
-        TextColumn("{task.fields[figures]}"),
-        console=Console(stderr=True),
-        transient=True,
-        redirect_stdout=False,
-        redirect_stderr=False,
-    ) as bar:
-        yield _Bar(bar)
+    from hotrow.cli.bar import Bar  # Rich is slow to import.
+
+    with Bar() as bar:
+        yield _Terminal(bar)
+
+
+def print_paragraph(text: str) -> None:
+    print(*_wrapped(printable(text), sys.stdout), sep="\n")
+
+
+def _width(text: str) -> int:
+    wide = sum(unicodedata.east_asian_width(c) in "WF" for c in text)
+    return len(text) + wide - sum(unicodedata.combining(c) > 0 for c in text)
+
+
+def print_table(rows: Sequence[Sequence[str]], alignments: str) -> None:
+    """`alignments` has < or > for each column. The last column wraps."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    indent = sum(widths[:-1]) + len(_GAP) * len(widths[:-1])
+    for number, row in enumerate(cells):
+        *padded, last = (
+            format(cell, f"{alignment}{width + len(cell) - _width(cell)}")
+            for cell, alignment, width in zip(row, alignments, widths, strict=True)
+        )
+        lines = _wrapped(last.rstrip(), sys.stdout, indent, 2) if alignments[-1] == "<" else [last]
+        line = _GAP.join([*padded, f"\n{' ' * indent}".join(lines)])
+        print(f"\x1b[1m{line}\x1b[0m" if number == 0 and _has_styles() else line)
+
+
+def _has_styles() -> bool:
+    plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    return sys.stdout.isatty() and not plain
 
 
 def print_scores(named: Mapping[str, Scores | None]) -> None:
-    rows = {name: scores for name, scores in named.items() if scores}
-    keys = [key for key in _COLUMNS if key in next(iter(rows.values()))]
-    lines = [["", *(_COLUMNS[key][0] for key in keys)]]
-    for name, scores in rows.items():
-        cells = ("-" if scores[k] is None else format(scores[k], _COLUMNS[k][1]) for k in keys)
-        lines.append([name, *cells])
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for name, *figures in lines:
-        print(name.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), sep="   ")
+    table = score_table(named)
+    if list(named) == [""]:
+        print_table([row[1:] for row in table], ">" * (len(table[0]) - 1))
+    else:
+        print_table(table, "<" + ">" * (len(table[0]) - 1))

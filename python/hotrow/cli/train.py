@@ -8,11 +8,13 @@ from typing import Annotated, Any
 import typer
 
 from hotrow.cli import arguments
-from hotrow.cli.display import print_scores, reporting
+from hotrow.cli.display import print_note, print_paragraph, print_scores, reporting
 from hotrow.data.messages import plural
 from hotrow.data.text import encoding_named
 from hotrow.models import training
+from hotrow.models.model import REPORT
 from hotrow.models.options import MAX_VALUES, Options
+from hotrow.report.page import write_report
 
 
 class ModelKind(str, enum.Enum):
@@ -131,6 +133,11 @@ def train(
         except KeyboardInterrupt:
             reporter.note("interrupted; add --resume to the same command to go on")
             raise typer.Exit(130) from None
+    if result.trained:
+        try:
+            write_report(out, result)
+        except (OSError, ValueError, MemoryError) as error:
+            print_note(f"the model is saved, but its report could not be written: {error}")
     _print_result(result, out, as_json)
 
 
@@ -143,10 +150,11 @@ def _print_result(result: training.Result, out: Path, as_json: bool) -> None:
         print(json.dumps({**sizes, **speed, "positive": classes and classes[1], **scores}))
         return
     if result.trained:
-        print(
+        print_paragraph(
             f"Trained on {plural(record['rows'], 'row')} for {plural(record['epochs'], 'epoch')} "
             f"in {result.seconds:.1f} s ({result.rows_per_second:,.0f} rows a second)."
         )
-    print(f"The model is in {out}.")
     if any(scores.values()):
         print_scores(scores)
+    report = f" For plots, open {out / REPORT}" if (out / REPORT).is_file() else ""
+    print_paragraph(f"The model is in {out}.{report}")

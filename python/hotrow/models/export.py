@@ -5,11 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from hotrow import _storage
 from hotrow._core import trainer as core
 from hotrow.models import packing
 from hotrow.models.learner import under
-from hotrow.models.model import KIND, Model
+from hotrow.models.model import Model, save_folder
 
 
 class ServingCopy:
@@ -24,7 +23,7 @@ class ServingCopy:
         return Model.restore(self._settings, self._arrays)
 
     def save(self, folder: Path) -> None:
-        _storage.save(folder, KIND, self._settings, self._arrays)
+        save_folder(folder, self._settings, self._arrays)
 
     def estimated_cost(self) -> float | None:
         """The log loss that rounding should add to a linear classifier; None for other models.

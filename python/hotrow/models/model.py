@@ -1,7 +1,7 @@
 """A trained model: saving it, and scoring rows with it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,14 @@ from hotrow.models.recipe import Recipe
 from hotrow.models.scores import Evaluation, summarise
 
 KIND = "model"
+REPORT = "report.html"
+
+
+def save_folder(folder: Path, settings: dict[str, Any], arrays: Arrays) -> None:
+    """An earlier model's report goes with it."""
+    _storage.save(folder, KIND, settings, arrays)
+    with suppress(OSError):
+        (folder / REPORT).unlink()
 
 
 @dataclass(frozen=True)
@@ -49,7 +57,7 @@ class Model:
         return {**self.learner.features.arrays(use), **self.learner.arrays(use)}
 
     def save(self, folder: Path) -> None:
-        _storage.save(folder, KIND, self.settings(), self.arrays())
+        save_folder(folder, self.settings(), self.arrays())
 
     @classmethod
     def load(cls, folder: Path, options: Options | None = None) -> "Model":

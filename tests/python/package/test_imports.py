@@ -12,6 +12,7 @@ LAYERS = [
     {"ops", "_storage"},
     {"data", "optim", "tables", "vocabulary"},
     {"models", "torch"},
+    {"report"},
     {"cli", "estimators", "__main__"},
 ]
 PACKAGE = Path(hotrow.__file__).parent

@@ -60,7 +60,7 @@ def test_a_full_disk_leaves_the_earlier_model(command, shops, monkeypatch, faili
     monkeypatch.setattr(os, "fsync", lambda _: None)
     assert command.predict(shops()) == before
     command.train(shops(seed=2))
-    assert len(files()) == 2
+    assert len(files()) == 3
 
 
 @pytest.mark.parametrize("pattern", ["model.json", "*.safetensors"])

@@ -1,0 +1,132 @@
+"""Reading a saved model's terms: their rows' weights, counts and names."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hotrow.models.description import Description, columns_of
+
+Floats = NDArray[np.floating[Any]]
+
+RANGES = 16
+"""The resolution at which numbers are named."""
+_ROW_BITS, _CODE_BITS = 26, 31
+_LONGEST_NAME = 100
+_GRADE_OF_COUNT = np.searchsorted([0, 1, 2, 4, 8, 16, 32], np.arange(34))
+
+
+class Terms:
+    """Vectors of values and crosses leave out row 0, which is for unknown values."""
+
+    def __init__(self, about: Description, arrays: Mapping[str, NDArray[Any]]) -> None:
+        self._arrays, self._crosses, self._kinds = arrays, about.crosses, dict(about.columns)
+        self._resolutions: dict[str, list[str]] = {}
+        for name in sorted(arrays):
+            if name.startswith("weights/buckets/"):
+                resolution, column = name.split("/", 3)[2:]
+                self._resolutions.setdefault(column, []).append(resolution)
+
+    def counts(self, term: str) -> Floats | None:
+        return self._arrays.get(f"counts/{term}")
+
+    def weights(self, term: str) -> Floats:
+        """Each value's own weight, with that of its count."""
+        weights: Floats = self._arrays[f"weights/{term}"][1:]
+        if (counts := self.counts(term)) is None:
+            return weights
+        by_count = self._arrays[f"weights/counts/{term}"][_GRADE_OF_COUNT]
+        whole = np.ceil(np.minimum(counts, len(by_count) - 1)).astype(np.intp)
+        total: Floats = weights + by_count.take(whole)
+        return total
+
+    def numbers(self, column: str) -> Floats:
+        """The values of an integer column. NaN is missing, or a code such as 007."""
+        numbers = self._arrays[f"keys/values/{column}"].view(np.float64)
+        # A key is a number's bits, or else a hash, which is all but never of an everyday size.
+        with np.errstate(invalid="ignore"):
+            size = np.abs(numbers)
+            return np.where((size == 0) | ((size > 1e-9) & (size < 1e15)), numbers, np.nan)
+
+    def cuts(self, column: str, resolution: int | str) -> Floats:
+        return self._arrays[f"cuts/{column}/{resolution}"]
+
+    def buckets(self, column: str, resolution: int | str, numbers: Floats) -> NDArray[np.intp]:
+        above = np.searchsorted(self.cuts(column, resolution), numbers.astype(np.float32), "right")
+        return np.where(np.isnan(numbers), 0, above + 1)
+
+    def spans(self, column: str) -> Floats:
+        """NaN, then the least number of each span that no resolution cuts."""
+        cuts = np.concatenate([self.cuts(column, each) for each in self._resolutions[column]])
+        return np.concatenate([[np.nan, -np.inf], sorted(set(cuts.tolist()))]).astype(np.float32)
+
+    def span_weights(self, column: str) -> Floats:
+        """Summed over the resolutions."""
+        spans = self.spans(column)
+        total = np.zeros(len(spans), np.float32)
+        for each in self._resolutions[column]:
+            weights = self._arrays[f"weights/buckets/{each}/{column}"]
+            total += weights[self.buckets(column, each, spans)]
+        return total
+
+    def span_sizes(self, column: str) -> Floats:
+        """In rough proportion to their rows: buckets have no counts, but Adagrad's sums grow."""
+        finest = max(self._resolutions[column], key=int)
+        buckets = self.buckets(column, finest, self.spans(column))
+        moments = self._arrays.get(f"moments/buckets/{finest}/{column}")
+        sizes = np.minimum(buckets, 1) if moments is None else moments[buckets]
+        shared: Floats = sizes / np.bincount(buckets)[buckets]
+        return shared
+
+    def text(self, column: str, row: int) -> str | None:
+        """None where the model does not have it."""
+        lengths = self._arrays.get(f"text_lengths/values/{column}")
+        if lengths is None:
+            number = self.numbers(column)[row - 1] if self._kinds[column] == "integer" else math.nan
+            return None if math.isnan(number) else f"{number:.15g}"
+        begin, length = int(lengths[: row - 1].sum(dtype=np.int64)), int(lengths[row - 1])
+        text = self._arrays[f"text/values/{column}"][begin : begin + length].tobytes()
+        return text.decode(errors="ignore") + ("..." if length >= _LONGEST_NAME else "")
+
+    def name(self, term: str, row: int) -> str:
+        if term.startswith("crosses/"):
+            if row == 0:
+                return " * ".join(f"{c}=(other)" for c in columns_of(term, self._crosses))
+            second, first = divmod(int(self._arrays[f"keys/{term}"][row - 1]), 1 << _CODE_BITS)
+            parts = zip(self._crosses[int(term.split("/")[1])], (first, second), strict=True)
+            return " * ".join(self.name(part, self._row_of(part, code)) for part, code in parts)
+        (column,) = columns_of(term, [])
+        if term.startswith("buckets/"):
+            return column + self._range(column, term.split("/")[1], row)
+        text = self.text(column, row) if row else "(other)"
+        return f"{column}={f'(value {row})' if text is None else text or '(blank)'}"
+
+    def _row_of(self, term: str, code: int) -> int:
+        """0 if the value has since been evicted."""
+        owner, row = divmod(code, 1 << _ROW_BITS)
+        owners = self._arrays.get(f"owners/{term}")
+        return row if row == 0 or owners is None or owners[row - 1] == owner else 0
+
+    def _range(self, column: str, resolution: str, bucket: int) -> str:
+        if bucket == 0:
+            return "=(missing)"
+        cuts = self.cuts(column, resolution).tolist()
+        low, high = [None, *cuts, None][bucket - 1 : bucket + 1]
+        if self._kinds[column] == "integer":
+            first = None if low is None else str(math.ceil(low))
+            last, below = None if high is None else str(math.ceil(high) - 1), "<="
+        else:
+            digits = next(d for d in range(4, 10) if len({f"{c:.{d}g}" for c in cuts}) == len(cuts))
+            first, last = (None if c is None else _rounded(c, digits) for c in (low, high))
+            below = "<"
+        if first is None:
+            return "=(present)" if last is None else f" {below} {last}"
+        if last is None:
+            return f" >= {first}"
+        return f"={first}" if first == last else f" {first}..{last}"
+
+
+def _rounded(number: float, digits: int) -> str:
+    return f"{float(f'{number:.{digits}g}'):.15g}"
