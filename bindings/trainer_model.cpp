@@ -99,12 +99,12 @@ void bind_model(nb::module_& module) {
   nb::class_<FactorOptions>(module, "FactorOptions")
       .def(nb::init<std::int64_t, double, double, double, std::uint64_t>(), "rank"_a = 0,
            "lr"_a = 1, "l2"_a = 0, "halflife"_a = 1, "seed"_a = 0);
-  nb::class_<Rate>(module, "Rate").def(nb::init<float, float, float>(), "lr"_a, "start"_a, "l2"_a);
+  nb::class_<Rate>(module, "Rate").def(nb::init<float, float>(), "lr"_a, "start"_a);
   nb::class_<Steps>(module, "Steps")
       .def(nb::init<std::vector<Rate>, std::int64_t, std::int64_t, std::int64_t>(), "rates"_a,
            "least_rows"_a, "most_rows"_a, "warm_up"_a);
   nb::class_<Model>(module, "Model")
-      .def(nb::init<std::shared_ptr<Features>, const Loss&, const FactorOptions&>())
+      .def(nb::init<std::shared_ptr<Features>, const Loss&, double, const FactorOptions&>())
       .def("follow",
            [](Model& model) {
              nb::dict recycled;
@@ -114,7 +114,7 @@ void bind_model(nb::module_& module) {
              return recycled;
            })
       .def("arrays", &arrays_of<Model>)
-      .def("power", [](Model& model, double p) { model.linear().power = p; })
+
       .def("load", [](Model& model, const StoredArrays& arrays) { model.load(borrow(arrays)); })
       .def("train", &train_on, "rows"_a, "steps"_a, "least_rows"_a, "partner"_a.none())
       .def("evaluate", &evaluate, "rows"_a, "counted"_a, "partner"_a.none())

@@ -29,7 +29,8 @@ void for_each_id(const Slice& slice, std::int64_t term, const Visit& visit) {
 
 }  // namespace
 
-Linear::Linear(std::span<const Term> terms) : terms_(terms), tables_(terms.size()) {
+Linear::Linear(std::span<const Term> terms, double recency)
+    : terms_(terms), recency_(recency), tables_(terms.size()) {
   for (std::int64_t term = 0; term < std::ssize(terms); ++term) follow(term, {});
 }
 
@@ -40,9 +41,9 @@ void Linear::follow(std::int64_t term, std::span<const std::int64_t> recycled) {
   for (const std::int64_t row : recycled) table.slots()[row] = {};
 }
 
-// A step's share of the average grows with its number, so that the first guesses fade.
+// In a unit that keeps the power within a float, from a few rows to trillions.
 float Linear::settled() const {
-  return static_cast<float>(std::pow(static_cast<double>(rows_seen_), power));
+  return static_cast<float>(std::pow(static_cast<double>(rows_seen_) / 1e6, recency_));
 }
 
 float Linear::lag_factor() const { return rows_seen_ == 0 ? 0 : 1 / settled(); }
@@ -59,7 +60,8 @@ void Linear::score(const Slice& ids, bool averaged, std::span<float> scores) con
         out[row] += share * (mean(slots[row_of(id)]) + mean(by_grade[grade_of(id)]));
       });
     } else if (terms_[term].values == nullptr) {
-      for_each_id(ids, term, [&](std::int64_t row, Word id, float) { out[row] += slots[id].weight; });
+      for_each_id(ids, term,
+                  [&](std::int64_t row, Word id, float) { out[row] += slots[id].weight; });
     } else {
       for_each_id(ids, term, [&](std::int64_t row, Word id, float share) {
         out[row] += share * (slots[row_of(id)].weight + by_grade[grade_of(id)].weight);
@@ -70,18 +72,16 @@ void Linear::score(const Slice& ids, bool averaged, std::span<float> scores) con
 
 void Linear::update(const Slice& ids, std::span<const float> slopes, std::span<const Rate> rates) {
   const float past = settled();
-  static constexpr float kPer[8] = {1, .5F, .33F, .22F, .13F, .075F, .04F, .01F};
   for (std::int64_t term = 0; term < std::ssize(tables_); ++term) {
     Slot* slots = tables_[term].slots();
     const Rate rate = rates[term];
-    const auto step = [=](Slot& slot, float l2) {
-      const float raw = std::exchange(slot.gradient, 0.0F);
-      const float gradient = raw + (l2 * slot.weight);
+    const auto step = [=](Slot& slot) {
+      const float gradient = std::exchange(slot.gradient, 0.0F);
       slot.moment += gradient * gradient;
       const float change = -rate.lr * gradient / std::sqrt(rate.start + slot.moment);
       slot.weight += change;
       slot.lag += change * past;
-      return raw;
+      return gradient;
     };
 
     // No branch: which ids come first in their row cannot be predicted. A row whose sum passes
@@ -98,13 +98,13 @@ void Linear::update(const Slice& ids, std::span<const float> slopes, std::span<c
 
     auto& by_grade = tables_[term].by_grade;
     if (terms_[term].values == nullptr) {
-      for (const Word id : std::span(touched_.data(), last)) step(slots[id], 0);
+      for (const Word id : std::span(touched_.data(), last)) step(slots[id]);
       continue;
     }
     for (const Word id : std::span(touched_.data(), last)) {
-      by_grade[grade_of(id)].gradient += step(slots[row_of(id)], rate.l2 * kPer[grade_of(id)]);
+      by_grade[grade_of(id)].gradient += step(slots[row_of(id)]);
     }
-    for (Slot& slot : by_grade) step(slot, 0);
+    for (Slot& slot : by_grade) step(slot);
   }
   rows_seen_ += ids.size();
 }

@@ -15,14 +15,14 @@ namespace hotrow::trainer {
 struct Rate {
   float lr = 0;
   float start = 1;
-  float l2 = 0;
 };
 
 /// `Tables` would sort each batch's ids, which for rows of one number costs several times the
 /// update. Here a row's gradient is summed in the cache line that holds its weight.
 class Linear {
  public:
-  explicit Linear(std::span<const Term> terms);
+  /// The first `x` of the steps have `x^recency` of the say in the average.
+  Linear(std::span<const Term> terms, double recency);
 
   /// Makes room for new rows, and clears those that changed hands.
   void follow(std::int64_t term, std::span<const std::int64_t> recycled);
@@ -36,7 +36,6 @@ class Linear {
   void update(const Slice& ids, std::span<const float> slopes, std::span<const Rate> rates);
 
   [[nodiscard]] std::int64_t rows_seen() const { return rows_seen_; }
-  double power = 2;
 
  private:
   struct Slot {
@@ -62,12 +61,15 @@ class Linear {
   static void load_slots(const Stored& stored, const std::string& name, std::span<Slot> slots);
 
   std::span<const Term> terms_;
+  double recency_;
   std::vector<Table> tables_;
   std::int64_t rows_seen_ = 0;
   std::vector<Word> touched_;
 };
 
 /// The share of its row's score that each item of a bag has.
-inline float item_share(std::int64_t items) { return 1 / __builtin_sqrtf(static_cast<float>(items)); }
+inline float item_share(std::int64_t items) {
+  return 1 / __builtin_sqrtf(static_cast<float>(items));
+}
 
 }  // namespace hotrow::trainer

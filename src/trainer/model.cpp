@@ -7,8 +7,9 @@
 
 namespace hotrow::trainer {
 
-Model::Model(std::shared_ptr<Features> features, const Loss& loss, const FactorOptions& factors)
-    : features_(std::move(features)), loss_(loss), linear_(features_->terms()) {
+Model::Model(std::shared_ptr<Features> features, const Loss& loss, double recency,
+             const FactorOptions& factors)
+    : features_(std::move(features)), loss_(loss), linear_(features_->terms(), recency) {
   if (factors.rank != 0) factors_.emplace(features_->terms(), factors);
 }
 

@@ -32,8 +32,9 @@ class Model {
     std::vector<float> targets;
   };
 
-  /// It has learnt nothing. With a rank of 0 there are no factors.
-  Model(std::shared_ptr<Features> features, const Loss& loss, const FactorOptions& factors);
+  /// It has learnt nothing. See `Linear` for `recency`. With a rank of 0 there are no factors.
+  Model(std::shared_ptr<Features> features, const Loss& loss, double recency,
+        const FactorOptions& factors);
 
   /// Call after `Features::admit`. Returns, by term, the rows that changed hands.
   std::map<std::string, std::vector<std::int64_t>> follow();
@@ -50,7 +51,6 @@ class Model {
   [[nodiscard]] const Features& features() const { return *features_; }
   [[nodiscard]] const Loss& loss() const { return loss_; }
   [[nodiscard]] std::int64_t rows_seen() const { return linear_.rows_seen(); }
-  Linear& linear() { return linear_; }
 
  private:
   std::shared_ptr<Features> features_;

@@ -12,10 +12,10 @@ Pair = tuple[str, str]
 
 _SAMPLE_CELLS = 4_000_000
 _SAMPLE_ROWS = 100_000
-_SAMPLE_EPOCHS = 3
+_SAMPLE_EPOCHS = 2
 _MOST_CANDIDATES = 64
 """Terms of which every pair is tried."""
-_MOST_PAIRS, _PAIR_EVIDENCE = 64, 2
+_MOST_PAIRS, _PAIR_EVIDENCE = 48, 2
 _MOST_TRIPLES, _TRIPLE_EVIDENCE = 16, 3
 _PAIRS_EXTENDED = 16
 _SHRINK = 2
@@ -83,7 +83,7 @@ class Chooser:
     ) -> core.Residuals:
         features = core.Features(self._features, crosses)
         features.admit(self._sample())
-        model = core.Model(features, self._loss, core.FactorOptions())
+        model = core.Model(features, self._loss, self._recipe.recency, core.FactorOptions())
         steps = self._recipe.steps(replace(self._about, crosses=crosses), features.terms)
         for _ in range(_SAMPLE_EPOCHS if train else 0):
             model.train(self._sample(), steps, _SAMPLE_ROWS, None)

@@ -51,7 +51,7 @@ class Learner:
     ) -> None:
         self.features = features
         self._steps = recipe.steps(about, features.terms)
-        self._model = core.Model(features, loss, recipe.factors(about))
+        self._model = core.Model(features, loss, recipe.recency, recipe.factors(about))
         self._main = [term for term in features.terms if term.is_main]
         self._deep = None
         if about.model == "dcn":

@@ -11,7 +11,12 @@ from hotrow.models.options import Options
 DIM = 16
 MOST_EPOCHS = 50
 
-_LEARNING_RATE = 0.06
+_LEARNING_RATE = 0.05
+_FIRST_MOMENT = 0.5
+_BUCKET_SHARE = 0.3
+_CROSS_SHARE = 0.6
+_CROSSES_AS_COLUMNS = 12
+"""Many crosses together move a score as far as this many columns do."""
 _USUAL_COLUMNS = 14
 _FACTOR_L2 = 1.5
 _BATCH_ROWS = {"linear": 64, "fm": 128, "dcn": 256}
@@ -24,6 +29,8 @@ class Recipe:
 
     def __init__(self, options: Options, rows: int) -> None:
         self.seed = options.seed or 0
+        # A stream's average leans on its end, or a value that came late would count for little.
+        self.recency = 5 if options.epochs == 1 else 2
         self._options = options
         self._rows = rows
 
@@ -34,16 +41,22 @@ class Recipe:
 
     def _lr(self, about: Description) -> float:
         # Every column's step moves the same score, so a wide table needs smaller ones.
-        return self._options.lr or _LEARNING_RATE * math.sqrt(_USUAL_COLUMNS / len(about.columns))
+        usual = _LEARNING_RATE * math.sqrt(_USUAL_COLUMNS / len(about.columns))
+        return self._options.lr or min(usual, 2 * _LEARNING_RATE)
 
     def _batch_rows(self, about: Description) -> int:
         usual = max(_BATCH_ROWS[about.model], min(self._rows // 1024, _LARGEST_BATCH))
         return self._options.batch_size or usual
 
     def steps(self, about: Description, terms: Sequence[core.Term]) -> core.Steps:
-        lr, share = self._lr(about), min(1, 5 / len(about.columns))
-        plain, crossed = core.Rate(lr, 1, 0), core.Rate(lr * share, 1 / share**2, 0)
-        rates = [crossed if term.name.startswith("crosses/") else plain for term in terms]
+        lr = self._lr(about)
+        by_kind = {
+            "values": lr,
+            "buckets": lr * _BUCKET_SHARE,  # A number has up to four.
+            "crosses": lr
+            * min(_CROSS_SHARE, math.sqrt(_CROSSES_AS_COLUMNS / max(len(about.crosses), 1))),
+        }
+        rates = [core.Rate(by_kind[term.name.split("/")[0]], _FIRST_MOMENT) for term in terms]
         most = self._batch_rows(about)
         least = most if self._options.batch_size else 32 if about.model == "dcn" else 4
         return core.Steps(rates, least, most, _WARM_UP)
