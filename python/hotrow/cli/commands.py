@@ -23,7 +23,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (train, evaluate, predict, inspect, export):
-    app.command()(command)
+    app.command(short_help=command.__doc__)(command)  # By default it is cut to fit a line.
 
 
 @app.command()

@@ -1,6 +1,7 @@
 """Notes and progress on standard error, and results on standard output."""
 
 import os
+import re
 import sys
 import textwrap
 import time
@@ -100,6 +101,7 @@ class _Terminal(_Lines):
         if self._stage.name.startswith("epoch") and text.startswith(f"{self._stage.name}: "):
             self._bar.remark = printable(text)
         else:
+            self._bar.remark = ""
             self._bar.print(_note_text(text))
 
     def _show(self, stage: str, share: float | None, figures: str) -> None:
@@ -127,6 +129,12 @@ def _width(text: str) -> int:
     return len(text) + wide - sum(unicodedata.combining(c) > 0 for c in text)
 
 
+def _wrapped_items(text: str, indent: int) -> list[str]:
+    """Broken only after a comma or a star. Printable text has no no-break spaces of its own."""
+    glued = re.sub(r"(?<![,*]) ", "\xa0", text)
+    return [line.replace("\xa0", " ") for line in _wrapped(glued, sys.stdout, indent, hang=2)]
+
+
 def print_table(rows: Sequence[Sequence[str]], alignments: str) -> None:
     """`alignments` has < or > for each column. The last column wraps."""
     cells = [[printable(cell) for cell in row] for row in rows]
@@ -137,7 +145,7 @@ def print_table(rows: Sequence[Sequence[str]], alignments: str) -> None:
             format(cell, f"{alignment}{width + len(cell) - _width(cell)}")
             for cell, alignment, width in zip(row, alignments, widths, strict=True)
         )
-        lines = _wrapped(last.rstrip(), sys.stdout, indent, 2) if alignments[-1] == "<" else [last]
+        lines = _wrapped_items(last.rstrip(), indent) if alignments[-1] == "<" else [last]
         line = _GAP.join([*padded, f"\n{' ' * indent}".join(lines)])
         print(f"\x1b[1m{line}\x1b[0m" if number == 0 and _has_styles() else line)
 

@@ -152,7 +152,7 @@ def _print_result(result: training.Result, out: Path, as_json: bool) -> None:
     if result.trained:
         print_paragraph(
             f"Trained on {plural(record['rows'], 'row')} for {plural(record['epochs'], 'epoch')} "
-            f"in {result.seconds:.1f} s ({result.rows_per_second:,.0f} rows a second)."
+            f"in {result.seconds:.2f} s ({result.rows_per_second:,.0f} rows a second)."
         )
     if any(scores.values()):
         print_scores(scores)

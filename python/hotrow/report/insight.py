@@ -64,7 +64,7 @@ class _Candidate(NamedTuple):
     term: str
     row: int
     effect: float
-    count: float | None
+    occurrences: float | None
 
 
 class _Effects:
@@ -118,7 +118,7 @@ def look_into(about: Description, arrays: Mapping[str, NDArray[Any]]) -> Insight
 
     def named(candidates: list[_Candidate]) -> list[Effect]:
         best = sorted(candidates, reverse=True)[:_LISTED]
-        return [Effect(terms.name(c.term, c.row), unit * c.effect, c.count) for c in best]
+        return [Effect(terms.name(c.term, c.row), unit * c.effect, c.occurrences) for c in best]
 
     return Insight(
         _measure(about, counted=any(name.startswith("moments/") for name in arrays)),

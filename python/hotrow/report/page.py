@@ -162,7 +162,7 @@ def _effects(effects: list[Effect]) -> str:
 def _columns(columns: list[Column]) -> str:
     def hottest(column: Column) -> str:
         return ", ".join(
-            f"{_text(hot.value or '(blank)')}&nbsp;<small>{wording.count_text(hot.count)}</small>"
+            f"{_text(hot.value or '(blank)')}&nbsp;<small>({wording.count_text(hot.count)})</small>"
             for hot in column.hottest[:_HOTTEST]
         )
 

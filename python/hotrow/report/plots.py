@@ -47,8 +47,11 @@ def _learning_curve(result: Result, binary: bool) -> Plot | None:
         return None
     xs, losses = zip(*(point for points in curves.values() for point in points), strict=True)
     x = linear_axis("rows trained on" if streamed else "epoch", [0, *xs], whole=True)
-    y = linear_axis("log loss" if binary else "RMSE", losses)
+    # A stream may have a single point, which needs something to be set beside.
+    constant = [result.validation.constant_loss] if streamed and result.validation else []
+    y = linear_axis("log loss" if binary else "RMSE", [*losses, *constant])
     lines = [Line(name, points, _STYLES[name], dots=True) for name, points in curves.items()]
+    lines += [Line("constant guess", [(at, loss) for at in x.ticks], "guide") for loss in constant]
     caption = "Each training row is scored just before it is learnt from."
     if streamed:
         caption += " There is a point for each buffer of the stream."

@@ -43,7 +43,9 @@ def size_text(column: Column) -> str:
 def headline(about: Description, record: Mapping[str, Any]) -> str:
     target = about.target
     aim = f"whether {target.column} is {target.classes[1]!r}" if target.classes else target.column
-    crosses = f"{len(about.crosses):,} cross{'' if len(about.crosses) == 1 else 'es'}"
+    crosses = {0: "no crosses", 1: "1 cross"}.get(
+        len(about.crosses), f"{len(about.crosses)} crosses"
+    )
     return (
         f"This {about.model} model predicts {aim} from {plural(len(about.columns), 'column')} and "
         f"{crosses}. Its last training was on {plural(record['rows'], 'row')}, for "

@@ -1,7 +1,10 @@
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+
+from hotrow.report.terms import Terms
 
 
 def by_name(items):
@@ -81,3 +84,14 @@ def test_text_cannot_steer_the_terminal(command, table):
     assert "a\\x07=\\x1b[2Jred" in shown
     assert "=x" + "é" * 49 + "..." in shown
     assert shown.replace("\n", "").isprintable()
+
+
+def test_a_cross_does_not_take_the_name_of_the_value_that_replaced_its_own():
+    arrays = {"keys/crosses/0": np.array([1 + (1 << 31), 1 + (1 << 26) + (1 << 31)])}
+    for column, text in (("a", b"new"), ("b", b"kept")):
+        arrays[f"text/values/{column}"] = np.frombuffer(text, np.uint8)
+        arrays[f"text_lengths/values/{column}"] = np.array([len(text)], np.uint8)
+    arrays["owners/values/a"] = np.array([1], np.uint8)
+    terms = Terms(SimpleNamespace(columns=[], crosses=[("values/a", "values/b")]), arrays)
+    assert terms.name("crosses/0", 1) == "a=(other) * b=kept"
+    assert terms.name("crosses/0", 2) == "a=new * b=kept"
