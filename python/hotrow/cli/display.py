@@ -48,7 +48,7 @@ class _Stage:
     """`since` is when it began, if that is known."""
 
     def __init__(self, name: str, since: float | None) -> None:
-        self.name = name
+        self.name, self.rows = name, 0
         self._since = since
         self._first: tuple[float, int] | None = None
         self._loss: float | None = None
@@ -57,7 +57,7 @@ class _Stage:
         first_time, first_rows = self._first = self._first or (now, rows)
         # From the first report if it can be: a resumed stage does not start at row 0.
         since, done = (first_time, rows - first_rows) if rows > first_rows else (self._since, rows)
-        self._loss = self._loss if loss is None else loss
+        self.rows, self._loss = rows, self._loss if loss is None else loss
         figures = [f"{rows:,} rows"]
         if since is not None and now > since:
             figures.append(f"{done / (now - since):,.0f} a second")
@@ -69,6 +69,7 @@ class _Stage:
 class _Lines:
     def __init__(self) -> None:
         self._stage = _Stage("", None)
+        self._stages: dict[str, _Stage] = {}
         self._last_line = time.perf_counter()
         self._last_work: float | None = self._last_line
 
@@ -77,8 +78,10 @@ class _Lines:
 
     def progress(self, stage: str, share: float | None, rows: int, loss: float | None) -> None:
         now = time.perf_counter()
-        if stage != self._stage.name:
-            self._stage = _Stage(stage, None if share is None else self._last_work)
+        # A stream goes on after the crosses are chosen; a second evaluation starts again.
+        if stage not in self._stages or rows < self._stages[stage].rows:
+            self._stages[stage] = _Stage(stage, None if share is None else self._last_work)
+        self._stage = self._stages[stage]
         # A stage of unknown length may report only its start.
         self._last_work = None if share is None else now
         self._show(stage, share, self._stage.figures(now, rows, loss))

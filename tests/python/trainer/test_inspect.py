@@ -50,7 +50,8 @@ def test_a_range_is_named_by_the_numbers_in_it(command, table):
 
 def test_a_missing_number_is_named(command, table):
     prices = ["" if row % 5 == 0 else row + 0.25 for row in range(1000)]
-    command.train(table(price=prices, y=[int(price == "") for price in prices]))
+    chances = [0.8 if price == "" else 0.2 for price in prices]
+    command.train(table(price=prices, y=np.random.default_rng(0).binomial(1, chances)))
     first = command.json("inspect", "model")["values"][0]
     assert (first["name"], first["effect"] > 0) == ("price=(missing)", True)
 

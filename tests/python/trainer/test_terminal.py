@@ -51,9 +51,9 @@ def test_a_stream_keeps_its_last_loss_while_it_reads(capsys, monkeypatch):
     monkeypatch.setattr(display, "_SECONDS_BETWEEN_LINES", 0)
     with display.reporting() as reporter:
         reporter.progress("streaming", 0.25, 1000, 0.5)
-        reporter.progress("streaming", 0.5, 2000, None)
         reporter.progress("choosing crosses", None, 2000, None)
-    _, reading, choosing = capsys.readouterr().err.splitlines()
+        reporter.progress("streaming", 0.5, 2000, None)
+    _, choosing, reading = capsys.readouterr().err.splitlines()
     assert reading.startswith("streaming: 50%, 2,000 rows, ")
     assert reading.endswith(" a second, loss 0.5000")
     assert choosing == "choosing crosses: 2,000 rows"
