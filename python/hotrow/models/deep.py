@@ -24,14 +24,15 @@ _MOST_DIM = 1024
 _CROSS_LAYERS = 2
 _CROSS_RANK = 32
 _HIDDEN = (64, 32)
+_ADMISSION = 30
+"""A row is 0 until training has met it so often. Rarer ones would let the network memorise."""
 _ROW_DEVIATION = 0.05
 _ROW_LR = 0.1
 _ROW_ACCUMULATOR = 0.01
-_ROW_DECAY = 0.0
 _DENSE_LR = 0.002
-_DENSE_DECAY = 0.0
-_BETAS = (0.9, 0.999)
-_AVERAGE_POWER = 4
+_PULL = 0.02
+"""Of the network's output toward 0, which leaves to the linear model what that can learn."""
+_AVERAGE_POWER = 1
 """Step t counts in the averaged weights as about t to this power."""
 
 
@@ -74,14 +75,16 @@ class _Dense:
         ]
         self.average = torch.tensor(np.concatenate(layers), device=device)
         self.weights = self.average.clone().requires_grad_()
-        self.optimizer = torch.optim.AdamW(
-            [self.weights], _DENSE_LR, _BETAS, weight_decay=_DENSE_DECAY
-        )
+        self.optimizer = torch.optim.Adam([self.weights], _DENSE_LR)
         self.optimizer.state[self.weights] = {
             "step": torch.zeros((), dtype=torch.float64, device="cpu"),
             "exp_avg": torch.zeros_like(self.average),
             "exp_avg_sq": torch.zeros_like(self.average),
         }
+
+    @property
+    def steps(self) -> int:
+        return int(self.optimizer.state[self.weights]["step"])
 
     def training_state(self) -> dict[str, Tensor]:
         state = self.optimizer.state[self.weights]
@@ -91,8 +94,8 @@ class _Dense:
     def step(self) -> None:
         self.optimizer.step()
         self.weights.grad = None
-        steps = float(self.optimizer.state[self.weights]["step"])
-        self.average.lerp_(self.weights.detach(), (1 + _AVERAGE_POWER) / (steps + _AVERAGE_POWER))
+        share = (1 + _AVERAGE_POWER) / (self.steps + _AVERAGE_POWER)
+        self.average.lerp_(self.weights.detach(), share)
 
 
 class Deep:
@@ -106,9 +109,8 @@ class Deep:
         with self.running():
             self._bags = ht.EmbeddingBagCollection([(0, dim)] * len(rows), dtype=torch.float32)
             self._tables: list[Tensor] = list(self._bags.weights)
-            self._optimizer = ht.optim.RowwiseAdagrad(
-                self._tables, _ROW_LR, weight_decay=_ROW_DECAY, in_backward=True
-            )
+            self._optimizer = ht.optim.RowwiseAdagrad(self._tables, _ROW_LR, in_backward=True)
+            self._seen = [torch.empty(0, dtype=torch.int64) for _ in rows]
             for table in self._tables:
                 self._optimizer.state[table] = {
                     "step": 0,
@@ -148,24 +150,37 @@ class Deep:
         """Grows the tables to `rows`. New and `recycled` rows start afresh."""
         self._rows = list(rows)
         with self.running():
-            for number, (table, reused) in enumerate(zip(self._tables, recycled, strict=True)):
-                # Row 0 is for unknown values: it may never be trained, so it starts at 0.
-                fresh = np.union1d(reused, np.arange(max(len(table), 1), rows[number]))
-                weights, moments = self._grown(number)
-                if len(fresh):
-                    random = np.random.default_rng([self._seed, number, fresh[0], len(fresh)])
-                    values = random.standard_normal((len(fresh), self._dim), np.float32)
-                    weights[fresh] = np.multiply(values, _ROW_DEVIATION, out=values)
-                    moments[fresh] = _ROW_ACCUMULATOR
+            self._grow()
+            for table, seen, reused in zip(self._tables, self._seen, recycled, strict=True):
+                table.detach().numpy()[reused] = 0
+                seen.numpy()[reused] = 0
+                self._optimizer.state[table]["moments"].numpy()[reused] = _ROW_ACCUMULATOR
 
-    def _grown(self, number: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        """Views of a table and of its moments."""
-        table, rows = self._tables[number], self._rows[number]
-        state = self._optimizer.state[table]
-        if len(table) < rows:
-            table.data = with_rows(table, rows, 0)
-            state["moments"] = with_rows(state["moments"], rows, _ROW_ACCUMULATOR)
-        return table.detach().numpy(), state["moments"].numpy()
+    def _grow(self) -> None:
+        for number, (table, rows) in enumerate(zip(self._tables, self._rows, strict=True)):
+            if len(table) < rows:
+                state = self._optimizer.state[table]
+                table.data = with_rows(table, rows, 0)
+                state["moments"] = with_rows(state["moments"], rows, _ROW_ACCUMULATOR)
+                self._seen[number] = with_rows(self._seen[number], rows, 0)
+
+    def _admitted(self, ids: NDArray[np.int64], offsets: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """Counts the ids, and gives a random start to the rows that are now admitted."""
+        edges, counts = offsets[:: (len(offsets) - 1) // len(self._tables)], []
+        for number, own in enumerate(np.split(ids, edges[1:-1])):
+            seen = self._seen[number].numpy()
+            waiting = own[seen[own] < _ADMISSION]
+            np.add.at(seen, waiting, 1)
+            # Row 0 is for unknown values, and must add no noise.
+            if len(waiting) and len(
+                fresh := waiting[(seen[waiting] >= _ADMISSION) & (waiting > 0)]
+            ):
+                fresh = np.unique(fresh)
+                random = np.random.default_rng([self._seed, number, self._dense.steps])
+                values = random.normal(0, _ROW_DEVIATION, (len(fresh), self._dim))
+                self._tables[number].detach().numpy()[fresh] = values
+            counts.append(seen[own])
+        return np.concatenate(counts) >= _ADMISSION
 
     def _state(self, with_optimizer: bool) -> dict[str, Tensor]:
         state = {f"tables/{n}": table.detach() for n, table in enumerate(self._tables)}
@@ -173,6 +188,7 @@ class Deep:
         if with_optimizer:
             for number, table in enumerate(self._tables):
                 state[f"moments/{number}"] = self._optimizer.state[table]["moments"]
+                state[f"seen/{number}"] = self._seen[number]
             state.update(self._dense.training_state())
         return state
 
@@ -186,8 +202,7 @@ class Deep:
             name = f"tables/{number}"
             check_array(arrays[name], f"deep/{name}", np.dtype(np.float32), (rows, self._dim))
         with self.running():
-            for number in range(len(self._tables)):
-                self._grown(number)
+            self._grow()
             for name, own in self._state(with_optimizer="latest" in arrays).items():
                 host = own.cpu()
                 copy_into(host.numpy(), arrays[name], f"deep/{name}")
@@ -203,14 +218,16 @@ class Deep:
     ) -> NDArray[np.float32]:
         """`scores` plus the network's. Given `targets`, it then takes a step."""
         dense, learning = self._dense, targets is not None
+        if learning:
+            weights = weights * self._admitted(ids, offsets)
         with torch.set_grad_enabled(learning):
             rows = self._bags(*map(torch.from_numpy, (ids, offsets, weights))).to(self._device)
-            own = _network(rows, dense.weights if learning else dense.average)
-            total = torch.from_numpy(scores) + own.cpu()
+            own = _network(rows, dense.weights if learning else dense.average).cpu()
+            total = torch.from_numpy(scores) + own.detach()
             # The caller reports scores that are not finite.
             if targets is not None and total.isfinite().all():
-                guesses = total.detach().sigmoid() if self._binary else total.detach()
-                total.backward(guesses - torch.from_numpy(targets))
+                errors = (total.sigmoid() if self._binary else total) - torch.from_numpy(targets)
+                own.backward(errors + _PULL * own.detach())
                 self._optimizer.zero_grad()
                 dense.step()
-        return total.detach().numpy()
+        return total.numpy()
