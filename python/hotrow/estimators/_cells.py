@@ -67,7 +67,7 @@ def _text(cell: Any) -> str | None:
     if is_missing(cell):
         return None
     # As in a column of floats, where a whole number may be an id.
-    whole = isinstance(cell, float | np.floating) and abs(cell) < 1e16 and cell == int(cell)
+    whole = isinstance(cell, float | np.floating) and abs(float(cell)) < 1e16 and cell == int(cell)
     return str(int(cell) if whole else cell)
 
 

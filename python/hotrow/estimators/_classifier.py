@@ -46,8 +46,8 @@ class Classifier(Estimator):
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Each row's likelier class."""
-        likelier = self.predict_proba(X).argmax(axis=1)
-        return self.classes_.take(likelier)
+        likelier: NDArray[np.intp] = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likelier]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy."""

@@ -27,10 +27,11 @@ _HIDDEN = (64, 32)
 _ADMISSION = 30
 """A row is 0 until training has met it so often. Rarer ones would let the network memorise."""
 _ROW_DEVIATION = 0.05
-_ROW_LR = 0.1
+_ROW_LR = 0.05
 _ROW_ACCUMULATOR = 0.01
-_DENSE_LR = 0.002
-_PULL = 0.02
+_ROW_DECAY = 0.03
+_DENSE_LR = 0.001
+_PULL = 0.05
 """Of the network's output toward 0, which leaves to the linear model what that can learn."""
 _AVERAGE_POWER = 1
 """Step t counts in the averaged weights as about t to this power."""
@@ -43,7 +44,7 @@ def _layer_shapes(width: int) -> list[tuple[int, ...]]:
         shapes += [(width, rank), (rank, width), (width,)]
     for inputs, outputs in zip((width, *_HIDDEN), _HIDDEN, strict=False):
         shapes += [(inputs, outputs), (outputs,)]
-    return [*shapes, (width,), (_HIDDEN[-1],)]
+    return [*shapes, (_HIDDEN[-1],), (width,)]
 
 
 def _network(rows: Tensor, dense: Tensor) -> Tensor:
@@ -58,7 +59,7 @@ def _network(rows: Tensor, dense: Tensor) -> Tensor:
         matrix, bias = next(layers), next(layers)
         hidden = torch.addmm(bias, hidden, matrix).relu()
     # The linear model already has each value's own effect.
-    return (crossed - rows) @ next(layers) + hidden @ next(layers)
+    return torch.addmv(hidden @ next(layers), crossed - rows, next(layers))
 
 
 class _Dense:
@@ -109,7 +110,9 @@ class Deep:
         with self.running():
             self._bags = ht.EmbeddingBagCollection([(0, dim)] * len(rows), dtype=torch.float32)
             self._tables: list[Tensor] = list(self._bags.weights)
-            self._optimizer = ht.optim.RowwiseAdagrad(self._tables, _ROW_LR, in_backward=True)
+            self._optimizer = ht.optim.RowwiseAdagrad(
+                self._tables, _ROW_LR, weight_decay=_ROW_DECAY, in_backward=True
+            )
             self._seen = [torch.empty(0, dtype=torch.int64) for _ in rows]
             for table in self._tables:
                 self._optimizer.state[table] = {
