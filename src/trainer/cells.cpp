@@ -8,8 +8,6 @@
 #include <optional>
 #include <string>
 
-#include "common/hash.h"
-
 namespace hotrow::trainer {
 namespace {
 
@@ -174,16 +172,6 @@ std::string_view detail::respell(std::string_view cell) {
   if (cell == "false" || cell == "FALSE") return "False";
   if (cell.size() > kDate && cell.substr(kDate) == " 00:00:00") return cell.substr(0, kDate);
   return cell.ends_with('0') ? strip_zero_fraction(cell) : cell;
-}
-
-std::uint64_t number_key(std::string_view cell, const Number& number) {
-  static const std::uint64_t missing = xxh64("", 0);
-  if (number.form == Form::kMissing || number.form == Form::kText) return missing;
-  if (number.form == Form::kCode || std::abs(number.value) >= 1e15) {
-    const std::string_view name = category_name(cell);
-    return xxh64(name.data(), name.size());
-  }
-  return std::bit_cast<std::uint64_t>(number.value + 0.0);  // The sum turns -0 into 0.
 }
 
 }  // namespace hotrow::trainer

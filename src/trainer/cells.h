@@ -1,4 +1,4 @@
-// What the text of one cell means. Saved models depend on the keys that are made here.
+// What the text of one cell means. Saved models depend on it.
 #pragma once
 
 #include <cstdint>
@@ -44,9 +44,5 @@ inline std::string_view category_name(std::string_view cell) {
   const int boolean = int{size - 4 < 2} & (is(1, 'e') | is(1, 'E'));
   return (zeros | boolean) != 0 ? detail::respell(cell) : cell;
 }
-
-/// The key of a cell in a column of whole numbers, given what `parse_number` made of it: the
-/// bits of its number as a double, or else the hash of its category.
-std::uint64_t number_key(std::string_view cell, const Number& number);
 
 }  // namespace hotrow::trainer

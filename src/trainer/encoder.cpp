@@ -4,10 +4,10 @@
 #include <bit>
 #include <limits>
 
-#include "common/hash.h"
 #include "hotrow/error.h"
 #include "runtime/parallel.h"
 #include "trainer/cells.h"
+#include "trainer/keys.h"
 
 namespace hotrow::trainer {
 namespace {
@@ -43,8 +43,9 @@ void for_each_item(std::string_view cell, std::string_view separator, const auto
 // Reads some rows of one column at a time. Each thread has its own.
 class ColumnReader {
  public:
-  /// Fills the column's numbers, and returns the place for the codes of `keys()`.
-  std::span<Word> read(const Column& column, const TextColumn& cells, bool decimal_comma,
+  /// Fills the column's numbers, and returns the place for the codes of `keys()`. `cells` is a
+  /// copy, which the compiler knows that no store changes.
+  std::span<Word> read(const Column& column, const TextColumn cells, bool decimal_comma,
                        std::int64_t begin, std::int64_t end, Batch& rows, ColumnReport& report) {
     keys_.clear();
     if (column.kind == Kind::kMulti) {
@@ -55,7 +56,7 @@ class ColumnReader {
       read_numbers(cells, decimal_comma, begin, end, rows.lanes[column.number_lane], report);
     } else {
       for (std::int64_t row = begin; row < end; ++row) {
-        keys_[row - begin] = key_of(category_name(trim(cells[row])));
+        keys_[row - begin] = name_key(category_name(trim(cells[row])));
       }
     }
     if (keys_.empty()) return {};
@@ -66,11 +67,14 @@ class ColumnReader {
   [[nodiscard]] std::string_view item(std::int64_t position) const { return items_[position]; }
 
  private:
-  static std::uint64_t key_of(std::string_view name) { return xxh64(name.data(), name.size()); }
-
-  void read_numbers(const TextColumn& cells, bool decimal_comma, std::int64_t begin,
+  void read_numbers(const TextColumn cells, bool decimal_comma, std::int64_t begin,
                     std::int64_t end, Lane& lane, ColumnReport& report) {
     for (std::int64_t row = begin; row < end; ++row) {
+      if (const auto whole = small_whole_number(cells[row])) {
+        lane.words[row] = std::bit_cast<Word>(static_cast<float>(*whole));
+        if (!keys_.empty()) keys_[row - begin] = plain_number_key(static_cast<double>(*whole));
+        continue;
+      }
       const std::string_view cell = trim(cells[row]);
       const Number number = parse_number(cell, decimal_comma);
       if (number.form == Number::Form::kText && report.texts++ == 0) report.first_text_row = row;
@@ -86,7 +90,7 @@ class ColumnReader {
       for_each_item(cells[row], separator, [&](std::string_view item) { items_.push_back(item); });
       lane.starts.push_back(std::ssize(lane.words) + std::ssize(items_));
     }
-    for (const std::string_view item : items_) keys_.push_back(key_of(item));
+    for (const std::string_view item : items_) keys_.push_back(name_key(item));
     lane.words.resize(lane.starts.back());
     return std::span(lane.words).last(items_.size());
   }

@@ -23,7 +23,7 @@ struct Column {
   std::string name;
   Kind kind;
   std::string separator;
-  Values values;  ///< By the hash of a `category_name`, or in an integer column by `number_key`.
+  Values values;  ///< By `name_key`, or in an integer column by `number_key`.
   Spellings spellings = {};
   std::int64_t value_lane = 0;   ///< Holds codes, if `has_values()`.
   std::int64_t number_lane = 0;  ///< Holds floats, NaN for missing, if `has_numbers()`.

@@ -29,10 +29,18 @@ class ProbeTable {
 
   [[nodiscard]] std::int64_t size() const { return size_; }
 
-  void prefetch(std::uint64_t key) const {
+  /// Returns the key's home, for `find_near`.
+  std::int64_t prefetch(std::uint64_t key) const {  // NOLINT(*-use-nodiscard)
     const std::int64_t at = home(key);
     __builtin_prefetch(slots() + at);
     __builtin_prefetch(slots() + std::min(at + 2, capacity_));
+    return at;
+  }
+
+  /// As `find`. Most keys are at home or next door, and a branch between those would mispredict.
+  [[nodiscard]] const Slot& find_near(std::uint64_t key, std::int64_t at) const {
+    const Slot& near = slots()[std::min(at + std::int64_t{slots()[at].key != key}, capacity_ - 1)];
+    return near.key == key && near.used() ? near : find(key);
   }
 
   /// The slot of this key that `matches`, or else the free slot where it would go.

@@ -1,5 +1,6 @@
 #include "hotrow/vocabulary.h"
 
+#include <cmath>
 #include <limits>
 #include <mutex>
 #include <shared_mutex>
@@ -43,8 +44,8 @@ class Vocabulary::Impl {
     }
     parallel_for(batch.size, kKeysForAThread, [&](std::int64_t begin, std::int64_t end) {
       for (std::int64_t i = begin - kAhead; i < end; ++i) {
-        if (i + kAhead < end) index_.prefetch(batch.keys[i + kAhead]);
-        if (i >= begin) rows[i] = index_.find(batch.keys[i]).row;
+        if (i + kAhead < end) rows[i + kAhead] = index_.prefetch(batch.keys[i + kAhead]);
+        if (i >= begin) rows[i] = index_.find_near(batch.keys[i], rows[i]).row;
       }
       if (batch.strings != nullptr && size_ > 1) compare_strings(batch, begin, end, rows);
     });
@@ -130,6 +131,7 @@ class Vocabulary::Impl {
     return reinterpret_cast<KeyRow*>(rows_.data())[row];
   }
   [[nodiscard]] double count_of(std::int64_t row) const {
+    if (std::isinf(halflife_)) return row_at(row).count;
     return decayed(row_at(row).count, row_at(row).last, step_, halflife_);
   }
 
