@@ -55,7 +55,7 @@ std::vector<ColumnReport> encode(Encoder& encoder, const Cells& cells, const Vec
     throw ValueError("there are " + std::to_string(cells.batch.rows) + " rows, but " +
                      std::to_string(labels.size()) + " labels");
   }
-  Batch rows;
+  thread_local Batch rows;  // Kept, since fresh pages would have to be faulted in.
   auto reports = count ? encoder.update(cells.batch, rows) : encoder.lookup(cells.batch, rows);
   std::ranges::copy(to_span(labels), rows.labels.begin());
   store.append(rows);

@@ -161,7 +161,10 @@ void Encoder::shape(const TextBatch& text, Batch& rows) const {
   }
   rows.labels.assign(text.rows, 0);
   rows.lanes.resize(lanes_);
-  for (Lane& lane : rows.lanes) lane.words.resize(text.rows);
+  for (Lane& lane : rows.lanes) {
+    lane.words.resize(text.rows);
+    lane.starts.clear();
+  }
   for (const Column& column : columns_) {
     if (column.kind == Kind::kMulti) rows.lanes[column.value_lane] = {{}, {0}};
     if (column.left_out) std::ranges::fill(rows.lanes[column.value_lane].words, 0);

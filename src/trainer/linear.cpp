@@ -84,6 +84,13 @@ void Linear::update(const Slice& ids, std::span<const float> slopes, std::span<c
       return gradient;
     };
 
+    if (terms_[term].values == nullptr && tables_[term].rows <= ids.size()) {
+      for_each_id(ids, term,
+                  [&](std::int64_t row, Word id, float) { slots[id].gradient += slopes[row]; });
+      for (Slot& slot : std::span(slots, tables_[term].rows)) step(slot);
+      continue;
+    }
+
     // No branch: which ids come first in their row cannot be predicted. A row whose sum passes
     // through 0 is listed twice, and its second step does nothing.
     const std::size_t most = ids.batch->lanes[term].of_rows(ids.begin, ids.end).size();

@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <cstring>
 #include <system_error>
+#include <utility>
 
 #include "common/hash.h"
 
@@ -53,15 +54,20 @@ void RowStore::append(const Batch& batch) {
 
 void RowStore::pack(const Batch& batch, std::int64_t begin, std::int64_t end) {
   const std::size_t before = open_.size();
+  std::size_t size = before + ((end - begin) * (kLabelWords + lanes_));
+  for (const std::int64_t lane : bag_lanes_) size += batch.lanes[lane].of_rows(begin, end).size();
+  open_.resize(size);
+
   std::array<std::size_t, kTileRows> starts{};
+  Word* next = open_.data() + before;
   for (std::int64_t row = begin; row < end; ++row) {
-    const std::size_t start = starts[row - begin] = open_.size() + kLabelWords;
-    open_.resize(start + lanes_);
-    std::memcpy(open_.data() + start - kLabelWords, &batch.labels[row], sizeof(double));
+    std::memcpy(next, &batch.labels[row], sizeof(double));
+    const std::size_t start = starts[row - begin] = next + kLabelWords - open_.data();
+    next += kLabelWords + lanes_;
     for (const std::int64_t lane : bag_lanes_) {
       const auto bag = batch.lanes[lane].of_rows(row, row + 1);
       open_[start + lane] = bag.size();
-      open_.insert(open_.end(), bag.begin(), bag.end());
+      next = std::ranges::copy(bag, next).out;
     }
   }
   for (std::int64_t lane = 0; lane < lanes_; ++lane) {
@@ -74,21 +80,35 @@ void RowStore::pack(const Batch& batch, std::int64_t begin, std::int64_t end) {
 }
 
 void RowStore::seal() {
+  digest_ = digest();
   const auto bytes = std::as_bytes(std::span(open_));
   Block block{open_.size(), {}, spilled_bytes_};
   if (words_ * static_cast<std::int64_t>(sizeof(Word)) <= memory_bytes_) {
-    block.words = open_;
+    block.words = std::exchange(open_, take_spare());
   } else {
     transfer(pwrite, spill_file_, bytes, spilled_bytes_);
     spilled_bytes_ += std::ssize(bytes);
   }
   blocks_.push_back(std::move(block));
-  digest_ = digest();
   open_.clear();
+}
+
+std::vector<Word> RowStore::take_spare() {
+  std::vector<Word> spare;
+  if (spares_.empty()) {
+    spare.reserve(open_.size());
+  } else {
+    spare = std::move(spares_.back());
+    spares_.pop_back();
+  }
+  return spare;
 }
 
 void RowStore::clear() {
   digest_ = digest();
+  for (Block& block : blocks_) {
+    if (!block.words.empty()) spares_.push_back(std::move(block.words));
+  }
   blocks_.clear();
   open_.clear();
   rows_ = words_ = spilled_bytes_ = 0;

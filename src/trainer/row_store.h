@@ -42,13 +42,15 @@ class RowStore {
 
   void pack(const Batch& batch, std::int64_t begin, std::int64_t end);
   void seal();
+  std::vector<Word> take_spare();
 
   std::int64_t memory_bytes_;
   int spill_file_;
   std::int64_t lanes_ = 0;
   std::vector<std::int64_t> bag_lanes_;
   std::vector<Block> blocks_;
-  std::vector<Word> open_;  // The rows that do not fill a block.
+  std::vector<Word> open_;                 // The rows that do not fill a block.
+  std::vector<std::vector<Word>> spares_;  // From `clear`: fresh pages would have to be faulted in.
   std::int64_t rows_ = 0;
   std::int64_t words_ = 0;
   std::int64_t spilled_bytes_ = 0;
