@@ -1,6 +1,6 @@
 """How the user hears of mistakes, of guesses and of progress."""
 
-import textwrap
+from itertools import accumulate
 from typing import Protocol
 
 
@@ -26,4 +26,9 @@ def quoted(text: str) -> str:
 
 
 def listed(names: list[str]) -> str:
-    return textwrap.shorten(", ".join(names), 300, placeholder=" ...")
+    """As many whole names as fit in a few lines."""
+    ends = accumulate(len(name) + 2 for name in names)
+    shown = [name for name, end in zip(names, ends, strict=True) if end <= 300]
+    shown = shown or [name[:300] for name in names[:1]]
+    rest = len(names) - len(shown)
+    return ", ".join(shown) + (f" and {rest:,} more" if rest else "")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import combinations, islice, product
+from itertools import chain, combinations, islice, product
 
 from hotrow._core import trainer as core
 from hotrow.models.description import Description, columns_of
@@ -111,7 +111,15 @@ class Chooser:
         pairs = [pair for pair in candidates if len(set(columns(pair))) == len(columns(pair))]
         ranked = sorted(zip(pairs, residuals.gains(pairs), strict=True), key=lambda i: -i[1].gain)
         best: dict[frozenset[str], Pair] = {}
+        terms = list(dict.fromkeys(chain.from_iterable(pairs)))
+        alone = dict(zip(terms, residuals.gains([(term, term) for term in terms]), strict=True))
         for pair, gain in ranked:
-            if gain.gain > evidence * gain.spread and frozenset(columns(pair)) not in taken:
+            # With no more cells than one of its terms, it only repeats that: a date and its month.
+            is_new = all(gain.cells > alone[term].cells for term in pair)
+            if (
+                is_new
+                and gain.gain > evidence * gain.spread
+                and frozenset(columns(pair)) not in taken
+            ):
                 best.setdefault(frozenset(columns(pair)), pair)
         return list(islice(best.values(), most))

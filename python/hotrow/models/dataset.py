@@ -56,7 +56,8 @@ class Dataset:
         self.tally = Tally()
         """Of the rows in the store."""
         self.rows = 0
-        self.share_read: float | None = 0.0
+        self._share_before = 0.0
+        self._share_read: float | None = 0.0
 
     def _open_new(self, sources: Sequence[Source]) -> Iterator[Labelled]:
         options = self._options
@@ -101,14 +102,16 @@ class Dataset:
         """Replaces the stored rows with the rest, or with a buffer of them. False at the end."""
         self.store.clear()
         self.tally = Tally()
+        self._share_before = self._share_read or 0
         stage = "streaming" if streaming else "reading"
         for batch, labels in self._stream:
             reports = self.encoder.encode(batch.cells(), labels, self.store, count=True)
             self._oddities.add(batch, reports)
             self.tally.add(labels)
             self.rows += len(labels)
-            self.share_read = batch.share_read
-            self._reporter.progress(stage, self.share_read, self.rows, None)
+            self._share_read = batch.share_read
+            share = self.share_streamed(0) if stage == "streaming" else batch.share_read
+            self._reporter.progress(stage, share, self.rows, None)
             if streaming and self.store.words >= BUFFER_WORDS:
                 if not self.tally.looks_sorted:
                     return True
@@ -117,6 +120,14 @@ class Dataset:
         self._oddities.tell(self._reporter.note)
         self._oddities = Oddities()
         return self.store.rows > 0
+
+    def share_streamed(self, share_trained: float) -> float | None:
+        """Of the whole input, taking reading and training on the buffer as half of its work each."""
+        if self._share_read is None:
+            return None
+        return (
+            self._share_before + (self._share_read - self._share_before) * (1 + share_trained) / 2
+        )
 
     def read_validation(self, source: Source) -> core.RowStore:
         """Its values are looked up, and not counted."""

@@ -13,7 +13,7 @@ MOST_EPOCHS = 50
 
 _LEARNING_RATE = 0.05
 _FIRST_MOMENT = 0.5
-_BUCKET_SHARE = 0.3
+_BUCKET_SHARES = {4: 1.5, 16: 0.6, 64: 0.2, 256: 0.1}
 _CROSS_SHARE = 0.6
 _CROSSES_AS_COLUMNS = 12
 """Many crosses together move a score as far as this many columns do."""
@@ -49,14 +49,15 @@ class Recipe:
         return self._options.batch_size or usual
 
     def steps(self, about: Description, terms: Sequence[core.Term]) -> core.Steps:
-        lr = self._lr(about)
-        by_kind = {
-            "values": lr,
-            "buckets": lr * _BUCKET_SHARE,  # A number has up to four.
-            "crosses": lr
-            * min(_CROSS_SHARE, math.sqrt(_CROSSES_AS_COLUMNS / max(len(about.crosses), 1))),
-        }
-        rates = [core.Rate(by_kind[term.name.split("/")[0]], _FIRST_MOMENT) for term in terms]
+        cross_share = min(_CROSS_SHARE, math.sqrt(_CROSSES_AS_COLUMNS / max(len(about.crosses), 1)))
+
+        def share(term: core.Term) -> float:
+            kind, resolution, *_ = term.name.split("/")
+            if kind == "buckets":
+                return _BUCKET_SHARES[int(resolution)]
+            return cross_share if kind == "crosses" else 1
+
+        rates = [core.Rate(self._lr(about) * share(term), _FIRST_MOMENT) for term in terms]
         most = self._batch_rows(about)
         least = most if self._options.batch_size else 32 if about.model == "dcn" else 4
         return core.Steps(rates, least, most, _WARM_UP)

@@ -27,10 +27,18 @@ _MANY_ROWS = 100_000
 _REFIT_ABOVE = 0.05 + 1e-9
 """A refit is not worth its time for a smaller share of the rows."""
 _UNVALIDATED_EPOCHS = 10
+_FEW_HELD_OUT, _USUAL_EPOCHS, _CHANCE_GAIN = 300, 3, 0.5
 _BUCKET_SAMPLE_ROWS = 65_536
 _BUCKET_SAMPLE_CELLS = 16_000_000
 LEAST_GAIN = 2e-4
 """As a share of the loss."""
+
+
+def _improves(scored: Evaluation, best: Evaluation | None, epoch: int) -> bool:
+    """Few held-out rows are a poor judge: they get no say at first, and then need a clear gain."""
+    if best is None or (scored.rows < _FEW_HELD_OUT and epoch <= _USUAL_EPOCHS):
+        return True
+    return scored.loss < best.loss * (1 - max(LEAST_GAIN, _CHANCE_GAIN / scored.rows))
 
 
 class CurvePoint(NamedTuple):
@@ -96,8 +104,7 @@ class Schedule:
             self._plot(outcome)
             measure = "log loss" if self.about.target.classes else "RMSE"
             note(f"epoch {epoch}: validation {measure} {outcome.validation.loss:#.4g}")
-            gained = best is None or outcome.validation.loss < best.loss * (1 - LEAST_GAIN)
-            if gained:
+            if _improves(outcome.validation, best, epoch):
                 best_epoch, best = epoch, outcome.validation
                 if not refit:
                     self._passes.keep(self.learner)
@@ -209,7 +216,8 @@ class Schedule:
         def progress(share: float, done: int, mean_loss: float) -> None:
             loss = in_label_units(mean_loss, target)
             if stage is None:
-                self._reporter.progress("streaming", data.share_read, data.rows, loss)
+                trained = share if validate else 1  # The held-out rows come last.
+                self._reporter.progress("streaming", data.share_streamed(trained), data.rows, loss)
             else:
                 self._reporter.progress(stage, share, done, loss)
 
