@@ -122,7 +122,7 @@ class Dataset:
         return self.store.rows > 0
 
     def share_streamed(self, share_trained: float) -> float | None:
-        """Of the whole input, taking reading and training on the buffer as half of its work each."""
+        """Of the whole input. Reading and training each count as half of a buffer's work."""
         if self._share_read is None:
             return None
         return (
