@@ -39,7 +39,9 @@ def test_rare_values_get_no_row(command, table):
     assert command.values("a") == ["x", "y"]
 
 
-@pytest.mark.parametrize("options", [[], ["--epochs", 1], ["--model", "fm"], ["--model", "dcn"]])
+@pytest.mark.parametrize(
+    "options", [[], ["--epochs", 1], ["--model", "fm"], ["--model", "dcn", "--epochs", 2]]
+)
 def test_the_budget_holds_and_keeps_the_hot_values(command, table, options):
     random = np.random.default_rng(0)
     a, b = random.zipf(1.2, (2, 30_000))
