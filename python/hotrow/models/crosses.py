@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import chain, combinations, islice, product
+from itertools import chain, combinations, product
 
 from hotrow._core import trainer as core
 from hotrow.models.description import Description, columns_of
@@ -16,8 +16,9 @@ _SAMPLE_EPOCHS = 2
 _MOST_CANDIDATES = 64
 """Terms of which every pair is tried."""
 _MOST_PAIRS, _PAIR_EVIDENCE = 48, 2
-_MOST_TRIPLES, _TRIPLE_EVIDENCE = 16, 3
-_PAIRS_EXTENDED = 16
+_MOST_TRIPLES, _TRIPLE_EVIDENCE = 24, 1
+_PAIRS_EXTENDED = 24
+_OVERLAP_DISCOUNT = 0.85
 _SHRINK = 2
 _FEW_VALUES = 17
 
@@ -75,8 +76,8 @@ class Chooser:
             return crosses
         best = [f"crosses/{crosses.index(pair)}" for pair in pairs[:_PAIRS_EXTENDED]]
         residuals = self._residuals(crosses, best + terms)
-        triples = product(best, terms)
-        return crosses + self._best(residuals, triples, crosses, _TRIPLE_EVIDENCE, _MOST_TRIPLES)
+        triples, most = product(best, terms), min(len(pairs), _MOST_TRIPLES)
+        return crosses + self._best(residuals, triples, crosses, _TRIPLE_EVIDENCE, most)
 
     def _residuals(
         self, crosses: list[Pair], terms: list[str], train: bool = True
@@ -110,16 +111,25 @@ class Chooser:
         taken = {frozenset(columns(pair)) for pair in crosses}
         pairs = [pair for pair in candidates if len(set(columns(pair))) == len(columns(pair))]
         ranked = sorted(zip(pairs, residuals.gains(pairs), strict=True), key=lambda i: -i[1].gain)
-        best: dict[frozenset[str], Pair] = {}
         terms = list(dict.fromkeys(chain.from_iterable(pairs)))
         alone = dict(zip(terms, residuals.gains([(term, term) for term in terms]), strict=True))
+        useful: dict[frozenset[str], tuple[Pair, float]] = {}
         for pair, gain in ranked:
             # With no more cells than one of its terms, it only repeats that: a date and its month.
             is_new = all(gain.cells > alone[term].cells for term in pair)
-            if (
-                is_new
-                and gain.gain > evidence * gain.spread
-                and frozenset(columns(pair)) not in taken
-            ):
-                best.setdefault(frozenset(columns(pair)), pair)
-        return list(islice(best.values(), most))
+            if is_new and gain.gain > evidence * gain.spread:
+                useful.setdefault(frozenset(columns(pair)), (pair, gain.gain))
+        return _varied({key: item for key, item in useful.items() if key not in taken}, most)
+
+
+def _varied(useful: dict[frozenset[str], tuple[Pair, float]], most: int) -> list[Pair]:
+    """Crosses that share a column explain much the same errors, so each use discounts the rest."""
+    worth = {key: gain for key, (_, gain) in useful.items()}
+    chosen: list[Pair] = []
+    while worth and len(chosen) < most:
+        best = max(worth, key=worth.__getitem__)
+        chosen.append(useful[best][0])
+        del worth[best]
+        for key in worth:
+            worth[key] *= _OVERLAP_DISCOUNT ** len(key & best)
+    return chosen

@@ -38,7 +38,9 @@ def _improves(scored: Evaluation, best: Evaluation | None, epoch: int) -> bool:
     """Few held-out rows are a poor judge: they get no say at first, and then need a clear gain."""
     if best is None or (scored.rows < _FEW_HELD_OUT and epoch <= _USUAL_EPOCHS):
         return True
-    return scored.loss < best.loss * (1 - max(LEAST_GAIN, _CHANCE_GAIN / scored.rows))
+    # Where the label follows from the columns, the loss would fall by a share for ever.
+    scale = max(best.loss, best.constant_loss / 4)
+    return best.loss - scored.loss > scale * max(LEAST_GAIN, _CHANCE_GAIN / scored.rows)
 
 
 class CurvePoint(NamedTuple):

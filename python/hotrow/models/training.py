@@ -105,6 +105,7 @@ def _train(
     if validation and validation.loss >= validation.constant_loss * (1 - LEAST_GAIN):
         reporter.note("warning: on held-out rows the model is no better than a constant guess")
     record = {
+        **(base.training if base else {}),
         "options": options.given(),
         "fingerprint": start.checkpoint.fingerprint,
         "rows": dataset.rows,
