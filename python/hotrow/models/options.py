@@ -7,7 +7,9 @@ from numbers import Integral, Real
 from typing import Any
 
 from hotrow._core import trainer as core
+from hotrow.data.labels import class_key
 from hotrow.data.messages import InputError
+from hotrow.data.names import name_key
 
 MODELS = ("linear", "fm", "dcn")
 TASKS = ("binary", "regression")
@@ -87,11 +89,21 @@ class Options:
     def differences(self, earlier: Mapping[str, Any]) -> list[str]:
         """The options given here that were otherwise in the `given()` of an earlier run."""
         before = {"model": MODELS[0], "task": TASKS[0], "seed": 0, **earlier}
-        return [name for name, value in self.given().items() if before.get(name) != value]
+        return [
+            name
+            for name, value in self.given().items()
+            if _meaning(name, before.get(name)) != _meaning(name, value)
+        ]
 
     def inheriting(self, earlier: Mapping[str, Any]) -> "Options":
         unset = (field.name for field in fields(self) if getattr(self, field.name) is None)
         return replace(self, **{name: earlier.get(name) for name in unset})
+
+
+def _meaning(name: str, value: Any) -> Any:
+    """The same for every spelling of a column or a class."""
+    key = {"label": name_key, "positive": class_key}.get(name)
+    return key(value) if key and isinstance(value, str) else value
 
 
 def flag(name: str) -> str:

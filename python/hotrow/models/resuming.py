@@ -6,7 +6,6 @@ from typing import Any
 
 from hotrow import _storage
 from hotrow.data.messages import InputError, Reporter
-from hotrow.data.names import name_key
 from hotrow.models.checkpoint import Checkpoint, CheckpointFolder
 from hotrow.models.model import KIND, Model
 from hotrow.models.options import STRUCTURE, Options, flag
@@ -70,10 +69,10 @@ def resume(folder: Path, options: Options, fingerprint: str | None, reporter: Re
 def _refuse_changes(
     options: Options, earlier: dict[str, Any], names: tuple[str, ...] | None, owner: str
 ) -> None:
-    if name_key(options.label) != name_key(earlier["label"]):
-        raise InputError(f"--label {options.label}: {owner} predicts {earlier['label']!r}")
     for name in options.differences(earlier):
-        if name != "label" and (names is None or name in names):
+        if name == "label":
+            raise InputError(f"--label {options.label}: {owner} predicts {earlier['label']!r}")
+        if names is None or name in names:
             value = earlier.get(name)
             had = "did not have it" if value is None else f"had {value!r}"
             raise InputError(

@@ -195,3 +195,9 @@ def test_a_folder_named_checkpoint_is_not_taken_for_one(command, shops):
     Path("model/checkpoint/weights.pt").write_text("")
     assert "something other than a" in command.error(*command.training(shops()))
     assert Path("model/checkpoint/weights.pt").exists()
+
+
+def test_the_label_and_its_class_may_be_spelt_otherwise(command, shops):
+    command.train(shops(), "--positive", "YES")
+    assert "nothing to do" in command.train(shops(), "--positive", "YES", "--resume").err
+    assert "nothing to do" in command.train(shops(), "--resume", label="Y").err
