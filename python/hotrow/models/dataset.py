@@ -146,15 +146,11 @@ class Dataset:
         return store
 
     def describe(self, base: Description | None) -> Description:
-        """`base` with this run's layout; or a new model of the stored rows, without crosses."""
+        """`base` in this run's format; or a new model of the stored rows, without crosses."""
         expected = self._expected
         if base:
-            return replace(
-                base,
-                header=expected.header,
-                separator=expected.separator,
-                encoding=expected.encoding,
-            )
+            # One file without a header must not make later headers pass for rows.
+            return replace(base, separator=expected.separator, encoding=expected.encoding)
         options, note = self._options, self._reporter.note
         target = self.tally.target(self.labels)
         unique = [name for name in self.encoder.never_repeated() if name not in self._asked_for]

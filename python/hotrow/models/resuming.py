@@ -61,6 +61,8 @@ def resume(folder: Path, options: Options, fingerprint: str | None, reporter: Re
         if finished
         else f"resuming: going on training the model in {folder} on the new data"
     )
+    if settings["model"]["header"]:
+        earlier.pop("header", None)
     start = afresh(options.inheriting(earlier), fingerprint)
     checkpoint = replace(start.checkpoint, base=saved)
     return Start(start.options, checkpoint, Model.load(folder, start.options), finished)

@@ -201,3 +201,10 @@ def test_the_label_and_its_class_may_be_spelt_otherwise(command, shops):
     command.train(shops(), "--positive", "YES")
     assert "nothing to do" in command.train(shops(), "--positive", "YES", "--resume").err
     assert "nothing to do" in command.train(shops(), "--resume", label="Y").err
+
+
+def test_one_day_without_a_header_is_not_remembered(command, shops):
+    command.train(shops())
+    command.train(shops(seed=1, header=False), "--resume", "--no-header")
+    assert len(command.predict(shops(10))) == 10
+    assert "on the new data" in command.train(shops(seed=2), "--resume").err
