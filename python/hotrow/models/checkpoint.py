@@ -23,8 +23,21 @@ _KIND = "checkpoint"
 _PROBES, _PROBE_BYTES = 128, 1 << 16
 
 
-def fingerprint(sources: Sequence[Source]) -> str | None:
+def fingerprint(sources: Sequence[Source], valid: Source | None) -> str | None:
     """Of the files' sizes and of up to 8 MiB of each. None if one can be read only once."""
+    training = _digest(sources)
+    if training is None or valid is None:
+        return training
+    validation = _digest([valid])
+    return validation and f"{training}+{validation}"
+
+
+def same_training_rows(first: str | None, second: str | None) -> bool:
+    """Of two fingerprints, whatever their validation files."""
+    return bool(first and second and first.partition("+")[0] == second.partition("+")[0])
+
+
+def _digest(sources: Sequence[Source]) -> str | None:
     digest = hashlib.sha256()
     for source in sources:
         if not isinstance(source, str) or source == "-" or not Path(source).is_file():

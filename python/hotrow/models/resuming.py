@@ -6,7 +6,7 @@ from typing import Any
 
 from hotrow import _storage
 from hotrow.data.messages import InputError, Reporter
-from hotrow.models.checkpoint import Checkpoint, CheckpointFolder
+from hotrow.models.checkpoint import Checkpoint, CheckpointFolder, same_training_rows
 from hotrow.models.model import KIND, Model
 from hotrow.models.options import STRUCTURE, Options, flag
 
@@ -51,16 +51,22 @@ def resume(folder: Path, options: Options, fingerprint: str | None, reporter: Re
             "positive": (settings["model"]["target"]["classes"] or [None])[-1],
         }
         earlier["dim"] = settings["model"]["dim"] or None
-        same_input = fingerprint is not None and fingerprint == record["fingerprint"]
+        same_rows = same_training_rows(fingerprint, record["fingerprint"])
     if is_copy:
         raise InputError(f"--resume: {folder} is a serving copy, which cannot be trained")
     _refuse_changes(options, earlier, STRUCTURE, f"the model in {folder}")
-    finished = same_input and not options.differences(earlier)
-    reporter.note(
-        "resuming: the model was trained on this input to the end, so there is nothing to do"
-        if finished
-        else f"resuming: going on training the model in {folder} on the new data"
-    )
+    finished = same_rows and fingerprint == record["fingerprint"]
+    finished = finished and not options.differences(earlier)
+    if finished:
+        plan = "the model was trained on this input to the end, so there is nothing to do"
+    elif same_rows:
+        plan = (
+            f"going on training the model in {folder} on rows that it has learnt already, so any "
+            "of them that are held out will flatter it. Without --resume it would start afresh"
+        )
+    else:
+        plan = f"going on training the model in {folder} on the new data"
+    reporter.note(f"resuming: {plan}")
     if settings["model"]["header"]:
         earlier.pop("header", None)
     start = afresh(options.inheriting(earlier), fingerprint)

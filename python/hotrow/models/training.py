@@ -49,7 +49,7 @@ def train(request: Request, reporter: Reporter) -> Result:
 def train_into(folder: Path, request: Request, resume: bool, reporter: Reporter) -> Result:
     """Keeps checkpoints in `folder`, and saves the model there."""
     Model.check_destination(folder)
-    inputs = fingerprint([*request.sources, *([request.valid] if request.valid else [])])
+    inputs = fingerprint(request.sources, request.valid)
     checkpoints = CheckpointFolder(folder)
     if resume:
         start = resuming.resume(folder, request.options, inputs, reporter)

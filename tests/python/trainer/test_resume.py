@@ -122,7 +122,7 @@ def test_the_options_of_an_interrupted_run_hold(command, shops, stop_at):
 
 
 def test_a_change_that_the_fingerprint_misses_is_noticed(command, shops, stop_at, monkeypatch):
-    monkeypatch.setattr("hotrow.models.training.fingerprint", lambda _: None)
+    monkeypatch.setattr("hotrow.models.training.fingerprint", lambda *_: None)
     stop_at(2)
     assert command(*command.training(shops())).status == 130
     stop_at()
@@ -208,3 +208,17 @@ def test_one_day_without_a_header_is_not_remembered(command, shops):
     command.train(shops(seed=1, header=False), "--resume", "--no-header")
     assert len(command.predict(shops(10))) == 10
     assert "on the new data" in command.train(shops(seed=2), "--resume").err
+
+
+@pytest.mark.parametrize("change", [["--epochs", 9], ["--valid", "other.csv"]])
+def test_the_same_rows_are_not_called_new(command, shops, change):
+    Path("other.csv").write_text(shops(seed=1))
+    command.train(shops())
+    assert "rows that it has learnt already" in command.train(shops(), "--resume", *change).err
+
+
+def test_a_validation_file_has_not_been_trained_on(command, shops):
+    Path("other.csv").write_text(shops(seed=1))
+    command.train(shops(), "--valid", "other.csv")
+    assert "nothing to do" in command.train(shops(), "--valid", "other.csv", "--resume").err
+    assert command.json(*command.training(shops(), "other.csv", "--resume"))["rows"] == 600
