@@ -75,8 +75,13 @@ class CheckpointFolder:
     def load(self) -> Checkpoint | None:
         if not (self.path / "manifest.json").exists():
             return None
-        with _storage.opened(self.path, _KIND) as (settings, arrays):
-            return Checkpoint(**settings, arrays={name: np.array(arrays[name]) for name in arrays})
+        try:
+            with _storage.opened(self.path, _KIND) as (settings, arrays):
+                copies = {name: np.array(arrays[name]) for name in arrays}
+                return Checkpoint(**settings, arrays=copies)
+        except _storage.StorageError as error:
+            advice = "To give up the interrupted run, delete that folder"
+            raise _storage.StorageError(f"{error}. {advice}") from error
 
     def save(self, checkpoint: Checkpoint, arrays: Arrays) -> None:
         settings = {key: value for key, value in vars(checkpoint).items() if key != "arrays"}

@@ -1,6 +1,7 @@
 """Checkpoints, and `--resume` on the same input and on new input."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -222,3 +223,15 @@ def test_a_validation_file_has_not_been_trained_on(command, shops):
     command.train(shops(), "--valid", "other.csv")
     assert "nothing to do" in command.train(shops(), "--valid", "other.csv", "--resume").err
     assert command.json(*command.training(shops(), "other.csv", "--resume"))["rows"] == 600
+
+
+def test_a_damaged_checkpoint_has_a_way_out(command, shops, stop_at):
+    stop_at(2)
+    assert command(*command.training(shops())).status == 130
+    stop_at()
+    next(Path("model/checkpoint").glob("*.safetensors")).write_bytes(b"")
+    message = command.error(*command.training(shops(), "--resume"))
+    assert "model/checkpoint: the checkpoint is damaged" in message
+    assert "delete that folder" in message
+    shutil.rmtree("model/checkpoint")
+    assert "training a new one" in command.train(shops(), "--resume").err
