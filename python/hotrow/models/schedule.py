@@ -225,9 +225,12 @@ class Schedule:
 
         seed = self._recipe.stream("order", number)
         outcome = self._passes.run(Job(self.learner, data.store, rows, seed, progress, validate))
-        # Only a pass over most of the rows can be set beside their tally.
+        # Only a pass over most of the rows can be set beside their tally. A sound model may be far
+        # out on a few rows that it meets later: the end of a stream, or a small file tomorrow.
         most = 2 * outcome.rows > data.store.rows
-        if most and outcome.mean_loss > 1 + 2 * data.tally.constant_loss(target):
+        few_more = outcome.rows < _FEW_HELD_OUT and (self._base or data.rows > data.store.rows)
+        constant = data.tally.constant_loss(target, data.positive())
+        if most and not few_more and outcome.mean_loss > 1 + 2 * constant:
             loss = in_label_units(outcome.mean_loss, target)
             raise InputError(
                 f"training diverged: the loss reached {loss:.4g}, far above that of a constant "

@@ -56,9 +56,11 @@ class Tally:
         mean = round(self.mean, 4 - math.floor(math.log10(deviation)))
         return Target(labels.column, None, mean, deviation)
 
-    def constant_loss(self, target: Target) -> float:
+    def constant_loss(self, target: Target, positive: int) -> float:
         """At least the mean loss of a model that has learnt nothing, in its own units."""
         if target.classes:
-            return math.log(2)
+            ones = target.mean if positive else 1 - target.mean
+            prior = -self.mean * math.log(ones) - (1 - self.mean) * math.log1p(-ones)
+            return max(prior, math.log(2))
         gap = (self.mean - target.mean) / target.deviation
         return self.variance / target.deviation**2 + gap * gap

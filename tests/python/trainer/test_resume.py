@@ -235,3 +235,11 @@ def test_a_damaged_checkpoint_has_a_way_out(command, shops, stop_at):
     assert "delete that folder" in message
     shutil.rmtree("model/checkpoint")
     assert "training a new one" in command.train(shops(), "--resume").err
+
+
+@pytest.mark.parametrize("rows", [2, 400])
+def test_a_day_of_the_rare_class_is_not_divergence(command, table, rows):
+    command.train(table(a=["p", "q"] * 5000, y=[1] * 4 + [0] * 9996))
+    before = command.predict("a\np\n")[0]
+    command.train(table(a=["p"] * rows, y=[1] * rows), "--resume", "--lr", 0.01)
+    assert command.predict("a\np\n")[0] > before

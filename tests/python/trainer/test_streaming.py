@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 
@@ -49,3 +50,10 @@ def test_a_validation_file_is_scored_at_the_end(command, shops):
     Path("valid.csv").write_text(shops(500, seed=1))
     result = command.json(*command.training(shops(20_000), "--epochs", 1, "--valid", "valid.csv"))
     assert result["validation"] == pytest.approx(command.json("evaluate", "model", "valid.csv"))
+
+
+def test_a_surprise_in_the_last_buffer_is_not_divergence(command, table):
+    random = np.random.default_rng(0)
+    y = random.integers(0, 2, 8192).tolist()
+    content = table(a=[*y, 0], y=[*y, 1])
+    assert command.json(*command.training(content, "--epochs", 1, "--lr", 1))["rows"] == 8193
