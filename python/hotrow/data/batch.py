@@ -76,9 +76,9 @@ class Batch:
         columns = self.columns.filter(pa.Array.from_buffers(pa.bool_(), len(keep), [None, bits]))
         return replace(self, columns=columns, lines=self.lines[keep], label_cells=None)
 
-    def first_columns(self, count: int) -> "Batch":
-        columns = self.columns.select(range(count))
-        return replace(self, columns=columns, decimal_commas=self.decimal_commas[:count])
+    def select(self, places: Sequence[int]) -> "Batch":
+        commas = [self.decimal_commas[place] for place in places]
+        return replace(self, columns=self.columns.select(places), decimal_commas=commas)
 
 
 class Table(Protocol):

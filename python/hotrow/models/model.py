@@ -111,7 +111,7 @@ class Model:
         batches = read_files(sources, about.expected(), list(names.values()), None, reporter.note)
         with closing(batches):
             for read in batches:
-                batch = read.first_columns(len(about.columns))
+                batch = read.select(range(len(about.columns)))
                 scores, reports = self.learner.score(batch.cells())
                 oddities.add(batch, reports)
                 rows += len(scores)

@@ -115,3 +115,11 @@ def test_arrays_that_disagree_are_refused(command, name, array, message):
     command.train("a,y\nx,1\nz,0\nx,1\n")
     with pytest.raises(ValueError, match=message):
         Model.restore(command.settings(), {**command.arrays(), name: array})
+
+
+def test_a_validation_file_needs_no_column_that_was_left_out(command, table, tmp_path):
+    a, y = list("pqqp") * 50, [1, 0, 0, 0] * 50
+    (tmp_path / "valid.csv").write_text(table(a=a, y=y))
+    content = table(id=[f"r{i}" for i in range(200)], a=a, y=y)
+    result = command.json(*command.training(content, "--valid", "valid.csv"))
+    assert result["validation"] == pytest.approx(command.json("evaluate", "model", "valid.csv"))
