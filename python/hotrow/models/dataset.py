@@ -48,7 +48,7 @@ class Dataset:
         )
         self.labels: Labels | Amounts
         self.asked_crosses: list[list[str]] = []
-        self._left_out: list[str] = []
+        self.left_out: list[str] = []
         self._stream = (
             self._open_after(sources, base.description) if base else self._open_new(sources)
         )
@@ -134,7 +134,7 @@ class Dataset:
         """Its values are looked up, and not counted."""
         store, oddities, note = self._new_store(), Oddities(), self._reporter.note
         expected = replace(self._expected, is_class=self.labels.is_class)
-        names = [name for name, *_ in self._specs if name not in self._left_out]
+        names = [name for name, *_ in self._specs if name not in self.left_out]
         # The encoder keeps a place for a column that was left out, and ignores what is in it.
         numbers = {name: number for number, name in enumerate(names)}
         places = [numbers.get(name, 0) for name, *_ in self._specs]
@@ -161,7 +161,7 @@ class Dataset:
         options, note = self._options, self._reporter.note
         target = self.tally.target(self.labels)
         unique = [name for name in self.encoder.never_repeated() if name not in self._asked_for]
-        self._left_out = unique
+        self.left_out = unique
         for name in unique:
             self.encoder.leave_out(name)
             note(f"left out {quoted(name)}: it is different in every row")

@@ -115,4 +115,6 @@ def _train(
         "test": None,
     }
     model = Model(schedule.about, dataset.encoder, schedule.learner, record)
+    if dataset.left_out:  # Its encoder still has a place for those columns.
+        model = Model.restore(model.settings(), model.arrays(), options)
     return Result(model, seconds, passes.rows_trained / seconds, fit.curve, validation)

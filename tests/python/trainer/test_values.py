@@ -123,3 +123,9 @@ def test_a_validation_file_needs_no_column_that_was_left_out(command, table, tmp
     content = table(id=[f"r{i}" for i in range(200)], a=a, y=y)
     result = command.json(*command.training(content, "--valid", "valid.csv"))
     assert result["validation"] == pytest.approx(command.json("evaluate", "model", "valid.csv"))
+
+
+def test_a_test_file_is_scored_after_a_column_was_left_out(command, table):
+    content = table(id=[f"r{i}" for i in range(200)], a=list("pqqp") * 50, y=[1, 0, 0, 0] * 50)
+    result = command.json(*command.training(content, "--test", "data.csv"))
+    assert result["test"] == command.json("evaluate", "model", "data.csv")
