@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
+import numpy as np
 import pyarrow as pa
 
 from hotrow._core import reading
@@ -14,8 +15,10 @@ from hotrow.data.labels import Labelled
 from hotrow.data.messages import InputError, Reporter, quoted
 from hotrow.data.names import Names
 from hotrow.models.options import Options
+from hotrow.models.tally import Tally
 
 _SAMPLE_CELLS = 1_000_000
+_FEWEST_ROW_NUMBERS = 100
 _WIDEST_CROSS = 8
 _STORED_LISTS = "\x1f"
 _NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
@@ -56,7 +59,7 @@ def choose(table: Table, label: str, options: Options, reporter: Reporter) -> Ch
 
 
 def infer(
-    choice: Choice, stream: Iterator[Labelled], source: str
+    choice: Choice, stream: Iterator[Labelled], source: str, binary: bool, reporter: Reporter
 ) -> tuple[list[tuple[str, core.Kind, str]], Iterator[Labelled]]:
     """Each column's name, kind and item separator, from the first rows, which are put back."""
     wanted = max(1000, _SAMPLE_CELLS // len(choice.columns))
@@ -77,7 +80,35 @@ def infer(
         (name, choice.kinds.get(name, kind), separators.get(name, ""))
         for name, kind in zip(choice.columns, kinds, strict=True)
     ]
-    return specs, chain(head, stream)
+    stream = chain(head, stream)
+    asked_for = {*choice.kinds, *chain.from_iterable(choice.crosses)}
+    integers = [n for n, kind, _ in specs if kind is core.Kind.integer and n not in asked_for]
+    leaks = _telling_row_numbers(head, cells, integers) if binary else []
+    if not 0 < len(leaks) < len(specs):
+        return specs, stream
+    for name in leaks:
+        reporter.note(
+            f"left out {quoted(name)}: it numbers rows that look sorted by label, and so would "
+            "give the label away. --numeric keeps it"
+        )
+    places = [place for place, (name, *_) in enumerate(specs) if name not in leaks]
+    return [specs[i] for i in places], ((batch.select(places), labels) for batch, labels in stream)
+
+
+def _telling_row_numbers(
+    head: list[Labelled], cells: pa.RecordBatch, integers: list[str]
+) -> list[str]:
+    tally = Tally()
+    for _, labels in head:
+        tally.add(labels)
+    if len(cells) < _FEWEST_ROW_NUMBERS or not tally.looks_sorted:
+        return []
+
+    def counts_up(name: str) -> bool:
+        steps = np.diff(reading.Cells(cells.select([name]), [False]).numbers(0)[0])
+        return bool(np.mean(steps == 1) > 0.9)  # Rows with no label leave gaps.
+
+    return list(filter(counts_up, integers))
 
 
 def _named(names: Names, options: Sequence[str]) -> list[str]:

@@ -71,7 +71,9 @@ class Dataset:
         self.asked_crosses = choice.crosses
         self._asked_for = {*choice.kinds, *chain.from_iterable(choice.crosses)}
         stream = self._read(sources, choice.columns, first)
-        self._specs, stream = columns.infer(choice, stream, first.source)
+        self._specs, stream = columns.infer(
+            choice, stream, first.source, not regression, self._reporter
+        )
         return stream
 
     def _open_after(self, sources: Sequence[Source], about: Description) -> Iterator[Labelled]:

@@ -129,3 +129,12 @@ def test_a_test_file_is_scored_after_a_column_was_left_out(command, table):
     content = table(id=[f"r{i}" for i in range(200)], a=list("pqqp") * 50, y=[1, 0, 0, 0] * 50)
     result = command.json(*command.training(content, "--test", "data.csv"))
     assert result["test"] == command.json("evaluate", "model", "data.csv")
+
+
+def test_row_numbers_do_not_give_a_sorted_label_away(command, table):
+    a = ["p", "p", "p", "q"] * 100 + ["p", "q", "q", "q"] * 100
+    content = table(id=range(800), a=a, y=[0] * 400 + [1] * 400)
+    assert "left out 'id': it numbers rows" in command.train(content).err
+    assert command.predict("id,a\n900,p\n0,q\n") == pytest.approx([0.25, 0.75], abs=0.08)
+    assert "left out" not in command.train(content, "--numeric", "id").err
+    assert "left out" not in command.train(table(id=range(800), a=a, y=[0, 1] * 400)).err
