@@ -13,7 +13,7 @@ from hotrow.models.dataset import Dataset
 from hotrow.models.description import Description, columns_of
 from hotrow.models.learner import Arrays, Learner
 from hotrow.models.model import Model
-from hotrow.models.options import Options
+from hotrow.models.options import MAX_VALUES, Options
 from hotrow.models.passes import Job, Outcome, Passes
 from hotrow.models.recipe import MOST_EPOCHS, Recipe
 from hotrow.models.scores import Evaluation, in_label_units, summarise
@@ -30,6 +30,8 @@ _UNVALIDATED_EPOCHS = 10
 _FEW_HELD_OUT, _USUAL_EPOCHS, _CHANCE_GAIN = 300, 3, 0.5
 _BUCKET_SAMPLE_ROWS = 65_536
 _BUCKET_SAMPLE_CELLS = 16_000_000
+_CROWDED = 0.75
+"""The share of --max-values from which some values may have been evicted."""
 LEAST_GAIN = 2e-4
 """As a share of the loss."""
 
@@ -159,11 +161,12 @@ class Schedule:
     def _prepare(self, training: core.Selection) -> None:
         if self._base is None:
             self._features = self._new_features(training)
-            self._features.admit(core.Pass(self._data.store, core.Selection()))
+            self._features.admit(self._rows_to_admit())
         else:
             self._features = self._base.learner.features
             self._admit(self._base.learner)
             self._start = self._base.learner.arrays(core.Use.training)
+        self._warn_of_sorted_limits()
         self._restart()
 
     def _new_features(self, training: core.Selection) -> core.Features:
@@ -186,8 +189,26 @@ class Schedule:
         return core.Features(plain, pairs)
 
     def _admit(self, learner: Learner) -> None:
-        learner.features.admit(core.Pass(self._data.store, core.Selection()))
+        learner.features.admit(self._rows_to_admit())
         learner.follow()
+
+    def _rows_to_admit(self) -> core.Pass:
+        """The latest values outlast the others, which must not favour one end of the labels."""
+        seed = self._recipe.stream("admission") if self._data.tally.looks_sorted else None
+        return core.Pass(self._data.store, core.Selection(), seed)
+
+    def _warn_of_sorted_limits(self) -> None:
+        """Columns' values are admitted as they are read, in the file's order."""
+        options, tally, terms = self._options, self._data.tally, self._features.terms
+        values = sum(term.rows for term in terms if term.name.startswith("values/"))
+        crowded = values > _CROWDED * (options.max_values or MAX_VALUES)
+        limited = crowded or options.halflife or (options.min_count or 1) > 1
+        if limited and tally.variance and tally.looks_sorted:
+            self._reporter.note(
+                "warning: the rows look sorted by label, so the values that --min-count, "
+                "--max-values or --halflife favour give the label away, and the model may be far "
+                "worse than its validation says. Shuffle the file, or loosen those limits"
+            )
 
     def _restart(self) -> None:
         vars(self).pop("learner", None)  # Old and new tables are not held at once.

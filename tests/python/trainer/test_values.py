@@ -138,3 +138,18 @@ def test_row_numbers_do_not_give_a_sorted_label_away(command, table):
     assert command.predict("id,a\n900,p\n0,q\n") == pytest.approx([0.25, 0.75], abs=0.08)
     assert "left out" not in command.train(content, "--numeric", "id").err
     assert "left out" not in command.train(table(id=range(800), a=a, y=[0, 1] * 400)).err
+
+
+def test_evicted_crosses_do_not_give_a_sorted_label_away(command, table):
+    a, b = np.random.default_rng(0).integers(0, 200, (2, 20_000))
+    content = table(a=a, b=b, y=[0] * 10_000 + [1] * 10_000)
+    options = ["--categorical", "a,b", "--cross", "a,b", "--max-values", 4000, "--epochs", 2]
+    assert command.json(*command.training(content, *options))["validation"]["auc"] < 0.55
+
+
+@pytest.mark.parametrize("limit", [["--min-count", 3], ["--max-values", 50], ["--halflife", 99]])
+def test_limits_on_sorted_rows_get_a_warning(command, table, limit):
+    a, warning = [f"a{i % 100}" for i in range(1000)], "warning: the rows look sorted"
+    assert warning in command.train(table(a=a, y=[0] * 500 + [1] * 500), *limit).err
+    assert warning not in command.train(table(a=a, y=[0] * 500 + [1] * 500)).err
+    assert warning not in command.train(table(a=a, y=[0, 1] * 500), *limit).err
