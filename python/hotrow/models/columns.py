@@ -60,8 +60,8 @@ def choose(table: Table, label: str, options: Options, reporter: Reporter) -> Ch
 
 def infer(
     choice: Choice, stream: Iterator[Labelled], source: str, binary: bool, reporter: Reporter
-) -> tuple[list[tuple[str, core.Kind, str]], Iterator[Labelled]]:
-    """Each column's name, kind and item separator, from the first rows, which are put back."""
+) -> tuple[list[tuple[str, core.Kind, str]], Iterator[Labelled], pa.RecordBatch]:
+    """Each column's name, kind and item separator; all rows; and the sample that was judged."""
     wanted = max(1000, _SAMPLE_CELLS // len(choice.columns))
     head, rows = [], 0
     while rows < wanted and (item := next(stream, None)):
@@ -85,14 +85,15 @@ def infer(
     integers = [n for n, kind, _ in specs if kind is core.Kind.integer and n not in asked_for]
     leaks = _telling_row_numbers(head, cells, integers) if binary else []
     if not 0 < len(leaks) < len(specs):
-        return specs, stream
+        return specs, stream, cells
     for name in leaks:
         reporter.note(
             f"left out {quoted(name)}: it numbers rows that look sorted by label, and so would "
             "give the label away. --numeric keeps it"
         )
     places = [place for place, (name, *_) in enumerate(specs) if name not in leaks]
-    return [specs[i] for i in places], ((batch.select(places), labels) for batch, labels in stream)
+    stream = ((batch.select(places), labels) for batch, labels in stream)
+    return [specs[place] for place in places], stream, cells
 
 
 def _telling_row_numbers(

@@ -71,7 +71,7 @@ class Dataset:
         self.asked_crosses = choice.crosses
         self._asked_for = {*choice.kinds, *chain.from_iterable(choice.crosses)}
         stream = self._read(sources, choice.columns, first)
-        self._specs, stream = columns.infer(
+        self._specs, stream, self._sample = columns.infer(
             choice, stream, first.source, not regression, self._reporter
         )
         return stream
@@ -162,7 +162,14 @@ class Dataset:
             return replace(base, separator=expected.separator, encoding=expected.encoding)
         options, note = self._options, self._reporter.note
         target = self.tally.target(self.labels)
-        unique = [name for name in self.encoder.never_repeated() if name not in self._asked_for]
+        # The encoder's counts may have decayed, or been evicted, so the first rows must agree.
+        unique = [
+            name
+            for name in self.encoder.never_repeated()
+            if name not in self._asked_for
+            and len(set(self._sample[name].to_pylist())) == len(self._sample)
+        ]
+        del self._sample
         self.left_out = unique
         for name in unique:
             self.encoder.leave_out(name)

@@ -153,3 +153,9 @@ def test_limits_on_sorted_rows_get_a_warning(command, table, limit):
     assert warning in command.train(table(a=a, y=[0] * 500 + [1] * 500), *limit).err
     assert warning not in command.train(table(a=a, y=[0] * 500 + [1] * 500)).err
     assert warning not in command.train(table(a=a, y=[0, 1] * 500), *limit).err
+
+
+@pytest.mark.parametrize("limit", [["--max-values", 50], ["--halflife", 0.01]])
+def test_forgotten_counts_do_not_make_a_column_unique(command, table, limit):
+    content = table(a=[f"a{i % 100}" for i in range(1000)], y=[0, 1] * 500)
+    assert "left out" not in command.train(content, *limit).err
