@@ -97,7 +97,8 @@ class Options:
 
     def inheriting(self, earlier: Mapping[str, Any]) -> "Options":
         unset = (field.name for field in fields(self) if getattr(self, field.name) is None)
-        return replace(self, **{name: earlier.get(name) for name in unset})
+        inherited: dict[str, Any] = {name: earlier.get(name) for name in unset}
+        return replace(self, **inherited)
 
 
 def _meaning(name: str, value: Any) -> Any:
