@@ -22,9 +22,7 @@ import pyarrow.csv
 
 LATE_MINUTES = 15
 KNOWN_BEFORE_DEPARTURE = ["carrier", "tailnum", "origin", "dest", "sched_dep_time", "distance"]
-CROSSES = ["date,origin", "date,dest", "date,hour", "date,carrier", "carrier,flight"]
 TRAIN = ["train", "train.csv", "--label", "late", "--test", "test.csv", "--out", "model"]
-TRAIN += [argument for cross in CROSSES for argument in ("--cross", cross)]
 
 
 def read_flights() -> pa.Table:
