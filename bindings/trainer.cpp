@@ -50,13 +50,18 @@ void bind_rows(nb::module_& module) {
 }
 
 std::vector<ColumnReport> encode(Encoder& encoder, const Cells& cells, const Vector<double>& labels,
-                                 RowStore& store, bool count) {
+                                 RowStore& store, bool count, nb::handle meanwhile) {
+  const auto other_work = [&] {
+    const nb::gil_scoped_acquire held;
+    if (!meanwhile.is_none()) meanwhile();
+  };
   if (std::cmp_not_equal(labels.size(), cells.batch.rows)) {
     throw ValueError("there are " + std::to_string(cells.batch.rows) + " rows, but " +
                      std::to_string(labels.size()) + " labels");
   }
   thread_local Batch rows;  // Kept, since fresh pages would have to be faulted in.
-  auto reports = count ? encoder.update(cells.batch, rows) : encoder.lookup(cells.batch, rows);
+  auto reports =
+      count ? encoder.update(cells.batch, rows, other_work) : encoder.lookup(cells.batch, rows);
   std::ranges::copy(to_span(labels), rows.labels.begin());
   store.append(rows);
   return reports;
@@ -86,7 +91,8 @@ void bind_encoder(nb::module_& module) {
             new (self) Encoder(columns, limits, arrays ? &stored : nullptr);
           },
           "columns"_a, "limits"_a, "arrays"_a = nb::none())
-      .def("encode", &encode, "cells"_a, "labels"_a, "store"_a, "count"_a, WithoutGil())
+      .def("encode", &encode, "cells"_a, "labels"_a, "store"_a, "count"_a,
+           "meanwhile"_a = nb::none(), WithoutGil())
       .def("never_repeated",
            [](Encoder& encoder) {
              std::vector<std::string> names;

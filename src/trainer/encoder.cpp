@@ -172,7 +172,8 @@ void Encoder::shape(const TextBatch& text, Batch& rows) const {
 }
 
 // A column has one owner, so its values are numbered alike at any thread count.
-std::vector<ColumnReport> Encoder::update(const TextBatch& text, Batch& rows) {
+std::vector<ColumnReport> Encoder::update(const TextBatch& text, Batch& rows,
+                                          const std::function<void()>& meanwhile) {
   shape(text, rows);
   std::vector<ColumnReport> reports(columns_.size());
   const std::int64_t step = std::min(text.rows, budget_.step_rows());
@@ -189,7 +190,12 @@ std::vector<ColumnReport> Encoder::update(const TextBatch& text, Batch& rows) {
     }
     budget_.enforce(growing, keys);
 
-    parallel_tasks(std::ssize(columns_), workers, [&](std::int64_t i, int worker) {
+    parallel_tasks(std::ssize(columns_) + 1, workers, [&](std::int64_t task, int worker) {
+      if (task == 0) {
+        if (begin == 0) meanwhile();
+        return;
+      }
+      const std::int64_t i = task - 1;
       Column& column = columns_[i];
       if (column.left_out) return;
       ColumnReader& reader = readers[worker];

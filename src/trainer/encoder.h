@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string>
 #include <tuple>
@@ -54,7 +55,10 @@ class Encoder {
   void save(State& state, Use use) const;
 
   /// Counts and admits values. `text` has the columns of `columns()`, in order. Labels are zeroed.
-  std::vector<ColumnReport> update(const TextBatch& text, Batch& rows);
+  /// The caller's thread first runs `meanwhile`: a further thread for that would leave the others
+  /// waiting for whichever it displaced.
+  std::vector<ColumnReport> update(const TextBatch& text, Batch& rows,
+                                   const std::function<void()>& meanwhile);
   std::vector<ColumnReport> lookup(const TextBatch& text, Batch& rows) const;
 
   /// Forgets a column's values. Rows keep their lanes, so those already encoded stay good.

@@ -55,7 +55,12 @@ class Encoder:
         arrays: _Arrays | None = None,
     ) -> None: ...
     def encode(
-        self, cells: Cells, labels: _Doubles, store: RowStore, count: bool
+        self,
+        cells: Cells,
+        labels: _Doubles,
+        store: RowStore,
+        count: bool,
+        meanwhile: Callable[[], None] | None = None,
     ) -> list[ColumnReport]: ...
     def never_repeated(self) -> list[str]: ...
     def leave_out(self, name: str, /) -> None: ...

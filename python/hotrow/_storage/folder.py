@@ -10,7 +10,8 @@ import json
 import mmap
 import os
 import re
-from collections.abc import Iterator, Mapping
+import threading
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,6 +23,7 @@ from hotrow._storage import atomic, tensors
 
 _ARRAYS_PATTERN = r"arrays-[0-9a-f]{16}\.safetensors"
 _READ_BYTES = 1 << 20
+_THREAD_BYTES = 1 << 18
 
 _Manifest = dict[str, Any]
 _Arrays = Mapping[str, NDArray[Any]]
@@ -196,11 +198,29 @@ def _write_arrays(folder: Path, header: bytes, pieces: Iterator[bytes]) -> dict[
 
     with atomic.creating(folder, name, blame=folder) as file:
         file.write(header)
-        for piece in pieces:
-            digest.update(piece)
+        for piece in _hashing(pieces, digest.update):
             file.write(piece)
         size = file.tell()
     return {"file": name(), "bytes": size, "sha256": digest.hexdigest(), **entry}
+
+
+def _hashing(pieces: Iterator[bytes], update: Callable[[bytes], None]) -> Iterator[bytes]:
+    """A hash takes as long as a copy and a write, so that of a large piece runs beside them."""
+    running = None
+    for piece in pieces:
+        if running:
+            running.join()
+        running = None
+        if len(piece) >= _THREAD_BYTES:
+            with suppress(RuntimeError):  # No thread can start while the interpreter shuts down.
+                thread = threading.Thread(target=update, args=[piece])
+                thread.start()
+                running = thread
+        if running is None:
+            update(piece)
+        yield piece
+    if running:
+        running.join()
 
 
 def _map_arrays(folder: Path, entry: Mapping[str, Any], verify: bool) -> _Arrays:

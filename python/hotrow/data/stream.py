@@ -69,6 +69,7 @@ def read_files(
     label: str | None,
     note: Callable[[str], None],
     first: Table | None = None,
+    read_ahead: bool = True,
 ) -> Generator[Batch, None, None]:
     """`first` is the first of `paths`, if that is already open."""
 
@@ -80,7 +81,7 @@ def read_files(
                     share = batch.share_read and (i + batch.share_read) / len(paths)
                     yield replace(batch, share_read=share)
 
-    return batches() if get_num_threads() == 1 else _read_ahead(batches())
+    return _read_ahead(batches()) if read_ahead and get_num_threads() > 1 else batches()
 
 
 def _read_ahead(batches: Iterator[Batch]) -> Generator[Batch, None, None]:

@@ -53,6 +53,7 @@ class Dataset:
             self._open_after(sources, base.description) if base else self._open_new(sources)
         )
         self.encoder = base.encoder if base else core.Encoder(self._specs, options.limits())
+        self._read_next()
         self.store = self._new_store()
         self.tally = Tally()
         """Of the rows in the store."""
@@ -93,9 +94,14 @@ class Dataset:
         self, sources: Sequence[Source], names: list[str], first: Table | None = None
     ) -> Iterator[Labelled]:
         note = self._reporter.note
-        batches = read_files(sources, self._expected, names, self.labels.column, note, first)
-        self._stack.enter_context(closing(batches))  # The reader stops before its file is closed.
+        batches = read_files(
+            sources, self._expected, names, self.labels.column, note, first, read_ahead=False
+        )
+        self._stack.enter_context(closing(batches))
         return self.labels.attach(batches, note)
+
+    def _read_next(self) -> None:
+        self._next = next(self._stream, None)
 
     def _new_store(self) -> core.RowStore:
         spill = self._stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
@@ -107,8 +113,11 @@ class Dataset:
         self.tally = Tally()
         self._share_before = self._share_read or 0
         stage = "streaming" if streaming else "reading"
-        for batch, labels in self._stream:
-            reports = self.encoder.encode(batch.cells(), labels, self.store, count=True)
+        while self._next:
+            batch, labels = self._next
+            reports = self.encoder.encode(
+                batch.cells(), labels, self.store, count=True, meanwhile=self._read_next
+            )
             self._oddities.add(batch, reports)
             self.tally.add(labels)
             self.rows += len(labels)
