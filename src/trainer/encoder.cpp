@@ -12,7 +12,7 @@
 namespace hotrow::trainer {
 namespace {
 
-constexpr std::int64_t kCellsPerThread = 8192;
+constexpr std::int64_t kCellsPerThread = 2048;
 // What the readers put between the items of a list that was stored as one.
 constexpr std::string_view kListSeparator = "\x1f";
 
