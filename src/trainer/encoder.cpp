@@ -55,9 +55,8 @@ class ColumnReader {
     if (column.has_numbers()) {
       read_numbers(cells, decimal_comma, begin, end, rows.lanes[column.number_lane], report);
     } else {
-      for (std::int64_t row = begin; row < end; ++row) {
-        keys_[row - begin] = name_key(category_name(trim(cells[row])));
-      }
+      std::int64_t row = begin;
+      for (std::uint64_t& key : keys_) key = name_key(category_name(trim(cells[row++])));
     }
     if (keys_.empty()) return {};
     return std::span(rows.lanes[column.value_lane].words).subspan(begin, end - begin);

@@ -193,7 +193,7 @@ void Features::operator()(const Slice& rows, bool counted, Batch& ids) const {
   for (std::size_t term = 0; term < terms_.size(); ++term) {
     const Values* values = terms_[term].values;
     if (values == nullptr) continue;
-    for (Word& word : ids.lanes[term].words) word = values->id(word, counted);
+    values->to_ids(ids.lanes[term].words, counted);
   }
 }
 

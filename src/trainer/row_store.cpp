@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "common/hash.h"
+#include "runtime/parallel.h"
 
 namespace hotrow::trainer {
 namespace {
@@ -17,6 +18,12 @@ namespace {
 constexpr std::int64_t kLabelWords = sizeof(double) / sizeof(Word);
 // Few enough to stay in the first cache while each of their lanes is copied.
 constexpr std::int64_t kTileRows = 32;
+
+constexpr std::int64_t kWordsPerThread = 32768;
+
+std::uint64_t hash_of(std::span<const Word> words) {
+  return xxh64(words.data(), words.size_bytes());
+}
 
 // Repeats pread or pwrite until all of `bytes` has moved.
 void transfer(const auto& call, int file, auto bytes, std::int64_t offset) {
@@ -43,64 +50,80 @@ void RowStore::append(const Batch& batch) {
   for (std::int64_t lane = 0; lane < lanes_; ++lane) {
     if (batch.lanes[lane].is_bag()) bag_lanes_.push_back(lane);
   }
-  for (std::int64_t begin = 0; begin < batch.size();) {
-    const std::int64_t count = std::min(batch.size() - begin, kTileRows - (rows_ % kTileRows));
-    pack(batch, begin, begin + count);
-    begin += count;
-    rows_ += count;
-    if (rows_ % kBlockRows == 0) seal();
+
+  // The first piece fills the open block, and each of the others starts one.
+  const std::int64_t in_open = rows_ % kBlockRows;
+  std::vector<std::vector<Word>> pieces(((in_open + batch.size()) / kBlockRows) + 1);
+  std::vector<std::uint64_t> hashes(pieces.size());
+  words_ -= std::ssize(open_);
+  pieces.front() = std::move(open_);
+  for (auto& piece : std::span(pieces).subspan(1)) piece = take_spare();
+  const int workers = worker_count(batch.size() * lanes_, kWordsPerThread);
+  parallel_tasks(std::ssize(pieces), workers, [&](std::int64_t i, int) {
+    const std::int64_t begin = std::max<std::int64_t>((i * kBlockRows) - in_open, 0);
+    const std::int64_t end = std::min(((i + 1) * kBlockRows) - in_open, batch.size());
+    pack(batch, begin, end, pieces[i]);
+    hashes[i] = hash_of(pieces[i]);
+  });
+  rows_ += batch.size();
+  for (std::size_t i = 0; i + 1 < pieces.size(); ++i) {
+    digest_ = mix64(digest_, hashes[i]);
+    seal(std::move(pieces[i]));
   }
+  open_ = std::move(pieces.back());
+  words_ += std::ssize(open_);
 }
 
-void RowStore::pack(const Batch& batch, std::int64_t begin, std::int64_t end) {
-  const std::size_t before = open_.size();
+// Appends up to a block of rows to `words`.
+void RowStore::pack(const Batch& batch, std::int64_t begin, std::int64_t end,
+                    std::vector<Word>& words) const {
+  const std::size_t before = words.size();
   std::size_t size = before + ((end - begin) * (kLabelWords + lanes_));
   for (const std::int64_t lane : bag_lanes_) size += batch.lanes[lane].of_rows(begin, end).size();
-  open_.resize(size);
+  words.reserve(size);  // Exactly, which `resize` would not.
+  words.resize(size);
 
-  std::array<std::size_t, kTileRows> starts{};
-  Word* next = open_.data() + before;
-  for (std::int64_t row = begin; row < end; ++row) {
-    std::memcpy(next, &batch.labels[row], sizeof(double));
-    const std::size_t start = starts[row - begin] = next + kLabelWords - open_.data();
-    next += kLabelWords + lanes_;
-    for (const std::int64_t lane : bag_lanes_) {
-      const auto bag = batch.lanes[lane].of_rows(row, row + 1);
-      open_[start + lane] = bag.size();
-      next = std::ranges::copy(bag, next).out;
+  Word* next = words.data() + before;
+  for (std::int64_t first = begin; first < end; first += kTileRows) {
+    const std::int64_t count = std::min(kTileRows, end - first);
+    std::array<Word*, kTileRows> rows{};
+    for (std::int64_t i = 0; i < count; ++i) {
+      std::memcpy(next, &batch.labels[first + i], sizeof(double));
+      rows[i] = next + kLabelWords;
+      next = rows[i] + lanes_;
+      for (const std::int64_t lane : bag_lanes_) {
+        const auto bag = batch.lanes[lane].of_rows(first + i, first + i + 1);
+        rows[i][lane] = bag.size();
+        next = std::ranges::copy(bag, next).out;
+      }
+    }
+    for (std::int64_t lane = 0; lane < lanes_; ++lane) {
+      if (batch.lanes[lane].is_bag()) continue;
+      const Word* from = &batch.lanes[lane].words[first];
+      for (std::int64_t i = 0; i < count; ++i) rows[i][lane] = from[i];
     }
   }
-  for (std::int64_t lane = 0; lane < lanes_; ++lane) {
-    if (batch.lanes[lane].is_bag()) continue;
-    const Word* from = &batch.lanes[lane].words[begin];
-    Word* to = &open_[lane];
-    for (std::int64_t i = 0; i < end - begin; ++i) to[starts[i]] = from[i];
-  }
-  words_ += static_cast<std::int64_t>(open_.size() - before);
 }
 
-void RowStore::seal() {
-  digest_ = digest();
-  const auto bytes = std::as_bytes(std::span(open_));
-  Block block{open_.size(), {}, spilled_bytes_};
+void RowStore::seal(std::vector<Word> words) {
+  words_ += std::ssize(words);
+  Block block{words.size(), {}, spilled_bytes_};
   if (words_ * static_cast<std::int64_t>(sizeof(Word)) <= memory_bytes_) {
-    block.words = std::exchange(open_, take_spare());
+    block.words = std::move(words);
   } else {
+    const auto bytes = std::as_bytes(std::span(words));
     transfer(pwrite, spill_file_, bytes, spilled_bytes_);
     spilled_bytes_ += std::ssize(bytes);
+    spares_.push_back(std::move(words));
   }
   blocks_.push_back(std::move(block));
-  open_.clear();
 }
 
 std::vector<Word> RowStore::take_spare() {
-  std::vector<Word> spare;
-  if (spares_.empty()) {
-    spare.reserve(open_.size());
-  } else {
-    spare = std::move(spares_.back());
-    spares_.pop_back();
-  }
+  if (spares_.empty()) return {};
+  std::vector<Word> spare = std::move(spares_.back());
+  spares_.pop_back();
+  spare.clear();
   return spare;
 }
 
@@ -114,9 +137,7 @@ void RowStore::clear() {
   rows_ = words_ = spilled_bytes_ = 0;
 }
 
-std::uint64_t RowStore::digest() const {
-  return xxh64(open_.data(), open_.size() * sizeof(Word), digest_);
-}
+std::uint64_t RowStore::digest() const { return mix64(digest_, hash_of(open_)); }
 
 std::span<const Word> RowStore::read(std::int64_t block, std::vector<Word>& buffer) const {
   if (block == std::ssize(blocks_)) return open_;

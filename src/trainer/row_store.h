@@ -40,8 +40,9 @@ class RowStore {
     std::int64_t file_offset;
   };
 
-  void pack(const Batch& batch, std::int64_t begin, std::int64_t end);
-  void seal();
+  void pack(const Batch& batch, std::int64_t begin, std::int64_t end,
+            std::vector<Word>& words) const;
+  void seal(std::vector<Word> words);
   std::vector<Word> take_spare();
 
   std::int64_t memory_bytes_;
@@ -50,7 +51,7 @@ class RowStore {
   std::vector<std::int64_t> bag_lanes_;
   std::vector<Block> blocks_;
   std::vector<Word> open_;                 // The rows that do not fill a block.
-  std::vector<std::vector<Word>> spares_;  // From `clear`: fresh pages would have to be faulted in.
+  std::vector<std::vector<Word>> spares_;  // Fresh pages would have to be faulted in.
   std::int64_t rows_ = 0;
   std::int64_t words_ = 0;
   std::int64_t spilled_bytes_ = 0;

@@ -100,6 +100,18 @@ void Values::forget_evicted(std::span<Word> codes) const {
   for (Word& code : codes) code = notes_[row_of(code)].owner == code >> kRowBits ? code : 0;
 }
 
+void Values::to_ids(std::span<Word> codes, bool counted) const {
+  const Note* const notes = notes_.data();
+  const auto convert = [&](const auto& grade_in) {
+    for (Word& code : codes) code = row_of(code) | (grade_in(notes[row_of(code)]) << kRowBits);
+  };
+  if (counted) {
+    convert([](Note note) { return Word{note.own_grade}; });
+  } else {
+    convert([](Note note) { return Word{note.grade}; });
+  }
+}
+
 void Values::set_options(const VocabularyOptions& options) {
   vocabulary_ = Vocabulary(options, vocabulary_.state());
 }

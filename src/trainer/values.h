@@ -40,11 +40,8 @@ class Values {
   void grade();
   /// Turns into 0, for unknown, the codes of values that have since been evicted.
   void forget_evicted(std::span<Word> codes) const;
-  /// `counted` says whether the row that holds the code is among those that were counted.
-  [[nodiscard]] Word id(Word code, bool counted) const {
-    const Word row = row_of(code);
-    return row | (Word{counted ? notes_[row].own_grade : notes_[row].grade} << kRowBits);
-  }
+  /// In place. `counted` says whether the rows that hold the codes are among those counted.
+  void to_ids(std::span<Word> codes, bool counted) const;
   [[nodiscard]] Word row_grade(std::int64_t row) const { return notes_[row].grade; }
 
   [[nodiscard]] std::int64_t rows() const { return std::ssize(notes_); }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <span>
 #include <utility>
 
 #include "common/hash.h"
@@ -29,18 +30,32 @@ class ProbeTable {
 
   [[nodiscard]] std::int64_t size() const { return size_; }
 
-  /// Returns the key's home, for `find_near`.
-  std::int64_t prefetch(std::uint64_t key) const {  // NOLINT(*-use-nodiscard)
+  void prefetch(std::uint64_t key) const {
     const std::int64_t at = home(key);
     __builtin_prefetch(slots() + at);
     __builtin_prefetch(slots() + std::min(at + 2, capacity_));
-    return at;
   }
 
-  /// As `find`. Most keys are at home or next door, and a branch between those would mispredict.
-  [[nodiscard]] const Slot& find_near(std::uint64_t key, std::int64_t at) const {
-    const Slot& near = slots()[std::min(at + std::int64_t{slots()[at].key != key}, capacity_ - 1)];
-    return near.key == key && near.used() ? near : find(key);
+  /// Sets `out[i]` to `value_of(find(keys[i]))`.
+  template <class ValueOf>
+  void find_all(std::span<const std::uint64_t> keys, std::int64_t* __restrict out,
+                const ValueOf& value_of) const {
+    const Slot* const all = slots();
+    const std::int64_t count = std::ssize(keys);
+    const std::int64_t last = capacity_ - 1;
+    for (std::int64_t i = 0; i < count; ++i) out[i] = home(keys[i]);
+    const auto find_one = [&](std::int64_t i) {
+      // Most keys are at home or next door, and a branch between those would mispredict.
+      const Slot& near = all[std::min(out[i] + std::int64_t{all[out[i]].key != keys[i]}, last)];
+      out[i] = value_of(near.key == keys[i] && near.used() ? near : find(keys[i]));
+    };
+    std::int64_t i = 0;
+    for (; capacity_ > kCachedSlots && i + kLookAhead < count; ++i) {
+      __builtin_prefetch(all + out[i + kLookAhead]);
+      __builtin_prefetch(all + std::min(out[i + kLookAhead] + 2, last));
+      find_one(i);
+    }
+    for (; i < count; ++i) find_one(i);
   }
 
   /// The slot of this key that `matches`, or else the free slot where it would go.
@@ -109,6 +124,8 @@ class ProbeTable {
   }
 
  private:
+  static constexpr std::int64_t kCachedSlots = 2048;
+
   ProbeTable(std::int64_t capacity, Buffer buffer)
       : buffer_(std::move(buffer)), capacity_(capacity) {}
 

@@ -16,6 +16,7 @@
 namespace hotrow {
 
 constexpr std::int64_t kAhead = RowIndex::kLookAhead;
+constexpr std::int64_t kKeysInCache = 1024;
 
 class Vocabulary::Impl {
  public:
@@ -43,9 +44,9 @@ class Vocabulary::Impl {
                             *holds_strings_ ? "strings" : "integers");
     }
     parallel_for(batch.size, kKeysForAThread, [&](std::int64_t begin, std::int64_t end) {
-      for (std::int64_t i = begin - kAhead; i < end; ++i) {
-        if (i + kAhead < end) rows[i + kAhead] = index_.prefetch(batch.keys[i + kAhead]);
-        if (i >= begin) rows[i] = index_.find_near(batch.keys[i], rows[i]).row;
+      for (std::int64_t at = begin; at < end; at += kKeysInCache) {
+        index_.find_all({batch.keys + at, batch.keys + std::min(end, at + kKeysInCache)}, rows + at,
+                        [](const RowSlot& slot) { return slot.row; });
       }
       if (batch.strings != nullptr && size_ > 1) compare_strings(batch, begin, end, rows);
     });
@@ -57,15 +58,7 @@ class Vocabulary::Impl {
     ++step_;
     if (batch.size > 0) holds_strings_ = batch.strings != nullptr;
 
-    std::vector<std::int64_t> misses;
-    for (std::int64_t i = 0; i < batch.size; ++i) {
-      if (i + kAhead < batch.size) __builtin_prefetch(&row_at(rows[i + kAhead]).count);
-      if (rows[i] == 0) {
-        misses.push_back(i);
-      } else {
-        touch(row_at(rows[i]).count, row_at(rows[i]).last, step_, halflife_);
-      }
-    }
+    const std::vector<std::int64_t> misses = count_known({rows, rows + batch.size});
     std::vector<Newcomer> newcomers = list_newcomers(batch, misses, rows);
     std::vector<std::int64_t> recycled = admit(batch, newcomers);
     for (const std::int64_t i : misses) rows[i] = newcomers[rows[i]].row;
@@ -133,6 +126,24 @@ class Vocabulary::Impl {
   [[nodiscard]] double count_of(std::int64_t row) const {
     if (std::isinf(halflife_)) return row_at(row).count;
     return decayed(row_at(row).count, row_at(row).last, step_, halflife_);
+  }
+
+  /// Returns the positions of the unknown keys. They are counted in row 0, which spares a branch.
+  std::vector<std::int64_t> count_known(std::span<const std::int64_t> rows) {
+    KeyRow* const all = &row_at(0);
+    const std::int64_t count = std::ssize(rows);
+    const std::int64_t step = step_;
+    const double halflife = halflife_;
+    const Scratch<std::int64_t> misses(count);
+    std::int64_t* last = misses.data();
+    for (std::int64_t i = 0; i < count; ++i) {
+      __builtin_prefetch(&all[rows[std::min(i + kAhead, count - 1)]].count);
+      const std::int64_t row = rows[i];
+      *last = i;
+      last += static_cast<int>(row == 0);
+      touch(all[row].count, all[row].last, step, halflife);
+    }
+    return {misses.data(), last};
   }
 
   [[nodiscard]] std::int64_t find_exactly(std::uint64_t key, const std::string_view* text) const {

@@ -41,6 +41,13 @@ def creating(folder: Path, name: Callable[[], str], *, blame: Path) -> Iterator[
     _sync(folder)
 
 
+def start_flushing(file: BinaryIO, size: int) -> None:
+    """Lets the disk take the last `size` bytes now, so that the last flush waits for less."""
+    if hasattr(os, "posix_fadvise"):
+        with suppress(OSError):
+            os.posix_fadvise(file.fileno(), file.tell() - size, size, os.POSIX_FADV_DONTNEED)
+
+
 def make_folder(folder: Path) -> None:
     missing = [path for path in (folder, *folder.parents) if not path.exists()]
     folder.mkdir(parents=True, exist_ok=True)

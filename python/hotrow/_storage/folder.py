@@ -200,6 +200,7 @@ def _write_arrays(folder: Path, header: bytes, pieces: Iterator[bytes]) -> dict[
         file.write(header)
         for piece in _hashing(pieces, digest.update):
             file.write(piece)
+            atomic.start_flushing(file, len(piece))
         size = file.tell()
     return {"file": name(), "bytes": size, "sha256": digest.hexdigest(), **entry}
 

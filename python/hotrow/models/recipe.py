@@ -45,7 +45,7 @@ class Recipe:
         return self._options.lr or min(usual, 2 * _LEARNING_RATE)
 
     def _batch_rows(self, about: Description) -> int:
-        usual = max(_BATCH_ROWS[about.model], min(self._rows // 1024, _LARGEST_BATCH))
+        usual = max(_BATCH_ROWS[about.model], min(self._rows // 256, _LARGEST_BATCH))
         return self._options.batch_size or usual
 
     def steps(self, about: Description, terms: Sequence[core.Term]) -> core.Steps:

@@ -20,7 +20,7 @@ from hotrow.models.scores import Evaluation, in_label_units, summarise
 
 _HELD_OUT_SHARE = 0.15
 _MOST_HELD_OUT = 100_000
-_MOST_HELD_OUT_OF_A_BUFFER = 20_000
+_MOST_HELD_OUT_OF_A_BUFFER = 10_000
 _FEWEST_ROWS_TO_SPLIT = 100
 _MANY_ROWS = 100_000
 """Past this the validation loss is steady enough to stop at its first rise."""
