@@ -14,6 +14,7 @@ nanobind_add_module(_core NB_SUPPRESS_WARNINGS
   numpy.cpp
   operators.cpp
   reading.cpp
+  sharding.cpp
   tables.cpp
   fused.cpp
   vocabulary.cpp

@@ -3,6 +3,7 @@
 #include "bindings.h"
 #include "hotrow/hotrow.h"
 #include "numpy.h"
+#include "sharding.h"
 
 namespace nb = nanobind;
 
@@ -25,6 +26,7 @@ NB_MODULE(_core, module) {
   hotrow::bindings::bind_tables(module);
   hotrow::bindings::bind_fused(module);
   hotrow::bindings::bind_vocabulary(module);
+  hotrow::bindings::bind_sharding(module);
   hotrow::bindings::bind_reading(module);
   hotrow::bindings::bind_trainer(module);
 }

@@ -29,6 +29,13 @@ nb::object wrap_numpy(const View& view, nb::handle owner);
 /// The same, with the very dtype of `like` if the view has its type.
 nb::object wrap_numpy(const View& view, nb::handle owner, const Array& like);
 
+template <class T>
+nb::object to_array(std::vector<T> values) {
+  values.reserve(1);  // NumPy takes a null pointer as a request to allocate
+  const View view(values);
+  return wrap_numpy(view, owner_of(std::move(values)));
+}
+
 /// An uninitialised array in a `Buffer`.
 nb::object empty_numpy(const Shape& shape, nb::handle dtype);
 

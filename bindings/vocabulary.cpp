@@ -9,13 +9,6 @@ namespace {
 using nb::handle;
 
 template <class T>
-nb::object to_array(std::vector<T> values) {
-  values.reserve(1);  // NumPy takes a null pointer as a request to allocate
-  const View view(values);
-  return wrap_numpy(view, owner_of(std::move(values)));
-}
-
-template <class T>
 std::vector<T> to_vector(handle state, const char* name) {
   const Checks check("Vocabulary");
   const auto array = Array::input({"Vocabulary", name}, state[name]);

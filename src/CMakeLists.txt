@@ -36,6 +36,8 @@ add_library(hotrow
   runtime/memory.cpp
   runtime/parallel.cpp
   runtime/version.cpp
+  sharding/normal_rows.cpp
+  sharding/routes.cpp
   vocabulary/eviction_queue.cpp
   vocabulary/key_batch.cpp
   vocabulary/vocabulary.cpp
