@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 from hotrow import _core, _storage
 from hotrow._typing import Array, Ids, Integers, Mode, Weights
 from hotrow.optim import Optimizer, RowwiseAdagrad
-from hotrow.vocabulary import Vocabulary
+from hotrow.vocabulary import Vocabulary, _Update
 
 _KIND = "tables"
 _PARTS = ("weights", "moments", "counter", "prev_iter")
@@ -193,12 +193,12 @@ class Tables:
     def _distinct_vocabularies(self) -> list[Vocabulary]:
         return list(dict.fromkeys(v for v in self._vocabularies if v is not None))
 
-    def _follow(self, vocabulary: Vocabulary, recycled: NDArray[np.int64]) -> None:
+    def _follow(self, vocabulary: Vocabulary, update: _Update) -> None:
         if self._mapped is not None:
             return
         for number, followed in enumerate(self._vocabularies):
             if followed is vocabulary:
-                _core.tables_follow(self._native, number, vocabulary.rows, recycled)
+                _core.tables_follow(self._native, number, vocabulary.rows, update.recycled)
 
     def __getstate__(self) -> _State:
         # Vocabularies stay objects, so that all who shared one still do in a copy.

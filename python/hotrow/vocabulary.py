@@ -4,7 +4,7 @@ import os
 import threading
 import weakref
 from collections.abc import Iterator, Mapping
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +14,14 @@ from hotrow import _core, _storage
 _KIND = "vocabulary"
 
 
+class _Update(NamedTuple):
+    keys: Any
+    rows: Any
+    recycled: NDArray[np.int64]
+
+
 class _Follower(Protocol):
-    def _follow(self, vocabulary: "Vocabulary", recycled: NDArray[np.int64]) -> None: ...
+    def _follow(self, vocabulary: "Vocabulary", update: _Update) -> None: ...
 
 
 class Vocabulary:
@@ -49,7 +55,7 @@ class Vocabulary:
         with self._lock:
             rows, recycled = _core.vocabulary_update(self._native, keys)
             for follower in self._followers:
-                follower._follow(self, recycled)
+                follower._follow(self, _Update(keys, rows, recycled))
         return rows
 
     def lookup(self, keys: Any) -> Any:

@@ -1,12 +1,15 @@
 """Clipping that takes sparse gradients."""
 
+from collections import defaultdict
 from collections.abc import Iterable
+from itertools import chain
 
 import torch
 from torch import Tensor
 
 from hotrow.torch._bags import merged
 from hotrow.torch._links import link_of
+from hotrow.torch._sharding import shard_of, shards_of
 
 
 @torch.no_grad()
@@ -19,10 +22,12 @@ def clip_grad_norm_(
 ) -> Tensor:
     """As ``torch.nn.utils.clip_grad_norm_``, for dense and sparse gradients alike.
 
-    Returns the total norm before clipping.
+    Returns the total norm before clipping. That of a sharded table is taken over all its ranks.
     """
+    parameters = [parameters] if isinstance(parameters, Tensor) else list(parameters)
     stand_ins = []
-    for parameter in [parameters] if isinstance(parameters, Tensor) else parameters:
+    sharded: dict[object, list[Tensor]] = defaultdict(list)
+    for parameter in parameters:
         link = link_of(parameter)
         if link is not None and link.updated_in_backward:
             raise RuntimeError(
@@ -31,15 +36,30 @@ def clip_grad_norm_(
             )
         if parameter.grad is None:
             continue
-        if not parameter.grad.is_sparse:
-            stand_ins.append(parameter)
+        values = parameter.grad
+        if values.is_sparse:
+            # Once each row is listed once, the values have the norm of the whole gradient.
+            parameter.grad = merged(values)
+            values = parameter.grad._values()
+        if values.numel() == 0:
             continue
-        # Once each row is listed once, the values have the norm of the whole gradient.
-        parameter.grad = merged(parameter.grad)
-        values = parameter.grad._values()
-        if values.numel() > 0:
-            stand_ins.append(values.detach())
-            stand_ins[-1].grad = values
-    return torch.nn.utils.clip_grad_norm_(
+        if (shard := shard_of(parameter)) is not None:
+            sharded[shard.group].append(values)
+        else:
+            stand_ins.append(_with_grad(values))
+    # Every rank adds the same norms in the same order, so copies of dense layers stay equal.
+    for shard in shards_of(parameters):
+        norms = shard.gather_norms(sharded[shard.group], float(norm_type))
+        stand_ins += [_with_grad(norms)] if len(norms) > 0 else []
+    total = torch.nn.utils.clip_grad_norm_(
         stand_ins, max_norm, norm_type, error_if_nonfinite, foreach
     )
+    for values in chain.from_iterable(sharded.values()):
+        values.mul_((max_norm / (total + 1e-6)).clamp(max=1))
+    return total
+
+
+def _with_grad(values: Tensor) -> Tensor:
+    stand_in = values.detach()
+    stand_in.grad = values
+    return stand_in

@@ -11,6 +11,7 @@ from hotrow.torch import _arguments as given
 from hotrow.torch._bags import Bags
 from hotrow.torch._functional import pool
 from hotrow.torch._memory import empty_table, on_huge_pages
+from hotrow.torch._sharding import FixedShard, mark_tables
 
 
 class EmbeddingBagCollection(nn.Module):
@@ -26,6 +27,8 @@ class EmbeddingBagCollection(nn.Module):
     Attributes:
         weights: The tables. They start as those of ``torch.nn.EmbeddingBag`` do.
     """
+
+    _shard: FixedShard | None = None
 
     def __init__(
         self,
@@ -56,8 +59,12 @@ class EmbeddingBagCollection(nn.Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        if self._shard is not None:
+            self._shard.reset(self)
+            return
         for table in self.weights:
-            nn.init.normal_(table)
+            if not table.is_meta:
+                nn.init.normal_(table)
 
     def forward(
         self, ids: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None
@@ -67,8 +74,13 @@ class EmbeddingBagCollection(nn.Module):
         Bags come feature by feature: ``features * batch + 1`` offsets, or ids of shape
         ``[features * batch, length]`` and no offsets.
         """
-        op, weights = "EmbeddingBagCollection", per_sample_weights
-        bags = Bags(
+        if self._shard is not None:
+            return self._shard.forward(self, ids, offsets, per_sample_weights)
+        return pool(list(self.weights), self._bags(ids, offsets, per_sample_weights), self.sparse)
+
+    def _bags(self, ids: Any, offsets: Any, weights: Any) -> Bags:
+        op = "EmbeddingBagCollection"
+        return Bags(
             op,
             self.features,
             given.array(op, "ids", ids),
@@ -76,12 +88,17 @@ class EmbeddingBagCollection(nn.Module):
             None if weights is None else given.array(op, "weights", weights, floats=True),
             self.mode,
         )
-        return pool(list(self.weights), bags, self.sparse)
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any) -> None:
+        if self._shard is not None:
+            self._shard.check_loading(state_dict, prefix)
+        super()._load_from_state_dict(state_dict, prefix, *args)
 
     def extra_repr(self) -> str:
         return f"features={self.features}, mode={self.mode!r}"
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
+        mark_tables(self.weights, self._shard)
         for table in self.weights:
             on_huge_pages(table)

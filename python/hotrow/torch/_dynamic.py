@@ -10,10 +10,13 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
 import hotrow
+from hotrow import _core
 from hotrow.torch import _arguments, _in_backward
 from hotrow.torch._bags import Bags, add_to_grad, merged, to_sparse
 from hotrow.torch._links import link_of
 from hotrow.torch._memory import with_rows
+from hotrow.torch._sharding import Shard, mark_tables
+from hotrow.vocabulary import _Update
 
 _FORMAT_VERSION = 1
 
@@ -24,6 +27,15 @@ def _check_format(state: dict[str, Any]) -> None:
             f"DynamicEmbedding: the state has format {state['format_version']}, but this "
             f"hotrow reads format {_FORMAT_VERSION}; upgrade hotrow"
         )
+
+
+def _newcomers(update: _Update, height: int) -> tuple[Tensor, Tensor]:
+    """The rows that went to new keys, and the bits of those keys. ``height`` is from before."""
+    rows = np.from_dlpack(update.rows).ravel()
+    positions = np.flatnonzero((rows >= height) | np.isin(rows, update.recycled))
+    fresh, first = np.unique(rows[positions], return_index=True)
+    keys = np.from_dlpack(_core.key_bits(update.keys)).ravel()
+    return torch.from_numpy(fresh), torch.from_numpy(keys[positions[first]])
 
 
 class DynamicEmbedding(nn.Module):
@@ -40,6 +52,8 @@ class DynamicEmbedding(nn.Module):
         halflife: Likewise.
         dtype: A float type; by default torch's.
     """
+
+    _shard: Shard | None = None
 
     def __init__(
         self,
@@ -61,14 +75,16 @@ class DynamicEmbedding(nn.Module):
             min_count=min_count, max_rows=max_rows, halflife=halflife
         )
         self.weight = nn.Parameter(torch.zeros(1, embedding_dim, dtype=dtype))
-        # A generator of its own, so that new rows do not depend on what else drew numbers.
-        self._seed = int(torch.randint(2**62, ()))
+        # A row starts from this and its key, whichever rank holds it and whenever it arrives.
+        self._seed = int(torch.randint(2**62, (), device="cpu"))
         self._rows_started = 0
         self._follow_vocabulary()
 
     @torch.compiler.disable
     def forward(self, keys: Tensor | Sequence[int] | Sequence[str]) -> Tensor:
         """Returns ``keys.shape + (embedding_dim,)``."""
+        if self._shard is not None:
+            return self._shard.forward(self, keys)
         rows = (self.vocabulary.update if self.training else self.vocabulary.lookup)(keys)
         keys = keys.clone() if isinstance(keys, Tensor) else copy.copy(keys)
         result: Tensor = _LookUp.apply(self.weight, self, keys, torch.as_tensor(rows))
@@ -80,17 +96,16 @@ class DynamicEmbedding(nn.Module):
 
     @torch.inference_mode(False)
     @torch.no_grad()
-    def _follow(self, vocabulary: hotrow.Vocabulary, recycled: Any) -> None:
+    def _follow(self, vocabulary: hotrow.Vocabulary, update: _Update) -> None:
         if vocabulary is not self.vocabulary:
             return
-        weight, reused = self.weight, torch.from_numpy(recycled)
-        fresh = torch.cat([torch.arange(len(weight), vocabulary.rows), reused])
-        if len(fresh) == 0:
+        weight, reused = self.weight, torch.from_numpy(update.recycled)
+        if len(weight) == vocabulary.rows and len(reused) == 0:
             return
+        fresh, keys = _newcomers(update, len(weight))
         grad, weight.grad = weight.grad, None
         weight.data = with_rows(weight, vocabulary.rows, 0)
-        generator = torch.Generator().manual_seed(self._seed + self._rows_started)
-        values = torch.randn(len(fresh), self.embedding_dim, generator=generator)
+        values = _core.normal_rows(keys, self.embedding_dim, self._seed, 0)
         weight.data[fresh] = values.to(weight.dtype)
         self._rows_started += len(fresh)
         if grad is not None:
@@ -123,6 +138,8 @@ class DynamicEmbedding(nn.Module):
         self._follow_vocabulary()
 
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any) -> None:
+        if self._shard is not None:
+            self._shard.check_loading(state_dict, prefix)
         saved, extra = state_dict.get(f"{prefix}weight"), state_dict.get(f"{prefix}_extra_state")
         if (saved is None) != (extra is None):
             raise ValueError(
@@ -143,6 +160,7 @@ class DynamicEmbedding(nn.Module):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
+        mark_tables([self.weight], self._shard)
         self._follow_vocabulary()
 
     def extra_repr(self) -> str:

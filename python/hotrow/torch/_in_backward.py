@@ -6,7 +6,7 @@ the same ones: a layer that is called twice takes one step, on the sum of its gr
 
 import weakref
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -63,16 +63,20 @@ def defer(use: Use) -> None:
     current.uses.append(use)
 
 
+def refuse_accumulation(links: Iterable[Link]) -> None:
+    if any(link.updated_in_backward for link in links):
+        raise RuntimeError(
+            "in_backward=True updates a table in every backward pass, so gradients cannot be "
+            "accumulated: call the optimiser's step() between passes, or use in_backward=False"
+        )
+
+
 def _update(uses: Sequence[Use]) -> None:
     times_used: dict[Link, int] = defaultdict(int)
     for use in uses:
         for link in filter(None, use.links):
             times_used[link] += 1
-    if any(link.updated_in_backward for link in times_used):
-        raise RuntimeError(
-            "in_backward=True updates a table in every backward pass, so gradients cannot be "
-            "accumulated: call the optimiser's step() between passes, or use in_backward=False"
-        )
+    refuse_accumulation(times_used)
     # The first use checks itself; the rest must be known to be good before it changes any row.
     for use in uses[1:]:
         _core.check_finite(use.bags.op, "grad", use.grad.detach())

@@ -15,6 +15,7 @@ from hotrow.torch import _arguments
 from hotrow.torch._bags import Bags
 from hotrow.torch._links import Gradient, Link, attach
 from hotrow.torch._memory import empty_table, with_rows
+from hotrow.torch._sharding import shards_of
 
 _FORMAT_VERSION = 1
 _ARRAYS = ("moments", "counter", "prev_iter")
@@ -195,6 +196,8 @@ class FusedOptimizer(torch.optim.Optimizer):
                 loss = closure()
         with torch.no_grad():
             self._end_step()
+            for shard in shards_of(self._links):
+                shard.check_gradients(type(self).__name__, list(self._links))
             grads = ((link, link.table.grad) for link in self._links.values())
             if work := [(k, _gradient_of(k, grad)) for k, grad in grads if grad is not None]:
                 self._update_rows(work)
