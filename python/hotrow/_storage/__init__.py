@@ -8,7 +8,7 @@ from hotrow._storage.folder import (
     opened,
     save,
 )
-from hotrow._storage.tensors import check_array, copy_into
+from hotrow._storage.tensors import check_array, copy_into, release
 
 __all__ = [
     "StorageError",
@@ -18,5 +18,6 @@ __all__ = [
     "checksum_of",
     "copy_into",
     "opened",
+    "release",
     "save",
 ]

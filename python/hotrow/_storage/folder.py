@@ -22,6 +22,7 @@ from hotrow import _core
 from hotrow._storage import atomic, tensors
 
 _ARRAYS_PATTERN = r"arrays-[0-9a-f]{16}\.safetensors"
+SHARD_PATTERN = r"[0-9a-f]{16}-[0-9]+"  # the save, and the rank
 _READ_BYTES = 1 << 20
 _THREAD_BYTES = 1 << 18
 
@@ -40,6 +41,8 @@ class _Format(NamedTuple):
 _FORMATS = {
     "model": _Format(1, "model.json", "model", ("report.html",)),
     "checkpoint": _Format(1, "manifest.json", "checkpoint"),
+    "distributed checkpoint": _Format(1, "manifest.json", "distributed checkpoint"),
+    "shard": _Format(1, "manifest.json", "shard"),
     "tables": _Format(1, "manifest.json", "set of tables"),
     "vocabulary": _Format(1, "manifest.json", "vocabulary"),
 }
@@ -70,6 +73,8 @@ def check_destination(folder: Path, kind: str) -> None:
     known = {form.manifest, *form.companions} if own else set()
     if kind == "model" and _holds_only_a_checkpoint(folder / "checkpoint"):
         known.add("checkpoint")
+    if kind == "distributed checkpoint" and _holds_only_shards(folder / "shards"):
+        known.add("shards")
     if others := names - own - known:
         raise StorageError(
             f"{folder}: the folder holds something other than a {form.noun}, such as "
@@ -83,6 +88,10 @@ def _holds_only_a_checkpoint(folder: Path) -> bool:
     except StorageError:
         return False
     return True
+
+
+def _holds_only_shards(folder: Path) -> bool:
+    return folder.is_dir() and all(re.fullmatch(SHARD_PATTERN, p.name) for p in folder.iterdir())
 
 
 def checksum_of(folder: Path, kind: str) -> str | None:

@@ -80,14 +80,19 @@ def check_array(
 def copy_into(own: NDArray[Any], stored: NDArray[Any], name: str) -> None:
     """Copies an array without making all of its mapped pages resident."""
     check_array(stored, name, own.dtype, own.shape)
-    source: Any = stored
-    while isinstance(source, np.ndarray | memoryview):
-        source = source.obj if isinstance(source, memoryview) else source.base
     own, stored = np.atleast_1d(own, stored)
     for rows in _pieces(own):
         own[rows] = stored[rows]
-        if isinstance(source, mmap.mmap) and not stored.flags.writeable:
-            source.madvise(mmap.MADV_DONTNEED)
+        release(stored)
+
+
+def release(stored: NDArray[Any]) -> None:
+    """Gives back the pages that reading a mapped array made resident."""
+    source: Any = stored
+    while isinstance(source, np.ndarray | memoryview):
+        source = source.obj if isinstance(source, memoryview) else source.base
+    if isinstance(source, mmap.mmap) and not stored.flags.writeable:
+        source.madvise(mmap.MADV_DONTNEED)
 
 
 def _pieces(array: NDArray[Any]) -> Iterator[slice]:

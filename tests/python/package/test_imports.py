@@ -11,7 +11,7 @@ LAYERS = [
     {"_core", "_runtime", "_typing"},
     {"ops", "_storage"},
     {"data", "optim", "tables", "vocabulary"},
-    {"models", "torch"},
+    {"distributed", "models", "torch"},
     {"report"},
     {"cli", "estimators", "__main__"},
 ]
@@ -36,7 +36,7 @@ def test_dependencies_point_one_way():
         own = layer_of[part]
         for top, *rest in imported_modules(path):
             needs_torch = top == "torch" or [top, *rest[:1]] == ["hotrow", "torch"]
-            may_use_torch = part == "torch" or path == PACKAGE / "models/deep.py"
+            may_use_torch = part in ("distributed", "torch") or path == PACKAGE / "models/deep.py"
             assert may_use_torch or not needs_torch, f"{path} imports torch"
             if top == "hotrow" and rest:
                 assert layer_of.get(rest[0], 0) <= own, f"{path} imports {rest[0]}"

@@ -1,0 +1,212 @@
+"""Pooling rows that were fetched, and returning their gradients to the owners.
+
+Gradients travel at the end of the backward pass, those of all layers in one message. All ranks
+then know that all are finite before any row changes, and no message crosses one of DDP's.
+"""
+
+import dataclasses
+import weakref
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from hotrow import _core
+from hotrow.distributed._layer import LayerShard
+from hotrow.distributed._peers import Peers, Sizes
+from hotrow.torch import _in_backward
+from hotrow.torch._bags import Bags, Rows, add_to_grad, to_dense
+from hotrow.torch._links import Link, link_of
+
+
+@dataclass
+class Fetch:
+    """One call of a layer. Each list has an entry for each of its tables."""
+
+    shard: LayerShard
+    call: int
+    tables: Sequence[Tensor]
+    rows: Sequence[Tensor]  # that this rank asked for, owner by owner
+    asked: Sizes
+    served: Sizes
+    served_rows: Sequence[Tensor]  # of this rank's tables, rank by rank
+    still_served: Callable[[], Tensor | None] = lambda: None  # a mask, or None for all
+
+
+class _Use(NamedTuple):
+    fetch: Fetch
+    bags: Bags
+    grad: Tensor
+    wanted: list[bool]
+
+
+def pool_fetched(fetch: Fetch, bags: Bags) -> Tensor:
+    """The ids of ``bags`` are places in ``fetch.rows``."""
+    result: Tensor = _Pool.apply(fetch, bags, bags.weights, *fetch.tables)
+    return result
+
+
+class _Pool(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, fetch: Fetch, bags: Bags, weights: Tensor | None, *tables: Tensor
+    ) -> Tensor:
+        offsets = None if bags.offsets is None else bags.offsets.clone()
+        ctx.fetch, ctx.bags = fetch, dataclasses.replace(bags, offsets=offsets, weights=None)
+        ctx.save_for_backward(weights)
+        return bags.pool(fetch.rows)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        fetch, bags = ctx.fetch, dataclasses.replace(ctx.bags, weights=ctx.saved_tensors[0])
+        nodes = [node for node, _ in ctx.next_functions[-len(fetch.tables) :]]
+        wanted = [
+            needed and _in_backward.accumulates(node, "a sharded layer")
+            for needed, node in zip(ctx.needs_input_grad[3:], nodes, strict=True)
+        ]
+        if any(wanted):
+            _current_pass().uses.append(_Use(fetch, bags, grad, wanted))
+        weights_grad = bags.weights_gradient(grad, fetch.rows) if ctx.needs_input_grad[2] else None
+        return None, None, weights_grad, *(None for _ in wanted)
+
+
+class _Pass:
+    """Owned by autograd, so that a pass that fails leaves nothing for the next."""
+
+    def __init__(self) -> None:
+        self.uses: list[_Use] = []
+
+    def __call__(self) -> None:
+        # Behind DDP's own callback, which an error here would skip, to the ruin of its next step.
+        torch.autograd.Variable._execution_engine.queue_callback(self._finish)
+
+    @torch.no_grad()
+    def _finish(self) -> None:
+        uses, self.uses = self.uses, []
+        by_group: dict[object, list[_Use]] = defaultdict(list)
+        for use in sorted(uses, key=lambda use: (use.fetch.shard.number, use.fetch.call)):
+            by_group[use.fetch.shard.group].append(use)
+        for each in by_group.values():
+            _return_to_owners(each[0].fetch.shard.peers, each)
+
+
+_PASSES: "weakref.WeakValueDictionary[int, _Pass]" = weakref.WeakValueDictionary()
+
+
+def _current_pass() -> _Pass:
+    number = torch._C._current_graph_task_id()
+    current = _PASSES.get(number)
+    if current is None:
+        current = _PASSES[number] = _Pass()
+        torch.autograd.Variable._execution_engine.queue_callback(current)
+    return current
+
+
+def _wanted(uses: Sequence[_Use]) -> Iterator[tuple[Fetch, int]]:
+    return ((use.fetch, n) for use in uses for n, wanted in enumerate(use.wanted) if wanted)
+
+
+def _describe(use: _Use) -> str:
+    frozen = [number for number, wanted in enumerate(use.wanted) if not wanted]
+    but = f" but for tables {frozen}" if frozen else ""
+    return f"call {use.fetch.call - 1} of {use.fetch.shard.name}{but}"
+
+
+def _return_to_owners(peers: Peers, uses: Sequence[_Use]) -> None:
+    links = {(table := fetch.tables[n]): link_of(table) for fetch, n in _wanted(uses)}
+    fused = [link for link in links.values() if link is not None and link.group["in_backward"]]
+    doing = f"the backward pass of {' and '.join(map(_describe, uses))}"
+    doing += ", with in_backward=True" if fused else ""
+    try:
+        with peers.together(doing):
+            _in_backward.refuse_accumulation(fused)
+            parts = [part for use in uses for part in _sums_and_counts(use, peers.size)]
+    except ValueError as error:
+        if fused or None in links.values():
+            raise
+        _leave_to_the_optimizer(uses, str(error))
+        return
+    for use in uses:
+        if all(_is_clear(table.grad) for table in use.fetch.tables):
+            use.fetch.shard.fault = None
+
+    asked = np.stack([fetch.asked[n] for fetch, n in _wanted(uses)]).repeat(2, 0)
+    served = np.stack([fetch.served[n] for fetch, n in _wanted(uses)]).repeat(2, 0)
+    gradients = _merge(uses, peers.swap(parts, asked, served))
+    if fused:
+        with peers.together(doing):
+            for link in fused:
+                name = f"{type(link.owner).__name__}, parameter {link.number}"
+                _core.check_finite(name, "the summed gradient", gradients[link.table].values)
+    _apply(gradients, links)
+
+
+def _is_clear(grad: Tensor | None) -> bool:
+    return grad is None or (grad.is_sparse and grad._nnz() == 0)
+
+
+def _sums_and_counts(use: _Use, ranks: int) -> Iterator[Tensor]:
+    """For each row that was fetched. The sums are divided by the number of ranks, as DDP's are."""
+    fetch, bags, grad, wanted = use
+    _core.check_finite(bags.op, "grad", grad.detach())
+    gradients = bags.gradients(grad, fetch.rows, wanted, wide=True)
+    for gradient, rows in zip(gradients, fetch.rows, strict=True):
+        if gradient is None:
+            continue
+        _core.check_finite(bags.op, "the summed gradient", gradient.values)
+        values, counts = gradient.values.div_(ranks), gradient.counts
+        if len(gradient.rows) != len(rows):
+            values = to_dense(gradient, len(rows))
+            counts = counts.new_zeros(len(rows)).index_copy_(0, gradient.rows, counts)
+        yield from (values, counts)
+
+
+def _merge(uses: Sequence[_Use], received: Sequence[Tensor]) -> dict[Tensor, Rows]:
+    """Each table's sum over ranks and calls."""
+    terms: dict[Tensor, list[Rows]] = defaultdict(list)
+    for (fetch, n), values, counts in zip(
+        _wanted(uses), received[::2], received[1::2], strict=True
+    ):
+        term, kept = Rows(fetch.served_rows[n], values, counts), counts > 0
+        if (still_served := fetch.still_served()) is not None:
+            kept &= still_served
+        terms[fetch.tables[n]].append(term if kept.all() else Rows(*(part[kept] for part in term)))
+    gradients = {}
+    for table, each in terms.items():
+        ids, values, counts = each[0] if len(each) == 1 else map(torch.cat, zip(*each, strict=True))
+        rows, values = _core.merge_rows(ids, values, len(table))
+        counts = _core.merge_rows(ids, counts[:, None], len(table))[1][:, 0]
+        gradients[table] = Rows(rows, values, counts)
+    return gradients
+
+
+def _apply(gradients: dict[Tensor, Rows], links: dict[Tensor, Link | None]) -> None:
+    """A rank that got no rows has an empty gradient, so that its step number keeps up."""
+    updates: dict[Any, list[tuple[Link, Rows]]] = defaultdict(list)
+    for table, gradient in gradients.items():
+        link = links[table]
+        if link is not None and link.group["in_backward"] and table.grad is None:
+            updates[link.owner].append((link, gradient))
+            continue
+        if link is not None:
+            link.note_touches(gradient)
+        add_to_grad(table, gradient)
+    for optimizer, each in updates.items():
+        optimizer._update_rows(each)
+        for link, _ in each:
+            link.updated_in_backward = True
+
+
+def _leave_to_the_optimizer(uses: Sequence[_Use], fault: str) -> None:
+    """A NaN in every rank's gradient makes a ``GradScaler`` skip the step, and ``step`` raise."""
+    for fetch, number in _wanted(uses):
+        table, fetch.shard.fault = fetch.tables[number], fault
+        rows = torch.arange(min(len(table), 1))
+        values = table.new_full((len(rows), table.shape[1]), torch.nan)
+        add_to_grad(table, Rows(rows, values, torch.ones(len(rows), dtype=torch.float64)))
