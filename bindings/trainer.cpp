@@ -67,6 +67,28 @@ std::vector<ColumnReport> encode(Encoder& encoder, const Cells& cells, const Vec
   return reports;
 }
 
+// `add_up(array)` sums a NumPy array in place.
+void bind_team(nb::module_& module) {
+  nb::class_<Team>(module, "Team")
+      .def(
+          "__init__",
+          [](Team* self, int rank, int size, std::vector<int> owners, nb::object add_up) {
+            auto call = [add_up = std::move(add_up)](const View& numbers) {
+              const nb::gil_scoped_acquire held;
+              // Words are summed only with zeros, so their sign does not matter.
+              const auto* type =
+                  std::ranges::find(kTypes, numbers.dtype(), [](auto t) { return t.first; });
+              const std::size_t count = numbers.size();
+              add_up(nb::ndarray<nb::numpy>(
+                         numbers.data(), 1, &count, nb::handle(), nullptr,
+                         type == kTypes.end() ? nb::dtype<std::int32_t>() : type->second)
+                         .cast(nb::rv_policy::reference));
+            };
+            new (self) Team{rank, size, std::move(owners), std::move(call)};
+          },
+          "rank"_a, "size"_a, "column_owners"_a, "add_up"_a);
+}
+
 void bind_encoder(nb::module_& module) {
   nb::enum_<Kind>(module, "Kind")
       .value("categorical", Kind::kCategorical)
@@ -86,11 +108,12 @@ void bind_encoder(nb::module_& module) {
       .def(
           "__init__",
           [](Encoder* self, const ColumnSpecs& columns, const Limits& limits,
-             const std::optional<StoredArrays>& arrays) {
+             const std::optional<StoredArrays>& arrays, const Team& team) {
             const Stored stored = arrays ? borrow(*arrays) : Stored();
-            new (self) Encoder(columns, limits, arrays ? &stored : nullptr);
+            new (self) Encoder(columns, limits, arrays ? &stored : nullptr, team);
           },
-          "columns"_a, "limits"_a, "arrays"_a = nb::none())
+          "columns"_a, "limits"_a, "arrays"_a.none(), "team"_a)
+      .def("mirror", &Encoder::mirror, WithoutGil())
       .def("encode", &encode, "cells"_a, "labels"_a, "store"_a, "count"_a,
            "meanwhile"_a = nb::none(), WithoutGil())
       .def("never_repeated",
@@ -98,7 +121,7 @@ void bind_encoder(nb::module_& module) {
              std::vector<std::string> names;
              for (const Column& column : encoder.columns()) {
                if (column.kind != Kind::kCategorical || column.values.rows() == 1) continue;
-               if (!column.values.has_repeats()) names.push_back(column.name);
+               if (column.is_local && !column.values.has_repeats()) names.push_back(column.name);
              }
              return names;
            })
@@ -114,6 +137,8 @@ void bind_features(nb::module_& module) {
       .def_ro("name", &Term::name)
       .def_ro("is_main", &Term::is_main)
       .def_ro("is_bag", &Term::is_bag)
+      .def_ro("is_local", &Term::is_local)
+      .def_prop_ro("local_rows", &Term::local_rows)
       .def_prop_ro("rows", &Term::rows);
   nb::class_<Features>(module, "Features")
       .def(nb::init<std::shared_ptr<Encoder>, Pass&>())
@@ -171,6 +196,7 @@ void bind_trainer(nb::module_& module) {
   });
   nb::module_ submodule = module.def_submodule("trainer");
   bind_rows(submodule);
+  bind_team(submodule);
   bind_encoder(submodule);
   bind_features(submodule);
   bind_trainer_model(submodule);

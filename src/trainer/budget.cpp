@@ -1,6 +1,7 @@
 #include "trainer/budget.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <string>
 
@@ -30,25 +31,30 @@ Budget::Budget(const Limits& limits, std::int64_t vocabularies)
   if (limits.halflife) options_.halflife = *limits.halflife / static_cast<double>(step_rows_);
 }
 
-void Budget::enforce(std::span<Values* const> all, std::int64_t keys) {
-  if (spent_ || all.empty()) return;
-  std::int64_t free = limits_.max_values;
-  for (const Values* values : all) free -= values->rows() - 1;
-  if (free - keys >= limits_.max_values / 16) return;
-  if (free < -std::ssize(all)) {
+void Budget::enforce(std::span<Values* const> own, std::int64_t keys, const Team& team) {
+  if (spent_) return;
+  std::array<std::int64_t, 3> totals{std::ssize(own), 0, keys};
+  for (const Values* values : own) totals[1] += values->rows() - 1;
+  team.sum(totals);
+  const auto [vocabularies, held, all_keys] = totals;
+  const std::int64_t free = limits_.max_values - held;
+  if (vocabularies == 0 || free - all_keys >= limits_.max_values / 16) return;
+  if (free < -vocabularies) {
     throw ValueError("--max-values is " + std::to_string(limits_.max_values) +
-                     ", but the model already holds " + std::to_string(limits_.max_values - free));
+                     ", but the model already holds " + std::to_string(held));
   }
 
   spent_ = true;
-  const auto is_small = [&](const Values* values) {
-    return values->rows() - 1 <= limits_.max_values / std::ssize(all);
+  const auto is_small = [fair = limits_.max_values / vocabularies](const Values* values) {
+    return values->rows() - 1 <= fair;
   };
-  const std::int64_t extra =
-      std::max<std::int64_t>(free, 0) / std::max<std::int64_t>(std::ranges::count_if(all, is_small), 1);
+  std::array<std::int64_t, 1> small{std::ranges::count_if(own, is_small)};
+  team.sum(small);
+  const std::int64_t extra = std::max<std::int64_t>(free, 0) / std::max<std::int64_t>(small[0], 1);
   VocabularyOptions options = options_;
-  options.halflife = limits_.halflife.value_or(limits_.max_values) / static_cast<double>(step_rows_);
-  for (Values* values : all) {
+  options.halflife =
+      limits_.halflife.value_or(limits_.max_values) / static_cast<double>(step_rows_);
+  for (Values* values : own) {
     options.max_rows =
         std::clamp<std::int64_t>(values->rows() + (is_small(values) ? extra : 0), 2, kMostRows);
     values->set_options(options);

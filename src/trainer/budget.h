@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 
+#include "trainer/team.h"
 #include "trainer/values.h"
 
 namespace hotrow::trainer {
@@ -26,8 +27,8 @@ class Budget {
   [[nodiscard]] std::int64_t step_rows() const { return step_rows_; }
   /// For a vocabulary that is made or loaded.
   [[nodiscard]] const VocabularyOptions& options() const { return options_; }
-  /// Call before each step, which brings `keys` keys in all.
-  void enforce(std::span<Values* const> all, std::int64_t keys);
+  /// Call before each step, which brings `keys` keys to this rank's vocabularies.
+  void enforce(std::span<Values* const> own, std::int64_t keys, const Team& team);
 
  private:
   Limits limits_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <limits>
+#include <utility>
 
 #include "hotrow/error.h"
 #include "runtime/parallel.h"
@@ -129,17 +130,18 @@ std::string_view spelling(const Column& column, std::string_view cell, bool deci
 
 }  // namespace
 
-Encoder::Encoder(const ColumnSpecs& specs, const Limits& limits, const Stored* stored)
-    : limits_(limits), budget_(limits, std::ssize(specs)) {
+Encoder::Encoder(const ColumnSpecs& specs, const Limits& limits, const Stored* stored, Team team)
+    : limits_(limits), team_(std::move(team)), budget_(limits, std::ssize(specs)) {
   for (const auto& [name, kind, separator] : specs) {
     if (kind == Kind::kMulti && separator.empty()) {
       throw ValueError("the column '" + name + "' holds lists, but has no separator");
     }
     columns_.push_back({name, kind, separator, Values(budget_.options())});
     Column& column = columns_.back();
+    column.is_local = team_.owns_column(columns_.size() - 1);
     if (column.has_values()) column.value_lane = lanes_++;
     if (column.has_numbers()) column.number_lane = lanes_++;
-    if (stored == nullptr || !column.has_values()) continue;
+    if (stored == nullptr || !column.has_values() || !column.is_local) continue;
     column.values = Values(budget_.options(), *stored, column.values_name());
     column.spellings = Spellings(*stored, column.values_name(), column.values.rows() - 1);
   }
@@ -147,16 +149,16 @@ Encoder::Encoder(const ColumnSpecs& specs, const Limits& limits, const Stored* s
 
 void Encoder::save(State& state, Use use) const {
   for (const Column& column : columns_) {
-    if (!column.has_values() || column.left_out) continue;
+    if (!column.has_values() || !column.is_read()) continue;
     column.values.save(state, column.values_name(), use != Use::kServing);
     if (use != Use::kServing) column.spellings.save(state, column.values_name());
   }
 }
 
-void Encoder::shape(const TextBatch& text, Batch& rows) const {
-  if (text.columns.size() != columns_.size()) {
+void Encoder::shape(const TextBatch& text, std::size_t columns, Batch& rows) const {
+  if (text.columns.size() != columns) {
     throw ValueError("the batch has " + std::to_string(text.columns.size()) +
-                     " columns, but the model has " + std::to_string(columns_.size()));
+                     " columns, but the model has " + std::to_string(columns));
   }
   rows.labels.assign(text.rows, 0);
   rows.lanes.resize(lanes_);
@@ -165,15 +167,50 @@ void Encoder::shape(const TextBatch& text, Batch& rows) const {
     lane.starts.clear();
   }
   for (const Column& column : columns_) {
-    if (column.kind == Kind::kMulti) rows.lanes[column.value_lane] = {{}, {0}};
-    if (column.left_out) std::ranges::fill(rows.lanes[column.value_lane].words, 0);
+    if (column.kind == Kind::kMulti) {
+      rows.lanes[column.value_lane] = {
+          {}, std::vector<std::int64_t>(column.is_local ? 1 : text.rows + 1)};
+    }
+    if (column.is_read()) continue;
+    if (column.has_values()) std::ranges::fill(rows.lanes[column.value_lane].words, 0);
+    if (column.has_numbers()) std::ranges::fill(rows.lanes[column.number_lane].words, 0);
+  }
+}
+
+// Every rank but a lane's owner has zeros there, so a sum gives it to all.
+void Encoder::share(Batch& rows, std::vector<ColumnReport>& reports) const {
+  if (team_.size == 1) return;
+  std::vector<Word> words;
+  for (Lane& lane : rows.lanes) {
+    team_.sum(lane.starts);
+    if (lane.is_bag()) lane.words.resize(lane.starts.back());
+    words.insert(words.end(), lane.words.begin(), lane.words.end());
+  }
+  team_.sum(words);
+  auto next = words.begin();
+  for (Lane& lane : rows.lanes) {
+    next = std::ranges::copy_n(next, std::ssize(lane.words), lane.words.begin()).in;
+  }
+
+  std::vector<std::int64_t> counts;
+  for (const auto& [unseen, texts, first] : reports)
+    counts.insert(counts.end(), {unseen, texts, first});
+  team_.sum(counts);
+  for (std::size_t i = 0; i < reports.size(); ++i) {
+    reports[i] = {counts[3 * i], counts[(3 * i) + 1], counts[(3 * i) + 2]};
+  }
+}
+
+void Encoder::mirror() {
+  for (Column& column : columns_) {
+    if (team_.size > 1 && column.has_values()) column.values.mirror(team_, column.is_local);
   }
 }
 
 // A column has one owner, so its values are numbered alike at any thread count.
 std::vector<ColumnReport> Encoder::update(const TextBatch& text, Batch& rows,
                                           const std::function<void()>& meanwhile) {
-  shape(text, rows);
+  shape(text, columns_.size(), rows);
   std::vector<ColumnReport> reports(columns_.size());
   const std::int64_t step = std::min(text.rows, budget_.step_rows());
   const int workers = worker_count(step * std::ssize(columns_), kCellsPerThread);
@@ -183,11 +220,11 @@ std::vector<ColumnReport> Encoder::update(const TextBatch& text, Batch& rows,
     std::vector<Values*> growing;
     std::int64_t keys = 0;
     for (std::size_t i = 0; i < columns_.size(); ++i) {
-      if (!columns_[i].has_values() || columns_[i].left_out) continue;
+      if (!columns_[i].has_values() || !columns_[i].is_read()) continue;
       growing.push_back(&columns_[i].values);
       keys += count_keys(columns_[i], text.columns[i], begin, end);
     }
-    budget_.enforce(growing, keys);
+    budget_.enforce(growing, keys, team_);
 
     parallel_tasks(std::ssize(columns_) + 1, workers, [&](std::int64_t task, int worker) {
       if (task == 0) {
@@ -196,7 +233,7 @@ std::vector<ColumnReport> Encoder::update(const TextBatch& text, Batch& rows,
       }
       const std::int64_t i = task - 1;
       Column& column = columns_[i];
-      if (column.left_out) return;
+      if (!column.is_read()) return;
       ColumnReader& reader = readers[worker];
       const TextColumn& cells = text.columns[i];
       const bool comma = text.decimal_commas[i];
@@ -209,23 +246,29 @@ std::vector<ColumnReport> Encoder::update(const TextBatch& text, Batch& rows,
       }
     });
   }
+  share(rows, reports);
   return reports;
 }
 
 std::vector<ColumnReport> Encoder::lookup(const TextBatch& text, Batch& rows) const {
-  shape(text, rows);
-  std::vector<ColumnReport> reports(columns_.size());
-  const int workers = worker_count(text.rows * std::ssize(columns_), kCellsPerThread);
+  std::vector<const Column*> used;
+  for (const Column& column : columns_) {
+    if (!column.left_out) used.push_back(&column);
+  }
+  shape(text, used.size(), rows);
+  std::vector<ColumnReport> reports(used.size());
+  const int workers = worker_count(text.rows * std::ssize(used), kCellsPerThread);
   std::vector<ColumnReader> readers(workers);
-  parallel_tasks(std::ssize(columns_), workers, [&](std::int64_t i, int worker) {
-    const Column& column = columns_[i];
-    if (column.left_out) return;
+  parallel_tasks(std::ssize(used), workers, [&](std::int64_t i, int worker) {
+    const Column& column = *used[i];
+    if (!column.is_local) return;
     const auto codes = readers[worker].read(column, text.columns[i], text.decimal_commas[i], 0,
                                             text.rows, rows, reports[i]);
     if (!column.has_values()) return;
     column.values.lookup(readers[worker].keys(), codes);
     reports[i].unseen = count_unseen(rows.lanes[column.value_lane], text.rows);
   });
+  share(rows, reports);
   return reports;
 }
 

@@ -28,12 +28,14 @@ struct Column {
   Spellings spellings = {};
   std::int64_t value_lane = 0;   ///< Holds codes, if `has_values()`.
   std::int64_t number_lane = 0;  ///< Holds floats, NaN for missing, if `has_numbers()`.
-  bool left_out = false;         ///< It is still read, but no part of the model.
+  bool is_local = true;          ///< Whether this rank owns it.
+  bool left_out = false;         ///< It keeps its lane, but is no part of the model.
 
   [[nodiscard]] bool has_values() const { return kind != Kind::kNumeric; }
   [[nodiscard]] bool has_numbers() const {
     return kind == Kind::kNumeric || kind == Kind::kInteger;
   }
+  [[nodiscard]] bool is_read() const { return is_local && !left_out; }
   [[nodiscard]] std::string values_name() const { return "values/" + name; }
 };
 
@@ -47,7 +49,7 @@ struct ColumnReport {
 class Encoder {
  public:
   /// It starts empty unless `stored` is given.
-  Encoder(const ColumnSpecs& specs, const Limits& limits, const Stored* stored);
+  Encoder(const ColumnSpecs& specs, const Limits& limits, const Stored* stored, Team team);
   Encoder(const Encoder&) = delete;
   Encoder& operator=(const Encoder&) = delete;
   ~Encoder() = default;
@@ -59,18 +61,25 @@ class Encoder {
   /// waiting for whichever it displaced.
   std::vector<ColumnReport> update(const TextBatch& text, Batch& rows,
                                    const std::function<void()>& meanwhile);
+  /// Here `text` lacks the columns that were left out.
   std::vector<ColumnReport> lookup(const TextBatch& text, Batch& rows) const;
+
+  /// Call after the last `update` before rows are used.
+  void mirror();
 
   /// Forgets a column's values. Rows keep their lanes, so those already encoded stay good.
   void leave_out(const std::string& name);
 
   [[nodiscard]] std::span<Column> columns() { return columns_; }
   [[nodiscard]] const Limits& limits() const { return limits_; }
+  [[nodiscard]] const Team& team() const { return team_; }
 
  private:
-  void shape(const TextBatch& text, Batch& rows) const;
+  void shape(const TextBatch& text, std::size_t columns, Batch& rows) const;
+  void share(Batch& rows, std::vector<ColumnReport>& reports) const;
 
   Limits limits_;
+  Team team_;
   Budget budget_;
   std::vector<Column> columns_;
   std::int64_t lanes_ = 0;

@@ -21,7 +21,7 @@ std::vector<std::int64_t> main_terms(std::span<const Term> terms) {
 Tables make_tables(std::span<const Term> terms, const FactorOptions& options) {
   std::vector<TableSize> sizes;
   for (const std::int64_t term : main_terms(terms)) {
-    sizes.push_back({terms[term].rows(), options.rank});
+    sizes.push_back({terms[term].local_rows(), options.rank});
   }
   // From an accumulator of 0, a value's first step would be full-sized on any evidence.
   const Optimizer optimizer{.rule = "rowwise_adagrad",
@@ -47,7 +47,7 @@ void MainBags::fill(std::span<const Term> terms, const Slice& slice) {
     if (!terms[term].is_main) continue;
     const Lane& lane = slice.batch->lanes[term];
     for (std::int64_t row = slice.begin; row < slice.end; ++row) {
-      const auto bag = lane.of_rows(row, row + 1);
+      const auto bag = lane.of_rows(row, terms[term].is_local ? row + 1 : row);
       for (const Word id : bag) {
         ids.push_back(row_of(id));
         weights.push_back(lane.is_bag() ? item_share(std::ssize(bag)) : 1);
@@ -73,13 +73,14 @@ Factors::Factors(std::span<const Term> terms, const FactorOptions& options)
 void Factors::follow(std::int64_t term, std::span<const std::int64_t> recycled) {
   if (!terms_[term].is_main) return;
   const std::int64_t table = std::ranges::lower_bound(main_, term) - main_.begin();
-  tables_.grow(table, terms_[term].rows());
+  tables_.grow(table, terms_[term].local_rows());
   tables_.reset_rows(table, recycled);
 }
 
 State Factors::arrays(Use use) const {
   State own;
   for (std::int64_t table = 0; table < tables_.size(); ++table) {
+    if (!terms_[main_[table]].is_local) continue;
     const std::string name = "factors/" + terms_[main_[table]].name;
     own.emplace(name, tables_.weights(table));
     if (use == Use::kServing) continue;
@@ -111,15 +112,17 @@ void Factors::load(const Stored& stored) {
 }
 
 // Twice the sum over pairs is the square of the sum, less the sum of the squares.
-void Factors::score(const MainBags& bags, Workspace& work, std::span<float> scores) const {
+void Factors::score(const MainBags& bags, const Team& team, Workspace& work,
+                    std::span<float> scores) const {
   const std::int64_t rows = std::ssize(scores);
   const std::int64_t width = std::ssize(main_) * rank_;
   work.pooled.resize(rows * width);
   tables_.forward({}, view_of(bags), View(work.pooled.data(), {rows, width}));
-  work.sums.assign((rows + 1) * rank_, 0);
-  float* __restrict squares = &work.sums[rows * rank_];
+  work.sums.assign(rows * rank_, 0);
+  work.squares.assign(rows * rank_, 0);
   for (std::int64_t row = 0; row < rows; ++row) {
     float* __restrict sum = &work.sums[row * rank_];
+    float* __restrict squares = &work.squares[row * rank_];
     for (std::int64_t at = row * width; at < (row + 1) * width; at += rank_) {
       const float* factor = &work.pooled[at];
       for (std::int64_t k = 0; k < rank_; ++k) {
@@ -127,9 +130,13 @@ void Factors::score(const MainBags& bags, Workspace& work, std::span<float> scor
         squares[k] += factor[k] * factor[k];
       }
     }
+  }
+  team.sum(work.sums);
+  for (std::int64_t row = 0; row < rows; ++row) {
     float pairs = 0;
-    for (std::int64_t k = 0; k < rank_; ++k) pairs += (sum[k] * sum[k]) - squares[k];
-    std::fill_n(squares, rank_, 0);
+    for (std::int64_t at = row * rank_; at < (row + 1) * rank_; ++at) {
+      pairs += (team.rank == 0 ? work.sums[at] * work.sums[at] : 0) - work.squares[at];
+    }
     scores[row] += scale_ * pairs / 2;
   }
 }

@@ -10,7 +10,8 @@
 
 namespace hotrow::trainer {
 
-/// The ids of the main terms, as `Tables` and `EmbeddingBagCollection` take them.
+/// The ids of the main terms, as `Tables` and `EmbeddingBagCollection` take them. Those of
+/// another rank's terms are empty.
 struct MainBags {
   std::vector<std::int64_t> ids;
   std::vector<std::int64_t> offsets;
@@ -33,6 +34,7 @@ class Factors {
   struct Workspace {
     std::vector<float> pooled;  ///< `[rows, main terms, rank]`
     std::vector<float> sums;    ///< `[rows, rank]`
+    std::vector<float> squares;
   };
 
   Factors(std::span<const Term> terms, const FactorOptions& options);
@@ -43,7 +45,9 @@ class Factors {
   void save(State& state, Use use) const;
   void load(const Stored& stored);
 
-  void score(const MainBags& bags, Workspace& work, std::span<float> scores) const;
+  /// Adds this rank's part.
+  void score(const MainBags& bags, const Team& team, Workspace& work,
+             std::span<float> scores) const;
   /// One step, after `score`.
   void update(const MainBags& bags, Workspace& work, std::span<const float> slopes);
 

@@ -34,7 +34,8 @@ Features::Features(std::shared_ptr<Encoder> encoder, Pass& sample)
     }
   }
   for (std::size_t i = 0; i < columns.size(); ++i) {
-    numbers_.push_back({columns[i]->name, columns[i]->number_lane, Buckets(std::move(numbers[i]))});
+    numbers_.push_back({columns[i]->name, columns[i]->number_lane, columns[i]->is_local,
+                        Buckets(std::move(numbers[i]))});
   }
   lay_out({});
 }
@@ -51,10 +52,12 @@ Features::Features(std::shared_ptr<Encoder> encoder, const CrossSpecs& crosses,
     : encoder_(std::move(encoder)), budget_(encoder_->limits(), std::ssize(crosses)) {
   for (const Column& column : encoder_->columns()) {
     if (!column.has_numbers()) continue;
-    numbers_.push_back({column.name, column.number_lane, {stored, "cuts/" + column.name}});
+    numbers_.push_back(
+        {column.name, column.number_lane, column.is_local, {stored, "cuts/" + column.name}});
   }
   lay_out(crosses);
   for (Cross& cross : crosses_) {
+    if (!terms_[cross.term].is_local) continue;
     cross.values = Values(budget_.options(), stored, terms_[cross.term].name);
   }
 }
@@ -63,6 +66,7 @@ void Features::save(State& state, Use use) const {
   encoder_->save(state, use);
   for (const NumberSource& number : numbers_) number.buckets.save(state, "cuts/" + number.name);
   for (const Cross& cross : crosses_) {
+    if (!terms_[cross.term].is_local) continue;
     cross.values.save(state, terms_[cross.term].name, use != Use::kServing);
   }
 }
@@ -71,17 +75,28 @@ void Features::lay_out(const CrossSpecs& crosses) {
   for (Column& column : encoder_->columns()) {
     if (!column.has_values() || column.left_out) continue;
     values_.push_back({column.value_lane, std::ssize(terms_)});
-    terms_.push_back({column.values_name(), &column.values, 0, true, column.kind == Kind::kMulti});
+    terms_.push_back({column.values_name(), &column.values, 0, true, column.kind == Kind::kMulti,
+                      column.is_local});
   }
   for (NumberSource& number : numbers_) add_buckets(number);
+  add_crosses(crosses);
+}
+
+// The ranks take turns, but a cross of a cross stays with it, as only there are its codes known.
+void Features::add_crosses(const CrossSpecs& crosses) {
+  const std::int64_t first_cross = std::ssize(terms_);
+  std::int64_t turn = 0;
   for (const auto& [first, second] : crosses) {
     const std::string name = "crosses/" + std::to_string(crosses_.size());
     crosses_.push_back(
         {term_named(first), term_named(second), std::ssize(terms_), Values(budget_.options())});
-    if (terms_[crosses_.back().first].is_bag || terms_[crosses_.back().second].is_bag) {
-      throw ValueError("'" + name + "' crosses a column of lists");
+    Cross& cross = crosses_.back();
+    if (terms_[cross.first].is_bag || terms_[cross.second].is_bag || cross.second >= first_cross) {
+      throw ValueError("'" + name + "' has a column of lists, or a cross as its second term");
     }
-    terms_.push_back({name, &crosses_.back().values});
+    const bool is_local = cross.first >= first_cross ? terms_[cross.first].is_local
+                                                     : turn++ % team().size == team().rank;
+    terms_.push_back({.name = name, .values = &cross.values, .is_local = is_local});
   }
 }
 
@@ -95,7 +110,7 @@ void Features::add_buckets(NumberSource& number) {
     if (!is_main && buckets.size(level) == buckets.size(nearer)) continue;
     number.level_terms.emplace_back(level, std::ssize(terms_));
     terms_.push_back({"buckets/" + std::to_string(Buckets::kResolutions[level]) + "/" + number.name,
-                      nullptr, buckets.size(level), is_main});
+                      nullptr, buckets.size(level), is_main, false, number.is_local});
   }
 }
 
@@ -154,7 +169,9 @@ void Features::cross_keys(const Cross& cross, const Batch& codes,
 
 void Features::admit(Pass& rows) {
   std::vector<Values*> growing;
-  for (Cross& cross : crosses_) growing.push_back(&cross.values);
+  for (Cross& cross : crosses_) {
+    if (terms_[cross.term].is_local) growing.push_back(&cross.values);
+  }
   Batch encoded;
   Batch codes;
   std::vector<std::vector<std::uint64_t>> keys(get_num_threads());
@@ -163,7 +180,7 @@ void Features::admit(Pass& rows) {
     if (some.empty()) break;
     rows.store().unpack(some, encoded);
     column_codes({&encoded, 0, encoded.size()}, codes);
-    budget_.enforce(growing, codes.size() * std::ssize(crosses_));
+    budget_.enforce(growing, codes.size() * std::ssize(growing), team());
     // Crosses run side by side, up to one that is built on another of them.
     for (auto first = crosses_.begin(); first != crosses_.end();) {
       const auto last = std::find_if(first, crosses_.end(), [&](const Cross& cross) {
@@ -172,6 +189,7 @@ void Features::admit(Pass& rows) {
       const int workers = std::min<int>(worker_count(codes.size() * (last - first), kKeysPerThread),
                                         static_cast<int>(keys.size()));
       parallel_tasks(last - first, workers, [&](std::int64_t i, int worker) {
+        if (!terms_[first[i].term].is_local) return;
         cross_keys(first[i], codes, keys[worker]);
         first[i].values.update(keys[worker], codes.lanes[first[i].term].words);
       });
@@ -179,7 +197,7 @@ void Features::admit(Pass& rows) {
     }
   }
   parallel_tasks(std::ssize(terms_), get_num_threads(), [&](std::int64_t term, int) {
-    if (terms_[term].values != nullptr) terms_[term].values->grade();
+    if (terms_[term].values != nullptr && terms_[term].is_local) terms_[term].values->grade();
   });
 }
 
@@ -187,12 +205,13 @@ void Features::operator()(const Slice& rows, bool counted, Batch& ids) const {
   column_codes(rows, ids);
   std::vector<std::uint64_t> keys;
   for (const Cross& cross : crosses_) {
+    if (!terms_[cross.term].is_local) continue;
     cross_keys(cross, ids, keys);
     cross.values.lookup(keys, ids.lanes[cross.term].words);
   }
   for (std::size_t term = 0; term < terms_.size(); ++term) {
     const Values* values = terms_[term].values;
-    if (values == nullptr) continue;
+    if (values == nullptr || !terms_[term].is_local) continue;
     values->to_ids(ids.lanes[term].words, counted);
   }
 }

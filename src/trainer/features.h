@@ -20,13 +20,16 @@ using CrossSpecs = std::vector<std::pair<std::string, std::string>>;
 
 /// One part of a row's score: a column's value, its bucket at one resolution, or a cross.
 struct Term {
-  std::string name;  ///< values/COLUMN, buckets/RESOLUTION/COLUMN or crosses/NUMBER.
+  std::string name;          ///< values/COLUMN, buckets/RESOLUTION/COLUMN or crosses/NUMBER.
   Values* values = nullptr;  ///< Null for buckets.
   std::int64_t buckets = 0;
   bool is_main = false;  ///< Whether it stands for its column in factors and deep models.
   bool is_bag = false;
+  bool is_local = true;  ///< Otherwise this rank has no weights for it, and only a column's codes.
 
   [[nodiscard]] std::int64_t rows() const { return values != nullptr ? values->rows() : buckets; }
+  /// The height of this rank's tables for it.
+  [[nodiscard]] std::int64_t local_rows() const { return is_local ? rows() : 1; }
 };
 
 class Features {
@@ -52,6 +55,7 @@ class Features {
   [[nodiscard]] std::span<const Term> terms() const { return terms_; }
   [[nodiscard]] std::int64_t term_named(const std::string& name) const;
   [[nodiscard]] const Encoder& encoder() const { return *encoder_; }
+  [[nodiscard]] const Team& team() const { return encoder_->team(); }
 
  private:
   struct ValueSource {
@@ -61,6 +65,7 @@ class Features {
   struct NumberSource {
     std::string name;
     std::int64_t lane;
+    bool is_local;
     Buckets buckets;
     std::vector<std::pair<int, std::int64_t>> level_terms = {};
   };
@@ -72,6 +77,7 @@ class Features {
   };
 
   void lay_out(const CrossSpecs& crosses);
+  void add_crosses(const CrossSpecs& crosses);
   void add_buckets(NumberSource& number);
   void column_codes(const Slice& rows, Batch& codes) const;
   void cross_keys(const Cross& cross, const Batch& codes, std::vector<std::uint64_t>& keys) const;

@@ -36,7 +36,7 @@ Linear::Linear(std::span<const Term> terms, double recency)
 
 void Linear::follow(std::int64_t term, std::span<const std::int64_t> recycled) {
   Table& table = tables_[term];
-  table.rows = terms_[term].rows();
+  table.rows = terms_[term].local_rows();
   table.memory.grow(table.rows * static_cast<std::int64_t>(sizeof(Slot)));
   for (const std::int64_t row : recycled) table.slots()[row] = {};
 }
@@ -52,6 +52,7 @@ void Linear::score(const Slice& ids, bool averaged, std::span<float> scores) con
   const float factor = lag_factor();
   float* __restrict out = scores.data();
   for (std::int64_t term = 0; term < std::ssize(tables_); ++term) {
+    if (!terms_[term].is_local) continue;
     const Slot* slots = tables_[term].slots();
     const Slot* by_grade = tables_[term].by_grade.data();
     if (averaged) {
@@ -73,6 +74,7 @@ void Linear::score(const Slice& ids, bool averaged, std::span<float> scores) con
 void Linear::update(const Slice& ids, std::span<const float> slopes, std::span<const Rate> rates) {
   const float past = settled();
   for (std::int64_t term = 0; term < std::ssize(tables_); ++term) {
+    if (!terms_[term].is_local) continue;
     Slot* slots = tables_[term].slots();
     const Rate rate = rates[term];
     const auto step = [=](Slot& slot) {
@@ -133,6 +135,7 @@ void Linear::save(State& state, Use use) const {
   for (std::size_t i = 0; i < tables_.size(); ++i) {
     const Table& table = tables_[i];
     const Term& term = terms_[i];
+    if (!term.is_local) continue;
     save_slots(state, term.name, {table.slots(), table.slots() + table.rows}, use);
     if (term.values == nullptr) continue;
     save_slots(state, "counts/" + term.name, table.by_grade, use);
@@ -166,6 +169,7 @@ void Linear::load_slots(const Stored& stored, const std::string& name, std::span
 
 void Linear::load(const Stored& stored) {
   for (std::size_t i = 0; i < tables_.size(); ++i) {
+    if (!terms_[i].is_local) continue;
     Table& table = tables_[i];
     load_slots(stored, terms_[i].name, {table.slots(), table.slots() + table.rows});
     if (terms_[i].values != nullptr) load_slots(stored, "counts/" + terms_[i].name, table.by_grade);

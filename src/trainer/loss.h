@@ -15,7 +15,8 @@ struct Loss {
   float prior = 0;  ///< The score of a model that has learnt nothing.
 
   [[nodiscard]] float target(double label) const {
-    return static_cast<float>((label - shift) / scale);
+    constexpr double kMost = 1e18;  // Its square must fit in a float.
+    return static_cast<float>(std::clamp((label - shift) / scale, -kMost, kMost));
   }
   /// The loss's gradient is this less the target.
   [[nodiscard]] float guess(float score) const {

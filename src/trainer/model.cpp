@@ -17,7 +17,7 @@ std::map<std::string, std::vector<std::int64_t>> Model::follow() {
   std::map<std::string, std::vector<std::int64_t>> all;
   for (std::int64_t i = 0; i < std::ssize(features_->terms()); ++i) {
     const Term& term = features_->terms()[i];
-    if (term.values == nullptr) continue;
+    if (term.values == nullptr || !term.is_local) continue;
     const auto& recycled = all[term.name] = term.values->take_recycled();
     linear_.follow(i, recycled);
     if (factors_) factors_->follow(i, recycled);
@@ -36,24 +36,32 @@ void Model::load(const Stored& stored) {
 }
 
 void Model::score(const Slice& ids, Workspace& work, std::span<float> scores) const {
-  std::ranges::fill(scores, loss_.prior);
-  linear_.score(ids, true, scores);
-  if (!factors_) return;
-  work.bags.fill(features_->terms(), ids);
-  factors_->score(work.bags, work.factors, scores);
+  score(ids, true, work, scores);
+}
+
+void Model::score(const Slice& ids, bool averaged, Workspace& work, std::span<float> scores) const {
+  const Team& team = features_->team();
+  std::ranges::fill(scores, team.rank == 0 ? loss_.prior : 0);
+  linear_.score(ids, averaged, scores);
+  if (factors_) {
+    work.bags.fill(features_->terms(), ids);
+    factors_->score(work.bags, team, work.factors, scores);
+  }
+  team.sum(scores);
 }
 
 double Model::learn(const Slice& ids, std::span<const Rate> rates, const Partner& partner) {
   auto& [bags, factors, scores, targets] = work_;
-  scores.assign(ids.size(), loss_.prior);
+  scores.resize(ids.size());
   targets.resize(ids.size());
   for (std::int64_t row = 0; row < ids.size(); ++row) {
     targets[row] = loss_.target(ids.batch->labels[ids.begin + row]);
   }
-  linear_.score(ids, false, scores);
-  if (factors_ || partner) bags.fill(features_->terms(), ids);
-  if (factors_) factors_->score(bags, factors, scores);
-  if (partner) partner(bags, scores, targets);
+  score(ids, false, work_, scores);
+  if (partner) {
+    bags.fill(features_->terms(), ids);
+    partner(bags, scores, targets);
+  }
 
   double loss = 0;
   std::vector<float>& slopes = scores;

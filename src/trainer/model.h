@@ -53,6 +53,8 @@ class Model {
   [[nodiscard]] std::int64_t rows_seen() const { return linear_.rows_seen(); }
 
  private:
+  void score(const Slice& ids, bool averaged, Workspace& work, std::span<float> scores) const;
+
   std::shared_ptr<Features> features_;
   Loss loss_;
   Linear linear_;

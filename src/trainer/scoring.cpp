@@ -20,14 +20,16 @@ class Scorer {
   void run(std::int64_t rows, const auto& fetch) {
     const std::int64_t count = (rows + kPieceRows - 1) / kPieceRows;
     pieces_.resize(count);
+    const bool alone = model_->features().team().size == 1;  // Ranks must sum in one order.
     parallel_tasks(count, worker_count(rows, kPieceRows), [&](std::int64_t i, int) {
       auto& [encoded, ids, scores, work] = pieces_[i];
       const Slice slice = fetch(i * kPieceRows, std::min(rows, (i + 1) * kPieceRows), encoded);
       model_->features()(slice, counted_, ids);
       scores.resize(ids.size());
-      model_->score({&ids, 0, ids.size()}, work, scores);
+      if (alone) model_->score({&ids, 0, ids.size()}, work, scores);
     });
     for (auto& [encoded, ids, scores, work] : pieces_) {
+      if (!alone) model_->score({&ids, 0, ids.size()}, work, scores);
       if (*partner_) {
         work.bags.fill(model_->features().terms(), {&ids, 0, ids.size()});
         (*partner_)(work.bags, scores, {});

@@ -1,6 +1,7 @@
 #include "trainer/values.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <limits>
 #include <utility>
@@ -123,6 +124,18 @@ std::vector<std::int64_t> Values::take_recycled() {
     notes_[row].recycled = false;
   }
   return recycled;
+}
+
+void Values::mirror(const Team& team, bool is_local) {
+  std::array<std::int64_t, 2> facts{};
+  if (is_local) facts = {rows(), has_evicted_ ? 1 : 0};
+  team.sum(facts);
+  notes_.resize(facts[0]);
+  has_evicted_ = facts[1] != 0;
+  std::vector<std::uint8_t> owners(has_evicted_ ? notes_.size() : 0);
+  for (std::size_t row = 0; is_local && row < owners.size(); ++row) owners[row] = notes_[row].owner;
+  team.sum(owners);
+  for (std::size_t row = 0; row < owners.size(); ++row) notes_[row].owner = owners[row] % kOwners;
 }
 
 void Values::grade() {

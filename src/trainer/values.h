@@ -9,6 +9,7 @@
 #include "hotrow/vocabulary.h"
 #include "trainer/batch.h"
 #include "trainer/state.h"
+#include "trainer/team.h"
 
 namespace hotrow::trainer {
 
@@ -35,6 +36,9 @@ class Values {
   void set_options(const VocabularyOptions& options);
   /// The rows that changed hands since the last call.
   std::vector<std::int64_t> take_recycled();
+
+  /// Gives the other ranks' empty copies what `rows` and `forget_evicted` need.
+  void mirror(const Team& team, bool is_local);
 
   /// Brings the grades up to date with the counts.
   void grade();

@@ -47,12 +47,22 @@ class ColumnReport:
 class Limits:
     def __init__(self, min_count: float, max_values: int, halflife: float | None) -> None: ...
 
+class Team:
+    def __init__(
+        self,
+        rank: int,
+        size: int,
+        column_owners: Sequence[int],
+        add_up: Callable[[NDArray[Any]], None],
+    ) -> None: ...
+
 class Encoder:
     def __init__(
         self,
         columns: Sequence[tuple[str, Kind, str]],
         limits: Limits,
-        arrays: _Arrays | None = None,
+        arrays: _Arrays | None,
+        team: Team,
     ) -> None: ...
     def encode(
         self,
@@ -62,6 +72,7 @@ class Encoder:
         count: bool,
         meanwhile: Callable[[], None] | None = None,
     ) -> list[ColumnReport]: ...
+    def mirror(self) -> None: ...
     def never_repeated(self) -> list[str]: ...
     def leave_out(self, name: str, /) -> None: ...
 
@@ -74,6 +85,8 @@ class Term:
     name: str
     is_main: bool
     is_bag: bool
+    is_local: bool
+    local_rows: int
     rows: int
 
 class Features:

@@ -20,25 +20,39 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 def _run(arguments: Sequence[str] | None) -> None:
     # Imported here, so that Ctrl-C during these slow imports is caught too.
+    from hotrow.cli import ranks
     from hotrow.cli.commands import app
     from hotrow.cli.display import print_note
+    from hotrow.models.team import ALONE
 
+    team, failed = ALONE, True
     try:
+        team = ranks.join(sys.argv[1:] if arguments is None else arguments)
         try:
-            app(arguments, prog_name="hotrow")
+            with ranks.silenced(team):
+                app(arguments, prog_name="hotrow", obj=team)
         finally:
             _flush()
+    except SystemExit as stop:
+        failed = bool(stop.code)
+        raise
     except BrokenPipeError:
         raise
-    except ValueError as error:
-        message = str(error)
-    except OSError as error:
-        named = error.filename is not None and error.errno is not None
-        message = f"{error.filename}: {os.strerror(error.errno or 0)}" if named else str(error)
-    except MemoryError:
-        message = "out of memory; try a lower --max-values"
-    print_note(f"hotrow: {message}")
-    sys.exit(2)
+    except (ValueError, OSError, MemoryError) as error:
+        team.fail(_message(error))
+        if team.rank == 0:
+            print_note(f"hotrow: {_message(error)}")
+        sys.exit(2)
+    finally:
+        team.leave(failed=failed)
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "out of memory; try a lower --max-values"
+    if isinstance(error, OSError) and error.filename is not None and error.errno is not None:
+        return f"{error.filename}: {os.strerror(error.errno)}"
+    return str(error)
 
 
 def _flush() -> None:

@@ -37,6 +37,7 @@ def _columns(text: str) -> Any:
 
 
 def train(
+    context: typer.Context,
     data: arguments.Data,
     label: Annotated[str, _option("COLUMN", "The column to predict.")],
     out: Annotated[Path, _option("MODEL", "The folder to save the model in.")],
@@ -126,14 +127,14 @@ def train(
         halflife=halflife,
     )
     sources = arguments.prepare(data, threads, valid, test)
-    request = training.Request(sources, options, valid, test, device)
+    request = training.Request(sources, options, valid, test, device, team=context.obj)
     with reporting() as reporter:
         try:
             result = training.train_into(out, request, resume, reporter)
         except KeyboardInterrupt:
             reporter.note("interrupted; add --resume to the same command to go on")
             raise typer.Exit(130) from None
-    if result.trained:
+    if result.trained and request.team.rank == 0:
         try:
             write_report(out, result)
         except (OSError, ValueError, MemoryError) as error:

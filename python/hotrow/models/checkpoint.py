@@ -13,11 +13,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from hotrow import _storage
 from hotrow.data.stream import Source
 from hotrow.models.learner import Arrays
+from hotrow.models.team import Team
 
 _KIND = "checkpoint"
 _PROBES, _PROBE_BYTES = 128, 1 << 16
@@ -57,6 +56,8 @@ class Checkpoint:
     options: dict[str, Any]
     base: str | None
     """The checksum of the model that the run goes on from."""
+    crosses: list[tuple[str, str]] | None = None
+    """Kept, since another number of ranks rounds otherwise, and might choose others."""
     passes: list[dict[str, Any]] = field(default_factory=list)
     """The results of the passes that are done."""
     rows: int = 0
@@ -68,7 +69,10 @@ class Checkpoint:
 
 
 class CheckpointFolder:
-    def __init__(self, model_folder: Path) -> None:
+    """Rank 0 writes it, and every rank reads it."""
+
+    def __init__(self, model_folder: Path, team: Team) -> None:
+        self._team = team
         self.path = model_folder / _KIND
         self._absent = [path for path in (model_folder, *model_folder.parents) if not path.exists()]
 
@@ -77,18 +81,19 @@ class CheckpointFolder:
             return None
         try:
             with _storage.opened(self.path, _KIND) as (settings, arrays):
-                copies = {name: np.array(arrays[name]) for name in arrays}
-                return Checkpoint(**settings, arrays=copies)
+                return Checkpoint(**settings, arrays=dict(arrays))
         except _storage.StorageError as error:
             advice = "To give up the interrupted run, delete that folder"
             raise _storage.StorageError(f"{error}. {advice}") from error
 
     def save(self, checkpoint: Checkpoint, arrays: Arrays) -> None:
         settings = {key: value for key, value in vars(checkpoint).items() if key != "arrays"}
-        _storage.save(self.path, _KIND, settings, arrays)
+        self._team.write(arrays, lambda every: _storage.save(self.path, _KIND, settings, every))
 
     def remove(self) -> None:
         """With the folders that were made for it, if they hold nothing else."""
+        if self._team.rank != 0:
+            return
         with suppress(OSError):
             (self.path / "manifest.json").unlink()  # First: what is left is then no checkpoint.
         shutil.rmtree(self.path, ignore_errors=True)

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain, combinations, product
+from typing import NamedTuple
 
 from hotrow._core import trainer as core
 from hotrow.models.description import Description, columns_of
 from hotrow.models.recipe import Recipe
+from hotrow.models.team import Team
 
 Pair = tuple[str, str]
 
@@ -46,6 +49,12 @@ def _main_terms(features: core.Features) -> list[str]:
     return [name for name in rows if not repeats_its_values(name)]
 
 
+class _Gain(NamedTuple):
+    gain: float
+    spread: float
+    cells: int
+
+
 class Chooser:
     """It sees only the rows of `selection`, so the others can judge the result."""
 
@@ -57,19 +66,21 @@ class Chooser:
         store: core.RowStore,
         selection: core.Selection,
         recipe: Recipe,
+        team: Team,
     ) -> None:
+        self._team = team
         self._about = replace(about, model="linear")
         self._features, self._loss, self._recipe = features, loss, recipe
         rows = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(about.columns))
-        self._sample = lambda: core.Pass(store, selection, recipe.stream("crosses"), rows)
+        self._sample = partial(core.Pass, store, selection, recipe.stream("crosses"), rows)
 
     def extend(self, crosses: list[Pair]) -> list[Pair]:
         terms = _main_terms(self._features)
         if len(terms) < 2:
             return crosses
-        residuals = self._residuals(crosses, terms)
         if len(terms) > _MOST_CANDIDATES:
             terms = self._strongest(terms)
+        residuals = self._residuals(crosses, terms)
         pairs = self._best(residuals, combinations(terms, 2), crosses, _PAIR_EVIDENCE, _MOST_PAIRS)
         crosses = crosses + pairs
         if not pairs:
@@ -84,6 +95,7 @@ class Chooser:
     ) -> core.Residuals:
         features = core.Features(self._features, crosses)
         features.admit(self._sample())
+        self._own_terms = {term.name for term in features.terms if term.is_local}
         model = core.Model(features, self._loss, self._recipe.recency, core.FactorOptions())
         steps = self._recipe.steps(replace(self._about, crosses=crosses), features.terms)
         for _ in range(_SAMPLE_EPOCHS if train else 0):
@@ -91,12 +103,27 @@ class Chooser:
         return core.Residuals(model, self._sample(), terms, _SHRINK)
 
     def _strongest(self, terms: list[str]) -> list[str]:
-        gains = self._residuals([], terms, train=False).gains([(term, term) for term in terms])
+        residuals = self._residuals([], terms, train=False)
+        gains = self._gains(residuals, [(term, term) for term in terms])
         ranked = sorted(zip(terms, gains, strict=True), key=lambda item: -item[1].gain)
         return [term for term, _ in ranked[:_MOST_CANDIDATES]]
 
-    @staticmethod
+    def _gains(self, residuals: core.Residuals, pairs: list[Pair]) -> list[_Gain]:
+        """The ranks share the work. Only its owner knows a cross's ids."""
+        team = self._team
+
+        def is_own(number: int, first: str) -> bool:
+            if first.startswith("crosses/"):
+                return first in self._own_terms
+            return number % team.size == team.rank
+
+        own = [number for number, (first, _) in enumerate(pairs) if is_own(number, first)]
+        gains = residuals.gains([pairs[number] for number in own])
+        found = [(n, g.gain, g.spread, g.cells) for n, g in zip(own, gains, strict=True)]
+        return [_Gain(*each[1:]) for each in sorted(chain.from_iterable(team.gather(found)))]
+
     def _best(
+        self,
         residuals: core.Residuals,
         candidates: Iterable[Pair],
         crosses: list[Pair],
@@ -110,9 +137,13 @@ class Chooser:
 
         taken = {frozenset(columns(pair)) for pair in crosses}
         pairs = [pair for pair in candidates if len(set(columns(pair))) == len(columns(pair))]
-        ranked = sorted(zip(pairs, residuals.gains(pairs), strict=True), key=lambda i: -i[1].gain)
+        ranked = sorted(
+            zip(pairs, self._gains(residuals, pairs), strict=True), key=lambda i: -i[1].gain
+        )
         terms = list(dict.fromkeys(chain.from_iterable(pairs)))
-        alone = dict(zip(terms, residuals.gains([(term, term) for term in terms]), strict=True))
+        alone = dict(
+            zip(terms, self._gains(residuals, [(term, term) for term in terms]), strict=True)
+        )
         useful: dict[frozenset[str], tuple[Pair, float]] = {}
         for pair, gain in ranked:
             # With no more cells than one of its terms, it only repeats that: a date and its month.

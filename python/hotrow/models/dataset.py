@@ -19,6 +19,7 @@ from hotrow.models.model import Model
 from hotrow.models.options import Options
 from hotrow.models.recipe import DIM
 from hotrow.models.tally import Tally
+from hotrow.models.team import Team
 
 MEMORY_BYTES = 256 << 20
 """Encoded rows past this go to a temporary file."""
@@ -36,7 +37,9 @@ class Dataset:
         base: Model | None,
         reporter: Reporter,
         stack: ExitStack,
+        team: Team,
     ) -> None:
+        self.team = team
         self._options, self._reporter, self._stack = options, reporter, stack
         self._oddities = Oddities()
         self._expected = Expected(
@@ -48,12 +51,12 @@ class Dataset:
         )
         self.labels: Labels | Amounts
         self.asked_crosses: list[list[str]] = []
-        self.left_out: list[str] = []
+        self._left_out: list[str] = []
         self._stream = (
             self._open_after(sources, base.description) if base else self._open_new(sources)
         )
-        self.encoder = base.encoder if base else core.Encoder(self._specs, options.limits())
         self._read_next()
+        self.encoder = base.encoder if base else self._new_encoder()
         self.store = self._new_store()
         self.tally = Tally()
         """Of the rows in the store."""
@@ -100,6 +103,16 @@ class Dataset:
         self._stack.enter_context(closing(batches))
         return self.labels.attach(batches, note)
 
+    def _new_encoder(self) -> core.Encoder:
+        sizes = [0] * len(self._specs)
+        if self.team.size > 1 and self._next:
+            cells = self._next[0].cells()
+            sizes = [
+                0 if kind is core.Kind.numeric else len(cells.distinct(column)[0])
+                for column, (_, kind, _) in enumerate(self._specs)
+            ]
+        return core.Encoder(self._specs, self._options.limits(), None, self.team.native(sizes))
+
     def _read_next(self) -> None:
         self._next = next(self._stream, None)
 
@@ -126,9 +139,11 @@ class Dataset:
             self._reporter.progress(stage, share, self.rows, None)
             if streaming and self.store.words >= BUFFER_WORDS:
                 if not self.tally.looks_sorted:
+                    self.encoder.mirror()
                     return True
                 self._reporter.note("the rows look sorted by label, so all are read and shuffled")
                 streaming = False
+        self.encoder.mirror()
         self._oddities.tell(self._reporter.note)
         self._oddities = Oddities()
         return self.store.rows > 0
@@ -145,19 +160,13 @@ class Dataset:
         """Its values are looked up, and not counted."""
         store, oddities, note = self._new_store(), Oddities(), self._reporter.note
         expected = replace(self._expected, is_class=self.labels.is_class)
-        names = [name for name, *_ in self._specs if name not in self.left_out]
-        # The encoder keeps a place for a column that was left out, and ignores what is in it.
-        numbers = {name: number for number, name in enumerate(names)}
-        places = [numbers.get(name, 0) for name, *_ in self._specs]
+        names = [name for name, *_ in self._specs if name not in self._left_out]
         labels = self.labels
         if isinstance(labels, Labels):  # A copy, so that these rows are not among its counts.
             labels = Labels(labels.column, labels.classes)
         with closing(read_files([source], expected, names, labels.column, note)) as batches:
             for batch, targets in labels.attach(batches, note):
-                cells = batch.select(places).cells()
-                reports = self.encoder.encode(cells, targets, store, count=False)
-                used = zip(self._specs, reports, strict=True)
-                oddities.add(batch, [report for (name, *_), report in used if name in numbers])
+                oddities.add(batch, self.encoder.encode(batch.cells(), targets, store, count=False))
         if store.rows == 0:
             raise InputError(f"{source}: there are no data rows with a label")
         oddities.tell(note)
@@ -172,14 +181,16 @@ class Dataset:
         options, note = self._options, self._reporter.note
         target = self.tally.target(self.labels)
         # The encoder's counts may have decayed, or been evicted, so the first rows must agree.
+        found = set(chain.from_iterable(self.team.gather(self.encoder.never_repeated())))
         unique = [
             name
-            for name in self.encoder.never_repeated()
-            if name not in self._asked_for
+            for name, *_ in self._specs
+            if name in found
+            and name not in self._asked_for
             and len(set(self._sample[name].to_pylist())) == len(self._sample)
         ]
         del self._sample
-        self.left_out = unique
+        self._left_out = unique
         for name in unique:
             self.encoder.leave_out(name)
             note(f"left out {quoted(name)}: it is different in every row")

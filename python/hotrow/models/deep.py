@@ -18,6 +18,7 @@ from torch import Tensor
 import hotrow.torch as ht
 from hotrow._storage import check_array, copy_into
 from hotrow.data.messages import InputError, quoted
+from hotrow.models.team import ALONE, Team
 from hotrow.torch._memory import with_rows
 
 _MOST_DIM = 1024
@@ -107,6 +108,7 @@ class Deep:
             raise ValueError(f"dim is {dim}, but must be from 1 to {_MOST_DIM}")
         self._rows, self._dim, self._binary, self._seed = list(rows), dim, binary, seed
         self._device = torch.device(device)
+        self.join(ALONE, [True] * len(rows))
         with self.running():
             self._bags = ht.EmbeddingBagCollection([(0, dim)] * len(rows), dtype=torch.float32)
             self._tables: list[Tensor] = list(self._bags.weights)
@@ -121,6 +123,10 @@ class Deep:
                     "counter": torch.empty(0, dtype=torch.float64),
                     "prev_iter": torch.empty(0, dtype=torch.int64),
                 }
+
+    def join(self, team: Team, owned: Sequence[bool]) -> None:
+        """Each rank has some of the tables, and all have the same dense layers."""
+        self._team, self._owned = team, [number for number, own in enumerate(owned) if own]
 
     @staticmethod
     def check_device(name: str) -> None:
@@ -186,11 +192,11 @@ class Deep:
         return np.concatenate(counts) >= _ADMISSION
 
     def _state(self, with_optimizer: bool) -> dict[str, Tensor]:
-        state = {f"tables/{n}": table.detach() for n, table in enumerate(self._tables)}
+        state = {f"tables/{n}": self._tables[n].detach() for n in self._owned}
         state["dense"] = self._dense.average
         if with_optimizer:
-            for number, table in enumerate(self._tables):
-                state[f"moments/{number}"] = self._optimizer.state[table]["moments"]
+            for number in self._owned:
+                state[f"moments/{number}"] = self._optimizer.state[self._tables[number]]["moments"]
                 state[f"seen/{number}"] = self._seen[number]
             state.update(self._dense.training_state())
         return state
@@ -201,8 +207,8 @@ class Deep:
             return {name: state[name].cpu().numpy().copy() for name in state}
 
     def load(self, arrays: Mapping[str, NDArray[Any]]) -> None:
-        for number, rows in enumerate(self._rows):
-            name = f"tables/{number}"
+        for number in self._owned:
+            name, rows = f"tables/{number}", self._rows[number]
             check_array(arrays[name], f"deep/{name}", np.dtype(np.float32), (rows, self._dim))
         with self.running():
             self._grow()
@@ -224,7 +230,12 @@ class Deep:
         if learning:
             weights = weights * self._admitted(ids, offsets)
         with torch.set_grad_enabled(learning):
-            rows = self._bags(*map(torch.from_numpy, (ids, offsets, weights))).to(self._device)
+            rows = self._bags(*map(torch.from_numpy, (ids, offsets, weights)))
+            if self._team.size > 1:
+                everyones = rows.detach().clone()
+                self._team.add_up(everyones.numpy())
+                rows = rows + (everyones - rows.detach())  # Exact: one of the two is 0.
+            rows = rows.to(self._device)
             own = _network(rows, dense.weights if learning else dense.average).cpu()
             total = torch.from_numpy(scores) + own.detach()
             # The caller reports scores that are not finite.

@@ -13,6 +13,7 @@ from hotrow._storage import UnavailableError
 from hotrow.data.messages import InputError
 from hotrow.models.description import Description
 from hotrow.models.recipe import Recipe
+from hotrow.models.team import Team
 
 if TYPE_CHECKING:
     from hotrow.models.deep import Deep
@@ -47,23 +48,28 @@ class Learner:
         features: core.Features,
         loss: core.Loss,
         recipe: Recipe,
-        device: str = "cpu",
+        device: str,
+        team: Team,
     ) -> None:
-        self.features = features
+        self.features, self.team = features, team
         self._steps = recipe.steps(about, features.terms)
         self._model = core.Model(features, loss, recipe.recency, recipe.factors(about))
         self._main = [term for term in features.terms if term.is_main]
         self._deep = None
         if about.model == "dcn":
-            rows, binary = [term.rows for term in self._main], about.target.classes is not None
+            rows, binary = (
+                [term.local_rows for term in self._main],
+                about.target.classes is not None,
+            )
             self._deep = _deep_class()(rows, about.dim, binary, recipe.seed, device)
+            self._deep.join(team, [term.is_local for term in self._main])
 
     def follow(self) -> None:
         """Call when the vocabularies have changed."""
         recycled = self._model.follow()
         if self._deep:
             none = np.zeros(0, np.int64)
-            rows = [term.rows for term in self._main]
+            rows = [term.local_rows for term in self._main]
             self._deep.follow(rows, [recycled.get(term.name, none) for term in self._main])
 
     def arrays(self, use: core.Use) -> Arrays:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from hotrow.models.learner import Arrays, Learner
 from hotrow.models.options import Options
 from hotrow.models.recipe import Recipe
 from hotrow.models.scores import Evaluation, summarise
+from hotrow.models.team import ALONE, Team
 
 KIND = "model"
 REPORT = "report.html"
@@ -57,13 +59,13 @@ class Model:
         return {**self.learner.features.arrays(use), **self.learner.arrays(use)}
 
     def save(self, folder: Path) -> None:
-        save_folder(folder, self.settings(), self.arrays())
+        self.learner.team.write(self.arrays(), partial(save_folder, folder, self.settings()))
 
     @classmethod
-    def load(cls, folder: Path, options: Options | None = None) -> "Model":
+    def load(cls, folder: Path, options: Options | None = None, team: Team = ALONE) -> "Model":
         """`options` are those that it will be trained on with, if it will be."""
         with _storage.opened(folder, KIND) as (settings, arrays):
-            return cls.restore(settings, arrays, options)
+            return cls.restore(settings, arrays, options, team)
 
     @classmethod
     def restore(
@@ -71,14 +73,18 @@ class Model:
         settings: dict[str, Any],
         stored: Mapping[str, NDArray[Any]],
         options: Options | None = None,
+        team: Team = ALONE,
     ) -> "Model":
         """From what `settings` and `arrays` gave."""
         about, bits = Description.from_json(settings["model"]), settings["serving_bits"]
         arrays = packing.unpack(stored, bits)
         options = options or Options(about.target.column)
-        encoder = core.Encoder(about.specs(), options.limits(), arrays)
+        sizes = [len(arrays.get(f"keys/values/{name}", ())) for name in about.names()]
+        encoder = core.Encoder(about.specs(), options.limits(), arrays, team.native(sizes))
         features = core.Features(encoder, about.crosses, arrays)
-        learner = Learner(about, features, about.target.loss(), Recipe(options, rows=1))
+        learner = Learner(
+            about, features, about.target.loss(), Recipe(options, rows=1), "cpu", team
+        )
         learner.load(arrays)
         return cls(about, encoder, learner, settings["training"], bits)
 

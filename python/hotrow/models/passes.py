@@ -13,6 +13,7 @@ from hotrow.data.messages import InputError
 from hotrow.models.checkpoint import Checkpoint, CheckpointFolder
 from hotrow.models.learner import Arrays, Learner, under
 from hotrow.models.scores import Evaluation
+from hotrow.models.team import Team
 
 ROWS_BETWEEN_STOPS = 65_536
 SECONDS_BETWEEN_CHECKPOINTS = 15.0
@@ -40,8 +41,8 @@ class Job:
 class Passes:
     """Given a `checkpoint` that has results, the same calls replay them, and then go on."""
 
-    def __init__(self, checkpoint: Checkpoint, folder: CheckpointFolder | None) -> None:
-        self._state, self._folder = checkpoint, folder
+    def __init__(self, checkpoint: Checkpoint, folder: CheckpointFolder | None, team: Team) -> None:
+        self._state, self._folder, self._team = checkpoint, folder, team
         self._next = 0
         self._next_save = time.monotonic() + SECONDS_BETWEEN_CHECKPOINTS
         self._resuming = checkpoint.digest is not None
@@ -58,8 +59,16 @@ class Passes:
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if kind is None and self._resuming:
             raise self._changed()
-        if kind and issubclass(kind, Exception) and self._folder and self._state.digest is None:
+        # A rank that was lost is like a kill.
+        is_fault = kind and issubclass(kind, Exception) and not issubclass(kind, ConnectionError)
+        if is_fault and self._folder and self._state.digest is None:
             self._folder.remove()
+
+    def crosses(self, choose: Callable[[], list[tuple[str, str]]]) -> list[tuple[str, str]]:
+        """Those of the interrupted run, or else what `choose` gives."""
+        if self._state.crosses is None:
+            self._state.crosses = choose()
+        return [(first, second) for first, second in self._state.crosses]
 
     def keep(self, learner: Learner) -> None:
         """Copies the weights that the last pass left into `kept`."""
@@ -71,7 +80,8 @@ class Passes:
         if self._next == len(state.passes):
             self._train(job)
             validation = job.validate() if job.validate else None
-            state.passes.append({"rows": state.rows, "loss": state.loss, "validation": validation})
+            result = {"rows": state.rows, "loss": state.loss, "validation": validation}
+            state.passes.append(self._team.gather(result)[0])  # All ranks must stop alike.
             state.rows, state.loss = 0, 0
         result = state.passes[self._next]
         self._next += 1
@@ -95,10 +105,11 @@ class Passes:
                 state.rows, state.loss = state.rows + more_rows, state.loss + more_loss
                 self.rows_trained += more_rows
                 job.progress(state.rows / total, state.rows, state.loss / state.rows)
-                if interrupts or time.monotonic() >= self._next_save:
+                wishes = self._team.gather([bool(interrupts), time.monotonic() >= self._next_save])
+                if any(map(any, wishes)):
                     self._save(job)
-                if interrupts:
-                    break
+                if any(stop for stop, _ in wishes):
+                    raise KeyboardInterrupt
 
     def _save(self, job: Job) -> None:
         if self._folder is None:

@@ -9,6 +9,7 @@ from hotrow.data.messages import InputError, Reporter
 from hotrow.models.checkpoint import Checkpoint, CheckpointFolder, same_training_rows
 from hotrow.models.model import KIND, Model
 from hotrow.models.options import STRUCTURE, Options, flag
+from hotrow.models.team import Team
 
 
 @dataclass(frozen=True)
@@ -25,8 +26,10 @@ def afresh(options: Options, fingerprint: str | None) -> Start:
     return Start(options, Checkpoint(fingerprint, options.given(), base=None))
 
 
-def resume(folder: Path, options: Options, fingerprint: str | None, reporter: Reporter) -> Start:
-    checkpoint = CheckpointFolder(folder).load()
+def resume(
+    folder: Path, options: Options, fingerprint: str | None, reporter: Reporter, team: Team
+) -> Start:
+    checkpoint = CheckpointFolder(folder, team).load()
     if checkpoint is not None:
         if checkpoint.fingerprint == fingerprint and (
             checkpoint.base is None or checkpoint.base == _storage.checksum_of(folder, KIND)
@@ -35,7 +38,7 @@ def resume(folder: Path, options: Options, fingerprint: str | None, reporter: Re
             options = options.inheriting(checkpoint.options)
             reporter.note("resuming: the input is that of the interrupted run, so finishing it")
             return Start(
-                options, checkpoint, Model.load(folder, options) if checkpoint.base else None
+                options, checkpoint, Model.load(folder, options, team) if checkpoint.base else None
             )
         if checkpoint.fingerprint != fingerprint:
             reporter.note("resuming: the interrupted run had other input, so it is given up")
@@ -71,7 +74,7 @@ def resume(folder: Path, options: Options, fingerprint: str | None, reporter: Re
         earlier.pop("header", None)
     start = afresh(options.inheriting(earlier), fingerprint)
     checkpoint = replace(start.checkpoint, base=saved)
-    return Start(start.options, checkpoint, Model.load(folder, start.options), finished)
+    return Start(start.options, checkpoint, Model.load(folder, start.options, team), finished)
 
 
 def _refuse_changes(

@@ -177,8 +177,10 @@ class Schedule:
         if self._options.auto_cross is not False:
             self._reporter.progress("choosing crosses", None, store.rows, None)
             asked = len(pairs)
-            chooser = crosses.Chooser(self.about, plain, self._loss, store, training, self._recipe)
-            pairs = chooser.extend(pairs)
+            chooser = crosses.Chooser(
+                self.about, plain, self._loss, store, training, self._recipe, self._data.team
+            )
+            pairs = self._passes.crosses(partial(chooser.extend, pairs))
             names = ["*".join(columns_of(f"crosses/{i}", pairs)) for i in range(asked, len(pairs))]
             self._reporter.note(
                 f"crosses chosen ({len(names)}): {listed(names)}"
@@ -212,7 +214,9 @@ class Schedule:
 
     def _restart(self) -> None:
         vars(self).pop("learner", None)  # Old and new tables are not held at once.
-        self.learner = Learner(self.about, self._features, self._loss, self._recipe, self._device)
+        self.learner = Learner(
+            self.about, self._features, self._loss, self._recipe, self._device, self._data.team
+        )
         self.learner.follow()
         if self._start is not None:
             self.learner.load(self._start)

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from hotrow.data.messages import Reporter
+from hotrow.data.messages import InputError, Reporter
 from hotrow.data.stream import Source
 from hotrow.models import resuming
 from hotrow.models.checkpoint import CheckpointFolder, fingerprint
@@ -17,6 +17,7 @@ from hotrow.models.options import Options
 from hotrow.models.passes import Passes
 from hotrow.models.schedule import LEAST_GAIN, CurvePoint, Schedule
 from hotrow.models.scores import Evaluation
+from hotrow.models.team import ALONE, Team
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Request:
     valid: Source | None = None
     test: str | None = None
     device: str = "cpu"
+    team: Team = ALONE
 
 
 @dataclass(frozen=True)
@@ -48,31 +50,56 @@ def train(request: Request, reporter: Reporter) -> Result:
 
 def train_into(folder: Path, request: Request, resume: bool, reporter: Reporter) -> Result:
     """Keeps checkpoints in `folder`, and saves the model there."""
-    Model.check_destination(folder)
+    team = request.team
+    if team.rank == 0:
+        Model.check_destination(folder)
     inputs = fingerprint(request.sources, request.valid)
-    checkpoints = CheckpointFolder(folder)
+    if team.size > 1:
+        _check_shared([inputs, fingerprint([], request.test)], team)
+    checkpoints = CheckpointFolder(folder, team)
     if resume:
-        start = resuming.resume(folder, request.options, inputs, reporter)
+        start = resuming.resume(folder, request.options, inputs, reporter, team)
     else:
         start = resuming.afresh(request.options, inputs)
+    # No rank may change the folder while another still reads it.
+    if len(set(map(str, team.gather([start.checkpoint.base, start.checkpoint.digest])))) > 1:
+        raise InputError(f"--resume: the ranks find different things in {folder}; all must see it")
     if start.finished and start.base:
         checkpoints.remove()
         return _tested(Result(start.base, trained=False), request, start.options, reporter)
 
     result = _train(request, start, checkpoints, reporter)
-    try:
-        result = _tested(result, request, start.options, reporter)
-    finally:
+
+    def save() -> None:
         try:
             result.model.save(folder)
-        except OSError:
-            if start.checkpoint.digest is None:
+        except OSError as error:
+            if start.checkpoint.digest is None and not isinstance(error, ConnectionError):
                 checkpoints.remove()
             raise
         checkpoints.remove()
-        if request.test is not None and result.test is None:
-            reporter.note(f"the model is in {folder}, but {request.test} was not scored")
+
+    # After a fault on one rank, the ranks could no longer save together.
+    save_first = team.size > 1 and request.test is not None
+    if save_first:
+        save()
+    try:
+        result = _tested(result, request, start.options, reporter)
+    except BaseException:
+        if not save_first:
+            save()
+        reporter.note(f"the model is in {folder}, but {request.test} was not scored")
+        raise
+    save()
     return result
+
+
+def _check_shared(fingerprints: list[str | None], team: Team) -> None:
+    if None in fingerprints:
+        raise InputError("each rank reads the input, so it must be files, and not a pipe")
+    for rank, theirs in enumerate(team.gather(fingerprints)):
+        if theirs != fingerprints:
+            raise InputError(f"rank {rank}'s input files differ from rank {team.rank}'s")
 
 
 def _tested(result: Result, request: Request, options: Options, reporter: Reporter) -> Result:
@@ -90,8 +117,8 @@ def _train(
     check_device(options.model, request.device)
     streaming = options.epochs == 1
     with ExitStack() as stack:
-        dataset = Dataset(request.sources, options, base, reporter, stack)
-        passes = stack.enter_context(Passes(start.checkpoint, folder))
+        dataset = Dataset(request.sources, options, base, reporter, stack, request.team)
+        passes = stack.enter_context(Passes(start.checkpoint, folder, request.team))
         dataset.fill(streaming=streaming)
         about = dataset.describe(base.description if base else None)
         for path in (request.valid, request.test):
@@ -115,6 +142,4 @@ def _train(
         "test": None,
     }
     model = Model(schedule.about, dataset.encoder, schedule.learner, record)
-    if dataset.left_out:  # Its encoder still has a place for those columns.
-        model = Model.restore(model.settings(), model.arrays(), options)
     return Result(model, seconds, passes.rows_trained / seconds, fit.curve, validation)

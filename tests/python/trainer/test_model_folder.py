@@ -30,6 +30,16 @@ def test_a_model_of_format_1_still_trains(command):
     assert command.predict(rows)[-1] > command.predict(rows, model=FORMAT_1 / "model")[-1]
 
 
+def test_a_checkpoint_of_format_1_still_resumes(command):
+    shutil.copytree(FORMAT_1 / "interrupted", "model")
+    result = command.ok(
+        "train", FORMAT_1 / "train.csv", "--label", "y", "--out", "model", "--resume"
+    )
+    assert "so finishing it" in result.err
+    scores = command.json("evaluate", "model", FORMAT_1 / "train.csv")
+    assert scores["logloss"] < 0.9 * scores["constant_logloss"]
+
+
 def test_an_earlier_model_is_replaced(command, shops):
     command.train(shops(seed=1))
     command.train(shops())

@@ -6,6 +6,7 @@ import pytest
 
 from hotrow._core import reading
 from hotrow._core import trainer as core
+from hotrow.models.team import ALONE
 
 
 def test_reported_scores_are_those_of_the_predictions(command, shops):
@@ -118,7 +119,9 @@ def test_kinds_are_inferred_from_any_layout_of_strings():
 
 def test_a_failed_spill_is_an_error():
     cells = reading.Cells(pa.record_batch({"a": ["x"] * 1000}), [False])
-    encoder = core.Encoder([("a", core.Kind.categorical, "")], core.Limits(1, 100, None))
+    encoder = core.Encoder(
+        [("a", core.Kind.categorical, "")], core.Limits(1, 100, None), None, ALONE.native([])
+    )
     with Path(__file__).open("rb") as read_only, pytest.raises(OSError, match="temporary file"):
         encoder.encode(cells, np.zeros(1000), core.RowStore(0, read_only.fileno()), count=True)
 
