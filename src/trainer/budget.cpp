@@ -15,8 +15,9 @@ constexpr std::int64_t kFewestWaiting = 16384;
 
 // A step is small beside the budget and the half-life, which only act between steps.
 std::int64_t choose_step(const Limits& limits, std::int64_t vocabularies) {
-  const double rows = std::min(static_cast<double>(limits.max_values / (16 * vocabularies)),
-                               limits.halflife.value_or(1e9) / 8);
+  const double rows =
+      std::min(static_cast<double>(limits.max_values) / static_cast<double>(16 * vocabularies),
+               limits.halflife.value_or(1e9) / 8);
   return static_cast<std::int64_t>(std::bit_floor(static_cast<Word>(std::clamp(rows, 8., 4096.))));
 }
 

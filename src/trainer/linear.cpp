@@ -153,10 +153,11 @@ void Linear::save(State& state, Use use) const {
 
 void Linear::load_slots(const Stored& stored, const std::string& name, std::span<Slot> slots) {
   const auto get_each = [&](const std::string& prefix, float Slot::* member) {
-    const auto numbers = get<float>(stored, prefix + name, {std::ssize(slots)});
+    const std::string array = prefix + name;
+    const auto numbers = get<float>(stored, array, {std::ssize(slots)});
     for (std::size_t row = 0; row < slots.size(); ++row) {
       if (!std::isfinite(numbers[row])) {
-        throw ValueError("the array '" + prefix + name + "' holds a number that is not finite");
+        throw ValueError("the array '" + array + "' holds a number that is not finite");
       }
       slots[row].*member = numbers[row];
     }

@@ -34,7 +34,8 @@ Residuals::Residuals(const Model& model, Pass& sample, const std::vector<std::st
   });
   if (!loss.binary) {
     // As the errors of an even coin, so that gains mean the same for both tasks.
-    const auto deviation = static_cast<float>(std::sqrt(squares / std::ssize(errors_)) + 1e-12);
+    const auto deviation =
+        static_cast<float>(std::sqrt(squares / static_cast<double>(errors_.size())) + 1e-12);
     for (Error& error : errors_) error = {error.slope / (2 * deviation), 0.25F};
   }
 

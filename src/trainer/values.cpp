@@ -15,7 +15,8 @@ namespace {
 constexpr int kOwners = 1 << (kCodeBits - kRowBits);
 
 std::uint8_t grade_for(std::uint32_t others) {
-  return others == 0 ? 0 : std::min<int>(1 + std::bit_width(others - 1), kGrades - 1);
+  return others == 0 ? 0
+                     : std::min<int>(static_cast<int>(std::bit_width(others - 1)) + 1, kGrades - 1);
 }
 
 VocabularyState stored_state(const Stored& stored, const std::string& name) {
