@@ -23,6 +23,10 @@ class GlooTeam(Team):
     """A rank that fails cannot know which exchange the others wait in, so it uses the store."""
 
     def __init__(self) -> None:
+        # With fewer CPUs than ranks, gloo's thread else preempts a sender and spins on its lock.
+        with suppress(AttributeError, OSError):
+            if os.sched_getscheduler(0) == os.SCHED_OTHER:
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
         try:
             store, self.rank, self.size = next(rendezvous("env://", timeout=SILENCE))
             attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
