@@ -36,9 +36,10 @@ bench-trainer: build/bench-trainer/installed
 	build/bench-trainer/venv/bin/python -m benchmarks.trainer $(ARGS)
 
 # Two parts at a time, as many use one CPU only. Threads must then not spin while they wait.
+# pytest is the longest, so it starts first, and the parts that use all CPUs give way to it.
 test:
 	OMP_WAIT_POLICY=passive $(MAKE) --jobs=2 --output-sync --no-print-directory \
-		lint pytest test-cpp test-install pytest-avx2 pytest-baseline test-sanitized
+		pytest lint test-cpp test-install pytest-avx2 pytest-baseline test-sanitized
 
 lint: ruff clang-format mypy clang-tidy
 
@@ -57,12 +58,12 @@ mypy: build/test/installed
 
 # It comes without omp.h, so it borrows the compiler's.
 clang-tidy: build/test/installed
-	@printf '%s\n' $(filter %.cpp,$(CPP)) | $(TOOLS) xargs -n 1 -P $(JOBS) \
+	@printf '%s\n' $(filter %.cpp,$(CPP)) | $(TOOLS) nice xargs -n 1 -P $(JOBS) \
 		clang-tidy --quiet -p $(RELEASE) \
 		--extra-arg-before=-idirafter"$$($(CXX) -print-file-name=include)"
 
 test-cpp: build/test/installed
-	$(TOOLS) cmake --build $(RELEASE)
+	$(TOOLS) nice cmake --build $(RELEASE)
 	$(TOOLS) ctest --test-dir $(RELEASE) --output-on-failure --no-tests=error
 
 test-sanitized: build/test/ready
