@@ -16,6 +16,7 @@ TABLE_HEIGHTS = np.geomspace(3, 5_000_000, 26).round().astype(int).tolist()
 BATCHES = 17  # together they touch more rows than a cache holds
 
 
+@functools.lru_cache(maxsize=32)
 def draw_ids(distribution: str, rows: int, count: int, batches: int = BATCHES) -> list[Array]:
     rng = np.random.default_rng(1)
     if distribution == "uniform":

@@ -53,7 +53,7 @@ set_source_files_properties(runtime/version.cpp PROPERTIES
 
 # The same kernels, compiled once for each instruction set, each in a namespace of its own.
 function(hotrow_add_kernels isa)
-  set(kernels bag counter focus gather ngram quantize scan sum table update)
+  set(kernels add bag bag_grad counter focus gather ngram quantize scan sum table update)
   list(TRANSFORM kernels REPLACE "(.+)" "backend/cpu/kernels/\\1.cpp")
   add_library(hotrow_kernels_${isa} OBJECT ${kernels})
   hotrow_configure(hotrow_kernels_${isa})

@@ -17,6 +17,12 @@ struct BagList {
   Pooling mode = Pooling::kSum;
 };
 
+/// For a maximum of numbers or of vectors: a NaN wins, and among equals the one already there.
+template <class V>
+HOTROW_INLINE auto beats(V value, V best) {
+  return (value > best) | ((value != value) & (best == best));  // NOLINT(misc-redundant-expression)
+}
+
 /// The bytes of a packed row that follow its codes: the scale and the bias.
 HOTROW_INLINE constexpr std::int64_t trailer_bytes(int bits) { return bits == 8 ? 8 : 4; }
 

@@ -6,7 +6,7 @@ namespace hotrow::cpu {
 namespace {
 
 constexpr std::int64_t kIdsForAThread = 4096;
-constexpr int kBucketBits = 7;
+constexpr int kBucketBits = 9;
 
 /// A table of powers in place of `exp`, for the gaps whose decay is a normal number.
 void tabulate(Counting& counting, double* decays) {
@@ -39,7 +39,7 @@ void CpuBackend::count_rows(const View& prev_iter, const View& counter, Ids ids,
   const int workers = worker_count(count, kIdsForAThread);
   const int shift = std::max(0, bits_for(counter.size() - 1) - kBucketBits);
   const Scratch<std::int64_t> dealt(count);
-  radix_pass([from = ids.data()](std::int64_t i) { return from[i]; }, count, shift, kBucketBits,
+  radix_pass([from = ids.data()](std::int64_t i) -> std::uint64_t { return from[i]; }, count, shift, kBucketBits,
              workers, reinterpret_cast<std::uint64_t*>(dealt.data()));
   const auto start_of = [&](std::int64_t bucket) {
     return std::partition_point(dealt.data(), dealt.data() + count,

@@ -28,8 +28,9 @@ class Matcher {
         memory_((rows + 2) * pitch_) {}
 
   /// Returns each column's picked row, or `rows` for none.
-  const Key* match(const Slice& slice) {
-    const Matching matching{keys(), keys() + (rows_ * pitch_), holders(), pitch_};
+  const Key* match(const Slice& slice, Upcoming mask, Upcoming next_slice) {
+    const Matching matching{
+        keys(), keys() + (rows_ * pitch_), holders(), pitch_, {mask, next_slice}};
     if (!kernels().match_slice(slice, matching)) match_by_sorting();
     return holders();
   }
@@ -78,19 +79,30 @@ void focus_items(const ConstView& x, int axis, Ids indexes, const View& out) {
   const auto picked = static_cast<Bits>(one(x.dtype()));
   const std::int64_t grain = kCellsForAThread / (rows * columns * std::ssize(indexes));
 
-  parallel_for(x.dim(0), grain, [&](std::int64_t begin, std::int64_t end) {
+  const std::int64_t row_step = steps[down];
+  const std::int64_t column_step = steps[across];
+  const std::int64_t mask_bytes = item_size * sizeof(Bits);
+  const std::int64_t slice_bytes = axis == 1 && x.is_contiguous(2) ? mask_bytes / depth : 0;
+  const auto slice_at = [&](std::int64_t item, std::size_t k) {
+    return x.data() + (item * x.strides()[0]) + (indexes[k] * x.strides()[axis]);
+  };
+  parallel_for(x.dim(0), grain, [=, &x, &out](std::int64_t begin, std::int64_t end) {
     Matcher<Key> matcher(rows, columns);
     for (std::int64_t item = begin; item < end; ++item) {
-      Bits* mask = out.as<Bits>() + (item * item_size);
-      std::memset(mask, 0, item_size * sizeof(Bits));
-      for (const std::int64_t index : indexes) {
-        const Key* holders =
-            matcher.match({x.data() + (item * x.strides()[0]) + (index * x.strides()[axis]),
-                           x.dtype(), rows, columns, x.strides()[down], x.strides()[across]});
-        for (std::int64_t column = 0; column < columns; ++column) {
-          if (holders[column] == rows) continue;
-          Bits* cell = mask + (holders[column] * steps[down]) + (column * steps[across]);
-          for (std::int64_t k = 0; k < depth; ++k) cell[k * depth_step] = picked;
+      std::byte* mask = out.data() + (item * mask_bytes);
+      for (std::size_t k = 0; k < indexes.size(); ++k) {
+        const std::byte* next =
+            k + 1 < indexes.size() ? slice_at(item, k + 1) : slice_at((item + 1) % x.dim(0), 0);
+        const Key* holders = matcher.match(
+            {slice_at(item, k), x.dtype(), rows, columns, x.strides()[down], x.strides()[across]},
+            {mask, k == 0 ? mask_bytes : 0}, {next, slice_bytes});
+        if (k == 0) std::memset(mask, 0, mask_bytes);
+        for (std::int64_t layer = 0; layer < depth; ++layer) {
+          Bits* cells = reinterpret_cast<Bits*>(mask) + (layer * depth_step);
+          for (std::int64_t column = 0; column < columns; ++column) {
+            if (holders[column] == rows) continue;
+            cells[(holders[column] * row_step) + (column * column_step)] = picked;
+          }
         }
       }
     }

@@ -1,6 +1,7 @@
 // The step of a radix sort.
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <utility>
@@ -22,6 +23,16 @@ void for_each_part(std::int64_t count, int parts, const Body& body) {
   });
 }
 
+/// Calls `body(entries)` on arrays of the entries from `begin` to `end`. They are read a few at a
+/// time, since the CPU holds a load back until it knows where the stores before it went.
+template <class Entry, class Body>
+void for_each_batch(const Entry entry, std::int64_t begin, std::int64_t end, const Body body) {
+  for (; begin + 4 <= end; begin += 4) {
+    body(std::array{entry(begin), entry(begin + 1), entry(begin + 2), entry(begin + 3)});
+  }
+  for (; begin < end; ++begin) body(std::array{entry(begin)});
+}
+
 /// One stable pass of a radix sort, on `bits` bits from `shift` up, of `entry(0..count)`.
 template <class Entry>
 void radix_pass(Entry entry, std::int64_t count, int shift, int bits, int workers,
@@ -29,11 +40,12 @@ void radix_pass(Entry entry, std::int64_t count, int shift, int bits, int worker
   const std::int64_t digits = std::int64_t{1} << bits;
   const Scratch<std::int64_t> counts(digits * workers);
   const auto digit_of = [=](std::uint64_t value) { return (value >> shift) & (digits - 1); };
-
-  for_each_part(count, workers, [=, &counts](auto part, auto begin, auto end) {
-    std::int64_t* __restrict mine = counts.data() + (part * digits);
+  for_each_part(count, workers, [&](auto part, auto begin, auto end) {
+    std::int64_t* mine = counts.data() + (part * digits);
     std::fill_n(mine, digits, 0);
-    for (std::int64_t i = begin; i < end; ++i) ++mine[digit_of(entry(i))];
+    for_each_batch(entry, begin, end, [=](const auto values) {
+      for (const std::uint64_t value : values) ++mine[digit_of(value)];
+    });
   });
   std::int64_t total = 0;
   for (std::int64_t digit = 0; digit < digits; ++digit) {
@@ -41,19 +53,16 @@ void radix_pass(Entry entry, std::int64_t count, int shift, int bits, int worker
       total += std::exchange(counts[(part * digits) + digit], total);
     }
   }
-  for_each_part(count, workers, [=, &counts](auto part, auto begin, auto end) {
-    // Local copies, which the stores cannot alias.
-    const auto my_entry = entry;
-    const auto my_digit = digit_of;
-    std::uint64_t* to = out;
-    const std::int64_t last = count - 1;
+  for_each_part(count, workers, [&](auto part, auto begin, auto end) {
     std::int64_t* next = counts.data() + (part * digits);
-    for (std::int64_t i = begin; i < end; ++i) {
-      const std::uint64_t value = my_entry(i);
-      const std::int64_t at = next[my_digit(value)]++;
-      __builtin_prefetch(to + std::min(at + 16, last));
-      to[at] = value;
-    }
+    for_each_batch(entry, begin, end, [=](const auto values) {
+      auto places = values;
+      for (std::uint64_t& place : places) place = next[digit_of(place)]++;
+      for (std::size_t k = 0; k < values.size(); ++k) {
+        __builtin_prefetch(out + std::min<std::uint64_t>(places[k] + 8, count));
+        out[places[k]] = values[k];
+      }
+    });
   });
 }
 

@@ -5,137 +5,167 @@
 namespace hotrow::cpu::HOTROW_ISA {
 namespace {
 
-/// A NaN wins, and among equals the one that is already there.
-template <class V>
-HOTROW_INLINE auto beats(V value, V best) {
-  return (value > best) | ((value != value) & (best == best));  // NOLINT(misc-redundant-expression)
-}
-
 struct Add {
-  template <class V, class Real>
-  HOTROW_INLINE static V apply(V sum, V value, const Real* /*weights*/, std::int64_t /*i*/,
-                               bool /*first*/) {
-    return sum + value;
-  }
-};
-
-struct AddWeighted {
-  template <class V, class Real>
-  HOTROW_INLINE static V apply(V sum, V value, const Real* weights, std::int64_t i,
-                               bool /*first*/) {
-    return multiply_add(splat(weights[i]), value, sum);
+  static constexpr double kStart = 0;
+  template <class V>
+  HOTROW_INLINE static V apply(V sum, V value, V weight) {
+    return multiply_add(weight, value, sum);
   }
 };
 
 struct KeepLargest {
-  template <class V, class Real>
-  HOTROW_INLINE static V apply(V best, V value, const Real* /*weights*/, std::int64_t /*i*/,
-                               bool first) {
-    return first ? value : (beats(value, best) ? value : best);
+  static constexpr double kStart = -__builtin_inf();
+  template <class V>
+  HOTROW_INLINE static V apply(V best, V value, V /*weight*/) {
+    return beats(value, best) ? value : best;
   }
 };
 
-template <class Row, class Combine, class Block>
-[[gnu::noinline, gnu::flatten]] void pool_block(const FeatureBags& feature, std::int64_t first,
-                                                std::int64_t last, std::int64_t last_id,
-                                                const PooledRows& out, const Block block) {
+/// Pools the bags of one feature, from rows of one format.
+template <class Row>
+class Pooler {
+ public:
   using Real = typename Row::Real;
-  const TableRows table = feature.table;
-  const std::int64_t* ids = feature.bags.ids;
-  const std::int64_t skip = feature.skip;
-  const auto* weights = static_cast<const Real*>(feature.bags.weights);
-  const std::int64_t ahead = look_ahead(table.width * Row::kBits / 8);
-  const bool narrow = kIsHalf<typename Row::Stored> && out.dtype == table.dtype;
+  using V = Vec<Real>;
 
-  for (std::int64_t bag = first; bag < last; ++bag) {
-    typename Block::Sums sums{};
-    const std::int64_t begin = feature.bags.offsets[bag];
-    const std::int64_t end = feature.bags.offsets[bag + 1];
-    std::int64_t skipped = 0;
-    for (std::int64_t i = begin; i < end; ++i) {
-      if (i + ahead <= last_id) [[likely]] {
-        block.template prefetch_from<Row::kBits>(table.data + (ids[i + ahead] * table.stride),
-                                                 Row::kTrailer);
+  Pooler(const FeatureBags& feature, const PooledRows& out)
+      : table_(feature.table),
+        bags_(feature.bags),
+        out_(out),
+        skip_(feature.skip),
+        last_id_(bags_.offsets[bags_.batch] - 1) {}
+
+  /// For rows that fit the registers.
+  template <class Block>
+  [[gnu::noinline, gnu::flatten]] static void sum_short(const Pooler self, std::int64_t first,
+                                                        std::int64_t last, const Block block) {
+    for (std::int64_t bag = first; bag < last; ++bag) {
+      typename Block::Sums sums{};
+      const std::int64_t end = self.bags_.offsets[bag + 1];
+      std::int64_t size = end - self.bags_.offsets[bag];
+      for (std::int64_t i = end - size; i < end; ++i) {
+        const std::byte* coming = self.coming_row(i);
+        block.template prefetch_start<Row::kBits>(coming);
+        if (self.needs_end_) prefetch(coming + self.row_bytes_ - 1);
+        if (self.bags_.ids[i] == self.skip_) [[unlikely]] {
+          --size;
+          continue;
+        }
+        const Row row = self.row(i);
+        const V weight = self.weight(i);
+        block.each(sums, [&](V& sum, auto at, int lanes) {
+          sum = Add::apply(sum, row.load(at, lanes), weight);
+        });
       }
-      if (ids[i] == skip) [[unlikely]] {
-        ++skipped;
-        continue;
+      if (!self.narrows()) {
+        block.template prefetch_start<8 * sizeof(Real)>(
+            displaced(self.out_.data, (bag + self.ahead_) * self.out_.stride));
       }
-      const Row row(table.data + (ids[i] * table.stride), table.width);
-      block.each(sums, [&](auto& sum, auto at, int lanes) {
-        sum = Combine::apply(sum, row.load(at, lanes), weights, i, i - begin == skipped);
+      block.each(sums, [&](V& sum, auto at, int lanes) { self.finish(bag, size, sum, at, lanes); });
+    }
+  }
+
+  /// For any rows. Several are read side by side, since the CPU follows each as a stream of its
+  /// own, and so has more lines on their way than prefetching alone could.
+  template <class Combine>
+  [[gnu::noinline, gnu::flatten]] static void pool_long(const Pooler self, std::int64_t bag) {
+    constexpr int kTogether = 4;
+    constexpr std::int64_t kColumns = 8192 / sizeof(Real);
+    for (std::int64_t column = 0; column < self.table_.width; column += kColumns) {
+      const std::int64_t columns = min(kColumns, self.table_.width - column);
+      V sums[kColumns / kLanes<Real>];
+      for (int v = 0; v * kLanes<Real> < columns; ++v) sums[v] = splat<Real>(Combine::kStart);
+      std::int64_t waiting[kTogether];
+      std::uint64_t size = 0;
+      for (std::int64_t i = self.bags_.offsets[bag]; i < self.bags_.offsets[bag + 1]; ++i) {
+        if (self.bags_.ids[i] == self.skip_) continue;
+        waiting[size++ % kTogether] = i;
+        if (size % kTogether != 0) continue;
+        self.combine<Combine>(sums, column, columns, waiting[0], waiting[1], waiting[2], i);
+      }
+      for (std::uint64_t k = 0; k < size % kTogether; ++k) {
+        self.combine<Combine>(sums, column, columns, waiting[k]);
+      }
+      for_each_vector<Real>(columns, [&](std::int64_t at, int lanes) {
+        const V pooled = size > 0 ? sums[at / kLanes<Real>] : V{};
+        self.finish(bag, static_cast<std::int64_t>(size), pooled, column + at, lanes);
       });
     }
-    const std::int64_t size = end - begin - skipped;
-    std::byte* to = out.data + (bag * out.stride);
-    if (!narrow) block.template prefetch_from<8 * sizeof(Real)>(displaced(to, 8 * out.stride));
-    block.each(sums, [&](auto& sum, auto at, int lanes) {
-      if (feature.bags.mode == Pooling::kMean && size > 1) sum /= static_cast<Real>(size);
-      if (narrow) {
-        store<typename Row::Stored>(to + (at * 2), sum, lanes);
-      } else {
-        store<Real>(to + (at * sizeof(Real)), sum, lanes);
+  }
+
+ private:
+  [[nodiscard]] HOTROW_INLINE Row row(std::int64_t i) const {
+    return {table_.data + (bags_.ids[i] * table_.stride), table_.width};
+  }
+
+  [[nodiscard]] HOTROW_INLINE const std::byte* coming_row(std::int64_t i) const {
+    return table_.data + (bags_.ids[min(i + ahead_, last_id_)] * table_.stride);
+  }
+
+  [[nodiscard]] HOTROW_INLINE V weight(std::int64_t i) const {
+    if (bags_.weights == nullptr) return splat<Real>(1);
+    return splat(static_cast<const Real*>(bags_.weights)[i]);
+  }
+
+  [[nodiscard]] HOTROW_INLINE bool narrows() const {
+    return kIsHalf<typename Row::Stored> && out_.dtype == table_.dtype;
+  }
+
+  /// Adds some columns of the rows at these positions to `sums`, in order.
+  template <class Combine, class... Positions>
+  HOTROW_INLINE void combine(V* sums, std::int64_t column, std::int64_t columns,
+                             Positions... positions) const {
+    const Row rows[] = {row(positions)...};
+    const V weights[] = {weight(positions)...};
+    const std::byte* const coming[] = {coming_row(positions)...};
+    for_each_vector<Real>(columns, [&](std::int64_t at, int lanes) {
+      const std::int64_t byte = ((column + at) * Row::kBits) >> 3;
+      if (byte % 128 == 0) {
+        for (const std::byte* next : coming) prefetch(next + byte);
+      }
+      V& sum = sums[static_cast<std::uint64_t>(at) / kLanes<Real>];
+#pragma GCC unroll 4
+      for (std::size_t k = 0; k < sizeof...(Positions); ++k) {
+        sum = Combine::apply(sum, rows[k].load(column + at, lanes), weights[k]);
       }
     });
+    for (const std::byte* next : coming) prefetch(next + row_bytes_ - 1);
   }
-}
+
+  HOTROW_INLINE void finish(std::int64_t bag, std::int64_t size, V pooled, std::int64_t at,
+                            int lanes) const {
+    std::byte* to = out_.data + (bag * out_.stride);
+    if (bags_.mode == Pooling::kMean && size > 1) pooled /= static_cast<Real>(size);
+    if (narrows()) {
+      store<typename Row::Stored>(to + (at * 2), pooled, lanes);
+    } else {
+      store<Real>(to + (at * sizeof(Real)), pooled, lanes);
+    }
+  }
+
+  TableRows table_;
+  BagList bags_;
+  PooledRows out_;
+  std::int64_t skip_;
+  std::int64_t last_id_;
+  std::int64_t row_bytes_ = (table_.width * Row::kBits / 8) + Row::kTrailer;
+  std::int64_t ahead_ = look_ahead(row_bytes_ - Row::kTrailer);
+  bool needs_end_ = Row::kTrailer > 0 || straddles_lines(table_.data, table_.stride, row_bytes_);
+};
 
 template <class Row>
 void pool_rows(const FeatureBags& feature, std::int64_t first, std::int64_t last,
                const PooledRows& out) {
-  const BagList& bags = feature.bags;
-  const std::int64_t last_id = bags.offsets[bags.batch] - 1;
-  for_each_strip<typename Row::Real>(
-      first, last, feature.table.width, [&](auto begin, auto end, auto block) {
-        if (bags.mode == Pooling::kMax) {
-          pool_block<Row, KeepLargest>(feature, begin, end, last_id, out, block);
-        } else if (bags.weights != nullptr) {
-          pool_block<Row, AddWeighted>(feature, begin, end, last_id, out, block);
-        } else {
-          pool_block<Row, Add>(feature, begin, end, last_id, out, block);
-        }
-      });
-}
-
-template <class T>
-void find_winners_typed(const FeatureBags feature, std::int64_t bag, std::int64_t shift,
-                        std::int64_t* winners) {
-  using V = Vec<Sum<T>>;
-  const TableRows& table = feature.table;
-  const BagList& bags = feature.bags;
-  for_each_vector<Sum<T>>(table.width, [&](std::int64_t at, int lanes) {
-    V best{};
-    Lanes<std::int64_t, kLanesIn<V>> winner{};
-    bool first = true;
-    for (std::int64_t i = bags.offsets[bag]; i < bags.offsets[bag + 1]; ++i) {
-      if (bags.ids[i] == feature.skip) continue;
-      const V value = load<T>(table.data + (bags.ids[i] * table.stride) + (at * sizeof(T)), lanes);
-      const auto wins = beats(value, best) | (first ? -1 : 0);
-      best = wins ? value : best;
-      winner ^= convert_lanes<std::int64_t>(wins) & (winner ^ (i + shift));
-      first = false;
-    }
-    for (int lane = 0; lane < lanes; ++lane) winners[at + lane] = winner[lane];
-  });
-}
-
-template <class T>
-void dot_typed(const FeatureBags feature, std::int64_t bag, std::int64_t last_id,
-               const Sum<T>* grad, T* out) {
-  const TableRows& table = feature.table;
-  const BagList& bags = feature.bags;
-  const std::int64_t row_bytes = table.width * sizeof(T);
-  for (std::int64_t i = bags.offsets[bag]; i < bags.offsets[bag + 1]; ++i) {
-    const std::int64_t coming = bags.ids[min(i + look_ahead(row_bytes), last_id)];
-    prefetch_row(table.data + (coming * table.stride), row_bytes);
-    const std::byte* row = table.data + (bags.ids[i] * table.stride);
-    Vec<Sum<T>> products{};
-    for_each_vector<Sum<T>>(bags.ids[i] == feature.skip ? 0 : table.width,
-                            [&](std::int64_t at, int lanes) {
-                              products = multiply_add(load<T>(row + (at * sizeof(T)), lanes),
-                                                      load<Sum<T>>(grad + at, lanes), products);
-                            });
-    store<T>(out + i, splat(reduce_sum(products)), 1);
+  using Real = typename Row::Real;
+  const Pooler<Row> pooler(feature, out);
+  if (feature.bags.mode == Pooling::kMax) {
+    for (auto bag = first; bag < last; ++bag)
+      Pooler<Row>::template pool_long<KeepLargest>(pooler, bag);
+  } else if (feature.table.width > kMostVectors * kLanes<Real>) {
+    for (auto bag = first; bag < last; ++bag) Pooler<Row>::template pool_long<Add>(pooler, bag);
+  } else {
+    visit_block<Real>(feature.table.width,
+                      [&](auto block) { Pooler<Row>::sum_short(pooler, first, last, block); });
   }
 }
 
@@ -151,26 +181,6 @@ void pool_bags(const FeatureBags& feature, std::int64_t first, std::int64_t last
     visit_float(feature.table.dtype,
                 [&]<class T>(T) { pool_rows<PlainRow<T>>(feature, first, last, out); });
   }
-}
-
-void find_winners(const FeatureBags& feature, std::int64_t first, std::int64_t last,
-                  std::int64_t shift, std::int64_t* winners, std::int64_t pitch) {
-  visit_float(feature.table.dtype, [&]<class T>(T) {
-    for (std::int64_t bag = first; bag < last; ++bag) {
-      find_winners_typed<T>(feature, bag, shift, winners + (bag * pitch));
-    }
-  });
-}
-
-void dot_bags(const FeatureBags& feature, std::int64_t first, std::int64_t last,
-              const std::byte* grad, std::int64_t grad_stride, std::byte* out) {
-  visit_float(feature.table.dtype, [&]<class T>(T) {
-    for (std::int64_t bag = first; bag < last; ++bag) {
-      dot_typed<T>(feature, bag, feature.bags.offsets[last] - 1,
-                   reinterpret_cast<const Sum<T>*>(grad + (bag * grad_stride)),
-                   reinterpret_cast<T*>(out));
-    }
-  });
 }
 
 }  // namespace hotrow::cpu::HOTROW_ISA

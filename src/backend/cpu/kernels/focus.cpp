@@ -3,9 +3,22 @@
 // order, so this has a single outcome, in whatever order rows propose: the greedy one.
 #include "backend/cpu/kernels/kernels.h"
 #include "backend/cpu/simd/formats.h"
+#include "backend/cpu/simd/memory.h"
 
 namespace hotrow::cpu::HOTROW_ISA {
 namespace {
+
+/// Prefetches the next `bytes` of the first range that has any left.
+HOTROW_INLINE void prefetch_some(Upcoming& first, Upcoming& second, std::int64_t bytes) {
+  if (first.bytes <= 0) {
+    first = second;
+    second.bytes = 0;
+  }
+  for (std::int64_t at = 0; at < min(bytes, first.bytes); at += 64) {
+    prefetch(displaced(first.data, at));
+  }
+  first = {displaced(first.data, bytes), first.bytes - bytes};
+}
 
 template <class Key>
 class Auction {
@@ -46,7 +59,7 @@ class Auction {
     }
   }
 
-  [[nodiscard]] bool run() const {
+  [[nodiscard]] bool run(Upcoming first, Upcoming second) const {
     for (Key at = 0; at < columns_; at += kLanes<Key>) {
       write(offers_ + at, splat(kNoOffer));
       write(holders_ + at, splat(rows_));
@@ -62,7 +75,10 @@ class Auction {
       while (count < kRound && next < rows_) waiting[count++] = next++;
       proposals_left -= count;
       if (proposals_left < 0) return false;
-      for (int i = 0; i < count; ++i) bids[i] = best_bid(waiting[i]);
+      for (int i = 0; i < count; ++i) {
+        prefetch_some(first, second, pitch_ * sizeof(Key));
+        bids[i] = best_bid(waiting[i]);
+      }
       int losers = 0;
       for (int i = 0; i < count; ++i) {
         if (bids[i].key == kNoCell) continue;
@@ -122,7 +138,7 @@ bool match_slice(const Slice& slice, const Matching& matching) {
     using Key = std::conditional_t<sizeof(Sum<T>) == 8, std::int64_t, std::int32_t>;
     const Auction<Key> auction(slice, matching);
     auction.template read_keys<T>(slice);
-    return auction.run();
+    return auction.run(matching.upcoming[0], matching.upcoming[1]);
   });
 }
 

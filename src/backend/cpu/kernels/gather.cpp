@@ -48,6 +48,15 @@ void copy_in_pieces(const Gather& plan, const std::byte* table, const std::int64
   });
 }
 
+/// The system's copy can write long rows without first reading the lines that it replaces.
+void copy_long_rows(const Gather& plan, const std::byte* table, const std::int64_t* ids,
+                    std::int64_t count, std::byte* out) {
+  copy_rows(plan, table, ids, count, out, [&](auto* to, auto* from, auto* coming) {
+    prefetch_row(coming, 256);
+    __builtin_memcpy(to, from, plan.row_bytes);
+  });
+}
+
 /// Rows and output are whole, aligned cache lines.
 void stream_rows(const Gather& plan, const std::byte* table, const std::int64_t* ids,
                  std::int64_t count, std::byte* out) {
@@ -68,6 +77,8 @@ void gather(const Gather& plan, const std::byte* table, const std::int64_t* ids,
             std::byte* out) {
   if (plan.stream && (reinterpret_cast<std::uintptr_t>(out) | plan.row_bytes) % 64 == 0) {
     stream_rows(plan, table, ids, count, out);
+  } else if (plan.row_bytes >= 2048) {
+    copy_long_rows(plan, table, ids, count, out);
   } else {
     copy_in_pieces<64>(plan, table, ids, count, out);
   }

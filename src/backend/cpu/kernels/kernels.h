@@ -35,6 +35,32 @@ struct Groups {
   bool by_offset = false;  ///< Entries hold the offsets of their terms instead of their places
 };
 
+/// The rows that fall to one of several threads. Each thread reads all the ids and visits its own
+/// in order, so results do not depend on the number of threads.
+class Share {
+ public:
+  /// All rows.
+  Share() = default;
+
+  HOTROW_INLINE Share(std::int64_t part, std::int64_t parts, std::int64_t row_bytes)
+      : size_((kHashes / parts) + 1), first_(size_ * part) {
+    // Neighbours stay together, so that threads seldom write the same pair of cache lines.
+    while ((row_bytes << shift_) < 128) ++shift_;
+  }
+
+  [[nodiscard]] HOTROW_INLINE bool has(std::int64_t id) const {
+    const std::uint32_t hash = ((static_cast<std::uint32_t>(id) >> shift_) * 0x9E3779B1U) >> 1;
+    return hash - first_ < size_;
+  }
+
+ private:
+  static constexpr std::uint32_t kHashes = 1U << 31;
+
+  std::uint32_t size_ = kHashes;
+  std::uint32_t first_ = 0;
+  int shift_ = 0;
+};
+
 enum class SumInto : std::uint8_t {
   kAddToRows,
   kSetRows,
@@ -90,12 +116,19 @@ struct Slice {
   std::int64_t column_stride;
 };
 
+/// Memory that is wanted next.
+struct Upcoming {
+  const std::byte* data = nullptr;
+  std::int64_t bytes = 0;
+};
+
 /// Memory for one slice, in integers as wide as its sum type. `pitch` fills whole cache lines.
 struct Matching {
   void* keys;     ///< `[rows, pitch]`: ordered as the slice's values
   void* offers;   ///< `[pitch]`
   void* holders;  ///< `[pitch]`: the result, each column's row, or `rows` for none
   std::int64_t pitch;
+  Upcoming upcoming[2];  ///< Prefetched during the match, which itself waits for no memory
 };
 
 using ConvertKernel = void(const std::byte* from, DType from_type, std::byte* to, DType to_type,
@@ -112,6 +145,9 @@ using ListRunsKernel = std::int64_t(const std::uint64_t* entries, std::int64_t b
                                     std::int64_t* starts);
 using GatherKernel = void(const Gather& plan, const std::byte* table, const std::int64_t* ids,
                           std::int64_t count, std::byte* out);
+/// For terms of 32 or 64 bits, one for each id.
+using AddRowsKernel = void(const std::int64_t* ids, std::int64_t count, Share share,
+                           const Terms& terms, std::byte* out);
 using SumGroupsKernel = void(const Groups& groups, std::int64_t first, std::int64_t last,
                              const Terms& terms, SumInto into, std::byte* out, DType out_type);
 /// `scratch` holds `kMostRowsAhead` rows of sums.
@@ -141,6 +177,7 @@ struct Kernels {
   CountRunsKernel* count_runs;
   ListRunsKernel* list_runs;
   GatherKernel* gather;
+  AddRowsKernel* add_rows;
   SumGroupsKernel* sum_groups;
   UpdateGroupsKernel* update_groups;
   StartRowKernel* start_row;
@@ -162,6 +199,7 @@ LargestMagnitudeKernel largest_magnitude;
 CountRunsKernel count_runs;
 ListRunsKernel list_runs;
 GatherKernel gather;
+AddRowsKernel add_rows;
 SumGroupsKernel sum_groups;
 UpdateGroupsKernel update_groups;
 StartRowKernel start_row;

@@ -10,6 +10,7 @@ const Kernels kKernels{
     .count_runs = count_runs,
     .list_runs = list_runs,
     .gather = gather,
+    .add_rows = add_rows,
     .sum_groups = sum_groups,
     .update_groups = update_groups,
     .start_row = start_row,

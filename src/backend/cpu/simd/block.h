@@ -6,45 +6,66 @@
 
 namespace hotrow::cpu::HOTROW_ISA {
 
-/// `N` vectors from `column` on, of which the last has `last_count` lanes.
+/// Eight vectors leave registers free on every instruction set.
+inline constexpr int kMostVectors = 8;
+
+/// `size` columns from `column` on, in `N` vectors. The last overlaps the one before it, so only
+/// a block of one vector needs a mask.
 template <class Real, int N>
 struct Block {
   std::int64_t column;
-  int last_count;
+  int size;
 
   using Sums = Vec<Real>[N];
 
-  /// Prefetches this stretch of another row, whose elements have `kBits` bits, and `extra` bytes.
+  /// Prefetches this stretch of another row, whose elements have `kBits` bits.
   template <int kBits>
-  HOTROW_INLINE void prefetch_from(const void* row, std::int64_t extra = 0) const {
+  HOTROW_INLINE void prefetch_start(const void* row) const {
     const std::byte* start = displaced(row, (column * kBits) >> 3);
     constexpr int kBeforeLast = (N - 1) * kLanes<Real> * kBits / 8;
     // The CPU brings a line's neighbour along, and has few slots for the lines that we ask for.
     constexpr int kStep = kBeforeLast < 128 ? 64 : 128;
 #pragma GCC unroll 4
     for (int at = 0; at <= kBeforeLast; at += kStep) prefetch(start + at);
-    prefetch(start + kBeforeLast + ((last_count * kBits) >> 3) + extra - 1);
+  }
+
+  /// The same, for a row that may start anywhere in a line.
+  template <int kBits>
+  HOTROW_INLINE void prefetch_from(const void* row) const {
+    prefetch_start<kBits>(row);
+    prefetch(displaced(row, (((column + size) * kBits) >> 3) - 1));
   }
 
   /// Calls `body(sum, column, count)` on each vector.
   template <class Body>
   HOTROW_INLINE void each(Sums& sums, const Body& body) const {
+    if constexpr (N == 1) {
+      body(sums[0], column, size);
+    } else {
 #pragma GCC unroll 8
-    for (int i = 0; i < N; ++i) {
-      body(sums[i], column + (std::int64_t{i} * kLanes<Real>),
-           i == N - 1 ? last_count : kLanes<Real>);
+      for (int i = 0; i < N; ++i) {
+        body(sums[i], column + (i < N - 1 ? i * kLanes<Real> : size - kLanes<Real>), kLanes<Real>);
+      }
     }
   }
 };
 
-/// Calls `body(block)` on blocks that cover a row. Eight vectors leave registers free on every
-/// instruction set.
-template <class Real, int N = 8, class Body>
+/// Calls `body(block)` on the one block that holds a row of at most `kMostVectors` vectors.
+template <class Real, int N = kMostVectors, class Body>
+HOTROW_INLINE void visit_block(std::int64_t width, const Body& body) {
+  if (width > std::int64_t{N - 1} * kLanes<Real>) {
+    body(Block<Real, N>{0, static_cast<int>(width)});
+  } else if constexpr (N > 1) {
+    visit_block<Real, N - 1>(width, body);
+  }
+}
+
+/// Calls `body(block)` on blocks that cover a row of any width, and do not overlap.
+template <class Real, int N = kMostVectors, class Body>
 HOTROW_INLINE void for_each_block(std::int64_t width, const Body& body, std::int64_t column = 0) {
-  constexpr std::int64_t kBeforeLast = std::int64_t{N - 1} * kLanes<Real>;
-  for (; width - column > kBeforeLast; column += kBeforeLast + kLanes<Real>) {
-    const auto last_count = min<std::int64_t>(width - column - kBeforeLast, kLanes<Real>);
-    body(Block<Real, N>{column, static_cast<int>(last_count)});
+  constexpr std::int64_t kSize = std::int64_t{N} * kLanes<Real>;
+  for (; width - column > kSize - kLanes<Real>; column += kSize) {
+    body(Block<Real, N>{column, static_cast<int>(min(width - column, kSize))});
   }
   if constexpr (N > 1) for_each_block<Real, N / 2>(width, body, column);
 }

@@ -19,6 +19,13 @@ HOTROW_INLINE const std::byte* displaced(const void* address, std::int64_t bytes
 
 HOTROW_INLINE void prefetch(const void* address) { __builtin_prefetch(address, 0, 3); }
 
+/// Whether a row may reach into one more cache line than its size needs.
+HOTROW_INLINE bool straddles_lines(const void* rows, std::int64_t stride, std::int64_t bytes) {
+  const std::uintptr_t starts = reinterpret_cast<std::uintptr_t>(rows) | stride | 64;
+  const auto alignment = static_cast<std::int64_t>(starts & -starts);
+  return (bytes - 1) % 64 >= alignment;
+}
+
 /// The hardware follows a long row by itself, once its start was asked for.
 HOTROW_INLINE void prefetch_row(const void* row, std::int64_t bytes) {
   const auto* start = static_cast<const std::byte*>(row);

@@ -85,21 +85,28 @@ HOTROW_INLINE void write(void* to, T value) {
   __builtin_memcpy(to, &value, sizeof(T));
 }
 
-/// The first `count` lanes, and zeros after them. No other memory is touched.
+/// The first `count` lanes, and zeros after them. No other memory is read. A masked access still
+/// waits for every cache line under its vector, so the narrowest vector that will do is used.
 template <class V>
 HOTROW_INLINE V read_lanes(const void* from, int count) {
   using T = LaneOf<V>;
   if (count == kLanesIn<V>) return read<V>(from);
+  [[maybe_unused]] const auto bytes = static_cast<unsigned>(count * sizeof(T));
 #ifdef __AVX512F__
-  const std::uint64_t mask = _bzhi_u64(~0ULL, count * sizeof(T));
-  if constexpr (sizeof(V) == 64) return bit_cast<V>(_mm512_maskz_loadu_epi8(mask, from));
+  const std::uint64_t mask = _bzhi_u64(~0ULL, bytes);
+  if constexpr (sizeof(V) == 64) {
+    if (bytes > 16) return bit_cast<V>(_mm512_maskz_loadu_epi8(mask, from));
+    return bit_cast<V>(_mm512_zextsi128_si512(_mm_maskz_loadu_epi8(mask, from)));
+  }
   if constexpr (sizeof(V) == 32) return bit_cast<V>(_mm256_maskz_loadu_epi8(mask, from));
   if constexpr (sizeof(V) == 16) return bit_cast<V>(_mm_maskz_loadu_epi8(mask, from));
 #elif defined(__AVX2__)
   if constexpr (sizeof(V) == 32 && sizeof(T) >= 4) {
-    const auto mask = iota<int>() < static_cast<int>(count * (sizeof(T) / 4));
+    const auto* words = static_cast<const int*>(from);
+    const auto mask = bit_cast<__m256i>(iota<int>() < static_cast<int>(bytes / 4));
+    if (bytes > 16) return bit_cast<V>(_mm256_maskload_epi32(words, mask));
     return bit_cast<V>(
-        _mm256_maskload_epi32(static_cast<const int*>(from), bit_cast<__m256i>(mask)));
+        _mm256_zextsi128_si256(_mm_maskload_epi32(words, _mm256_castsi256_si128(mask))));
   }
 #endif
   V v{};
@@ -115,7 +122,11 @@ HOTROW_INLINE void write_lanes(void* to, V v, int count) {
   if (count == kLanesIn<V>) return write(to, v);
 #ifdef __AVX512F__
   const std::uint64_t mask = _bzhi_u64(~0ULL, count * sizeof(T));
-  if constexpr (sizeof(V) == 64) return _mm512_mask_storeu_epi8(to, mask, bit_cast<__m512i>(v));
+  if constexpr (sizeof(V) == 64) {
+    if (mask > 0xFFFF) return _mm512_mask_storeu_epi8(to, mask, bit_cast<__m512i>(v));
+    const auto all = bit_cast<__m512i>(v);
+    return _mm_mask_storeu_epi8(to, mask, __m128i{all[0], all[1]});
+  }
   if constexpr (sizeof(V) == 32) return _mm256_mask_storeu_epi8(to, mask, bit_cast<__m256i>(v));
 #endif
   // AVX2's masked store is slower than this on AMD.
