@@ -1,5 +1,6 @@
 """The `hotrow` command."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -19,11 +20,18 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _run(arguments: Sequence[str] | None) -> None:
+    # In a process of its own, searching the modules for garbage would only slow its start and end.
+    if arguments is None:
+        gc.disable()
     # Imported here, so that Ctrl-C during these slow imports is caught too.
     from hotrow.cli import ranks
     from hotrow.cli.commands import app
     from hotrow.cli.display import print_note
     from hotrow.models.team import ALONE
+
+    if arguments is None:
+        gc.freeze()
+        gc.enable()
 
     team, failed = ALONE, True
     try:
