@@ -9,6 +9,7 @@ import hashlib
 import json
 import mmap
 import os
+import queue
 import re
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -24,7 +25,7 @@ from hotrow._storage import atomic, tensors
 _ARRAYS_PATTERN = r"arrays-[0-9a-f]{16}\.safetensors"
 SHARD_PATTERN = r"[0-9a-f]{16}-[0-9]+"  # the save, and the rank
 _READ_BYTES = 1 << 20
-_THREAD_BYTES = 1 << 18
+_PIECES_AHEAD = 4
 
 _Manifest = dict[str, Any]
 _Arrays = Mapping[str, NDArray[Any]]
@@ -205,32 +206,36 @@ def _write_arrays(folder: Path, header: bytes, pieces: Iterator[bytes]) -> dict[
     def name() -> str:
         return f"arrays-{digest.hexdigest()[:16]}.safetensors"
 
-    with atomic.creating(folder, name, blame=folder) as file:
+    with atomic.creating(folder, name, blame=folder) as file, _aside(digest.update) as add_to_hash:
         file.write(header)
-        for piece in _hashing(pieces, digest.update):
+        for piece in pieces:
+            add_to_hash(piece)
             file.write(piece)
             atomic.start_flushing(file, len(piece))
         size = file.tell()
     return {"file": name(), "bytes": size, "sha256": digest.hexdigest(), **entry}
 
 
-def _hashing(pieces: Iterator[bytes], update: Callable[[bytes], None]) -> Iterator[bytes]:
-    """A hash takes as long as a copy and a write, so that of a large piece runs beside them."""
-    running = None
-    for piece in pieces:
-        if running:
-            running.join()
-        running = None
-        if len(piece) >= _THREAD_BYTES:
-            with suppress(RuntimeError):  # No thread can start while the interpreter shuts down.
-                thread = threading.Thread(target=update, args=[piece])
-                thread.start()
-                running = thread
-        if running is None:
+@contextmanager
+def _aside(update: Callable[[bytes], None]) -> Iterator[Callable[[bytes], None]]:
+    """A hash takes as long as a copy and a write, so it runs beside them until the block ends."""
+    waiting: queue.Queue[bytes | None] = queue.Queue(_PIECES_AHEAD)
+
+    def work() -> None:
+        while (piece := waiting.get()) is not None:
             update(piece)
-        yield piece
-    if running:
-        running.join()
+
+    thread = threading.Thread(target=work, daemon=True)
+    with suppress(RuntimeError):  # No thread can start while the interpreter shuts down.
+        thread.start()
+    if not thread.is_alive():
+        yield update
+        return
+    try:
+        yield waiting.put
+    finally:
+        waiting.put(None)
+        thread.join()
 
 
 def _map_arrays(folder: Path, entry: Mapping[str, Any], verify: bool) -> _Arrays:
