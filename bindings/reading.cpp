@@ -6,6 +6,8 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <memory>
+
 #include "trainer/cells.h"
 #include "trainer/column_scans.h"
 #include "trainer/record_reader.h"
@@ -21,6 +23,25 @@ std::string_view to_view(const nb::bytes& text) { return {text.c_str(), text.siz
 auto without_gil(const auto& work) {
   const nb::gil_scoped_release released;
   return work();
+}
+
+// Arrow's capsule protocol, for one call: `pyarrow.record_batch(columns, schema=schema)`.
+struct CutColumns {
+  nb::tuple give(nb::handle schema) {
+    if (!array.is_valid()) throw nb::value_error("the columns were already taken");
+    return nb::make_tuple(schema, std::exchange(array, {}));
+  }
+
+  nb::object array;
+};
+
+CutColumns to_columns(CutBatch& batch) {
+  const auto free_array = [](void* pointer) noexcept {
+    const std::unique_ptr<ArrowArray> array(static_cast<ArrowArray*>(pointer));
+    if (array->release != nullptr) array->release(array.get());
+  };
+  return {nb::capsule(new ArrowArray(to_arrow(std::move(batch.columns), std::ssize(batch.lines))),
+                      "arrow_array", free_array)};
 }
 
 void bind_records(nb::module_& module) {
@@ -48,6 +69,8 @@ void bind_records(nb::module_& module) {
       .def_ro("bad_rows", &Skipped::bad_rows)
       .def_ro("first_bad_row", &Skipped::first_bad_row);
 
+  nb::class_<CutColumns>(module, "CutColumns")
+      .def("__arrow_c_array__", &CutColumns::give, "requested_schema"_a);
   nb::class_<RecordReader>(module, "RecordReader")
       .def(
           "__init__",
@@ -65,9 +88,8 @@ void bind_records(nb::module_& module) {
            [](RecordReader& self) -> nb::object {
              std::optional<CutBatch> batch = without_gil([&] { return self.next_batch(); });
              if (!batch) return nb::none();
-             return nb::make_tuple(to_numpy(std::move(batch->offsets)),
-                                   to_numpy(std::move(batch->bytes)),
-                                   to_numpy(std::move(batch->lines)));
+             CutColumns columns = to_columns(*batch);
+             return nb::make_tuple(std::move(columns), to_numpy(std::move(batch->lines)));
            })
       .def_prop_ro("skipped", &RecordReader::skipped)
       .def_prop_ro("end_line", &RecordReader::end_line);

@@ -40,6 +40,8 @@ add_library(hotrow
   sharding/routes.cpp
   vocabulary/eviction_queue.cpp
   vocabulary/key_batch.cpp
+  vocabulary/key_map.cpp
+  vocabulary/key_span.cpp
   vocabulary/vocabulary.cpp
   vocabulary/waiting_room.cpp)
 add_library(hotrow::hotrow ALIAS hotrow)

@@ -16,6 +16,7 @@ class Buckets {
   static constexpr std::array kResolutions{4, 16, 64, 256};
   static constexpr int kMainLevel = 1;  ///< The one that crosses and factors use.
 
+  Buckets() = default;
   /// A value frequent enough to fill a bucket gets its own, and the others share the rest.
   explicit Buckets(std::vector<float> sample);
   Buckets(const Stored& stored, const std::string& prefix);

@@ -18,7 +18,17 @@ std::int64_t choose_step(const Limits& limits, std::int64_t vocabularies) {
   const double rows =
       std::min(static_cast<double>(limits.max_values) / static_cast<double>(16 * vocabularies),
                limits.halflife.value_or(1e9) / 8);
-  return static_cast<std::int64_t>(std::bit_floor(static_cast<Word>(std::clamp(rows, 8., 4096.))));
+  return static_cast<std::int64_t>(
+      std::bit_floor(static_cast<Word>(std::clamp<double>(rows, 8, Budget::kMostStepRows))));
+}
+
+// The vocabularies, their values and the keys of all ranks.
+std::array<std::int64_t, 3> add_up(std::span<Values* const> own, std::int64_t keys,
+                                   const Team& team) {
+  std::array<std::int64_t, 3> totals{std::ssize(own), 0, keys};
+  for (const Values* values : own) totals[1] += values->rows() - 1;
+  team.sum(totals);
+  return totals;
 }
 
 }  // namespace
@@ -32,14 +42,15 @@ Budget::Budget(const Limits& limits, std::int64_t vocabularies)
   if (limits.halflife) options_.halflife = *limits.halflife / static_cast<double>(step_rows_);
 }
 
+bool Budget::has_room(std::span<Values* const> own, std::int64_t keys, const Team& team) const {
+  const auto [vocabularies, held, all_keys] = add_up(own, keys, team);
+  return vocabularies == 0 || limits_.max_values - held - all_keys >= limits_.max_values / 16;
+}
+
 void Budget::enforce(std::span<Values* const> own, std::int64_t keys, const Team& team) {
-  if (spent_) return;
-  std::array<std::int64_t, 3> totals{std::ssize(own), 0, keys};
-  for (const Values* values : own) totals[1] += values->rows() - 1;
-  team.sum(totals);
-  const auto [vocabularies, held, all_keys] = totals;
+  if (spent_ || has_room(own, keys, team)) return;
+  const auto [vocabularies, held, all_keys] = add_up(own, keys, team);
   const std::int64_t free = limits_.max_values - held;
-  if (vocabularies == 0 || free - all_keys >= limits_.max_values / 16) return;
   if (free < -vocabularies) {
     throw ValueError("--max-values is " + std::to_string(limits_.max_values) +
                      ", but the model already holds " + std::to_string(held));

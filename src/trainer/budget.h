@@ -21,12 +21,19 @@ struct Limits {
 /// and evicts; what is left goes to the small ones, which may yet meet new values.
 class Budget {
  public:
+  static constexpr std::int64_t kMostStepRows = 4096;
+
   Budget(const Limits& limits, std::int64_t vocabularies);
 
   /// The rows that make one step of a vocabulary.
   [[nodiscard]] std::int64_t step_rows() const { return step_rows_; }
   /// For a vocabulary that is made or loaded.
   [[nodiscard]] const VocabularyOptions& options() const { return options_; }
+  /// If so, it has no more to do.
+  [[nodiscard]] bool is_spent() const { return spent_; }
+  /// Whether `enforce` would do nothing in steps that together bring `keys` keys.
+  [[nodiscard]] bool has_room(std::span<Values* const> own, std::int64_t keys,
+                              const Team& team) const;
   /// Call before each step, which brings `keys` keys to this rank's vocabularies.
   void enforce(std::span<Values* const> own, std::int64_t keys, const Team& team);
 

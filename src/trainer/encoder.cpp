@@ -1,112 +1,34 @@
 #include "trainer/encoder.h"
 
 #include <algorithm>
-#include <bit>
-#include <limits>
+#include <memory>
+#include <numeric>
 #include <utility>
 
 #include "hotrow/error.h"
 #include "runtime/parallel.h"
-#include "trainer/cells.h"
-#include "trainer/keys.h"
+#include "trainer/column_reader.h"
 
 namespace hotrow::trainer {
 namespace {
 
 constexpr std::int64_t kCellsPerThread = 2048;
-// What the readers put between the items of a list that was stored as one.
-constexpr std::string_view kListSeparator = "\x1f";
 
-Word to_word(const Number& number) {
-  using Range = std::numeric_limits<float>;
-  if (number.form == Number::Form::kMissing || number.form == Number::Form::kText) {
-    return std::bit_cast<Word>(Range::quiet_NaN());
+static_assert(Budget::kMostStepRows <= CellGroups::kMostRows);
+
+// Calls `visit` with each step of the rows from `begin` up to `end`.
+void for_each_step(const TextBatch& text, std::size_t column, std::int64_t begin, std::int64_t end,
+                   std::int64_t step_rows, const auto& visit) {
+  for (; begin < end; begin += step_rows) {
+    visit(ColumnReader::Step{&text.columns[column], text.decimal_commas[column], begin,
+                             std::min(end, begin + step_rows)});
   }
-  const auto value = std::clamp<double>(number.value, Range::lowest(), Range::max());
-  return std::bit_cast<Word>(static_cast<float>(value));
 }
 
-// Calls `visit` with each item of a cell; with one blank if it has none.
-void for_each_item(std::string_view cell, std::string_view separator, const auto& visit) {
-  if (cell.find(kListSeparator) != std::string_view::npos) separator = kListSeparator;
-  bool found = false;
-  while (!cell.empty()) {
-    const std::size_t end = std::min(cell.find(separator), cell.size());
-    if (const std::string_view item = trim(cell.substr(0, end)); !item.empty()) {
-      visit(category_name(item));
-      found = true;
-    }
-    cell.remove_prefix(std::min(end + separator.size(), cell.size()));
-  }
-  if (!found) visit(std::string_view());
-}
-
-// Reads some rows of one column at a time. Each thread has its own.
-class ColumnReader {
- public:
-  /// Fills the column's numbers, and returns the place for the codes of `keys()`. `cells` is a
-  /// copy, which the compiler knows that no store changes.
-  std::span<Word> read(const Column& column, const TextColumn cells, bool decimal_comma,
-                       std::int64_t begin, std::int64_t end, Batch& rows, ColumnReport& report) {
-    keys_.clear();
-    if (column.kind == Kind::kMulti) {
-      return read_bags(cells, column.separator, begin, end, rows.lanes[column.value_lane]);
-    }
-    keys_.resize(column.has_values() ? end - begin : 0);
-    if (column.has_numbers()) {
-      read_numbers(cells, decimal_comma, begin, end, rows.lanes[column.number_lane], report);
-    } else {
-      std::int64_t row = begin;
-      for (std::uint64_t& key : keys_) key = name_key(category_name(trim(cells[row++])));
-    }
-    if (keys_.empty()) return {};
-    return std::span(rows.lanes[column.value_lane].words).subspan(begin, end - begin);
-  }
-
-  [[nodiscard]] std::span<const std::uint64_t> keys() const { return keys_; }
-  [[nodiscard]] std::string_view item(std::int64_t position) const { return items_[position]; }
-
- private:
-  void read_numbers(const TextColumn cells, bool decimal_comma, std::int64_t begin,
-                    std::int64_t end, Lane& lane, ColumnReport& report) {
-    for (std::int64_t row = begin; row < end; ++row) {
-      if (const auto whole = small_whole_number(cells[row])) {
-        lane.words[row] = std::bit_cast<Word>(static_cast<float>(*whole));
-        if (!keys_.empty()) keys_[row - begin] = plain_number_key(static_cast<double>(*whole));
-        continue;
-      }
-      const std::string_view cell = trim(cells[row]);
-      const Number number = parse_number(cell, decimal_comma);
-      if (number.form == Number::Form::kText && report.texts++ == 0) report.first_text_row = row;
-      lane.words[row] = to_word(number);
-      if (!keys_.empty()) keys_[row - begin] = number_key(cell, number);
-    }
-  }
-
-  std::span<Word> read_bags(const TextColumn& cells, std::string_view separator, std::int64_t begin,
-                            std::int64_t end, Lane& lane) {
-    items_.clear();
-    for (std::int64_t row = begin; row < end; ++row) {
-      for_each_item(cells[row], separator, [&](std::string_view item) { items_.push_back(item); });
-      lane.starts.push_back(std::ssize(lane.words) + std::ssize(items_));
-    }
-    for (const std::string_view item : items_) keys_.push_back(name_key(item));
-    lane.words.resize(lane.starts.back());
-    return std::span(lane.words).last(items_.size());
-  }
-
-  std::vector<std::uint64_t> keys_;
-  std::vector<std::string_view> items_;
-};
-
-std::int64_t count_keys(const Column& column, const TextColumn& cells, std::int64_t begin,
-                        std::int64_t end) {
-  if (column.kind != Kind::kMulti) return end - begin;
-  std::int64_t items = 0;
-  for (std::int64_t row = begin; row < end; ++row) {
-    for_each_item(cells[row], column.separator, [&](std::string_view) { ++items; });
-  }
-  return items;
+// Kept from call to call, since fresh pages would have to be faulted in.
+ColumnReader& own_reader() {
+  thread_local const auto reader = std::make_unique<ColumnReader>();
+  return *reader;
 }
 
 std::int64_t count_unseen(const Lane& lane, std::int64_t rows) {
@@ -116,16 +38,6 @@ std::int64_t count_unseen(const Lane& lane, std::int64_t rows) {
     if (std::ranges::max(lane.of_rows(row, row + 1)) == 0) ++unseen;
   }
   return unseen;
-}
-
-// A missing number has one name, however it was spelt.
-std::string_view spelling(const Column& column, std::string_view cell, bool decimal_comma) {
-  cell = trim(cell);
-  if (column.has_numbers()) {
-    const Number::Form form = parse_number(cell, decimal_comma).form;
-    if (form == Number::Form::kMissing || form == Number::Form::kText) return {};
-  }
-  return category_name(cell);
 }
 
 }  // namespace
@@ -148,11 +60,12 @@ Encoder::Encoder(const ColumnSpecs& specs, const Limits& limits, const Stored* s
 }
 
 void Encoder::save(State& state, Use use) const {
-  for (const Column& column : columns_) {
-    if (!column.has_values() || !column.is_read()) continue;
-    column.values.save(state, column.values_name(), use != Use::kServing);
-    if (use != Use::kServing) column.spellings.save(state, column.values_name());
-  }
+  save_each(state, std::ssize(columns_), [&](State& own, std::int64_t i) {
+    const Column& column = columns_[i];
+    if (!column.has_values() || !column.is_read()) return;
+    column.values.save(own, column.values_name(), use != Use::kServing);
+    if (use != Use::kServing) column.spellings.save(own, column.values_name());
+  });
 }
 
 void Encoder::shape(const TextBatch& text, std::size_t columns, Batch& rows) const {
@@ -207,43 +120,50 @@ void Encoder::mirror() {
   }
 }
 
+// Returns how far the columns may go on their own: to the end, unless the budget may run out.
+std::int64_t Encoder::consult_budget(const TextBatch& text, std::int64_t begin) {
+  if (budget_.is_spent()) return text.rows;
+  std::vector<Values*> growing;
+  for (Column& column : columns_) {
+    if (column.has_values() && column.is_read()) growing.push_back(&column.values);
+  }
+  const auto keys_up_to = [&](std::int64_t end) {
+    std::int64_t keys = 0;
+    for (std::size_t i = 0; i < columns_.size(); ++i) {
+      if (!columns_[i].has_values() || !columns_[i].is_read()) continue;
+      keys += ColumnReader::count_keys(columns_[i], {&text.columns[i], false, begin, end});
+    }
+    return keys;
+  };
+  if (begin == 0 && budget_.has_room(growing, keys_up_to(text.rows), team_)) return text.rows;
+  const std::int64_t end = std::min(text.rows, begin + budget_.step_rows());
+  budget_.enforce(growing, keys_up_to(end), team_);
+  return end;
+}
+
 // A column has one owner, so its values are numbered alike at any thread count.
 std::vector<ColumnReport> Encoder::update(const TextBatch& text, Batch& rows,
                                           const std::function<void()>& meanwhile) {
   shape(text, columns_.size(), rows);
   std::vector<ColumnReport> reports(columns_.size());
-  const std::int64_t step = std::min(text.rows, budget_.step_rows());
-  const int workers = worker_count(step * std::ssize(columns_), kCellsPerThread);
-  std::vector<ColumnReader> readers(workers);
-  for (std::int64_t begin = 0; begin < text.rows; begin += step) {
-    const std::int64_t end = std::min(text.rows, begin + step);
-    std::vector<Values*> growing;
-    std::int64_t keys = 0;
-    for (std::size_t i = 0; i < columns_.size(); ++i) {
-      if (!columns_[i].has_values() || !columns_[i].is_read()) continue;
-      growing.push_back(&columns_[i].values);
-      keys += count_keys(columns_[i], text.columns[i], begin, end);
-    }
-    budget_.enforce(growing, keys, team_);
-
-    parallel_tasks(std::ssize(columns_) + 1, workers, [&](std::int64_t task, int worker) {
+  // The largest first, so that no thread is left with a long task at the end.
+  std::vector<std::size_t> order(columns_.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, std::greater(),
+                    [&](std::size_t i) { return columns_[i].values.rows(); });
+  for (std::int64_t begin = 0, end = 0; begin < text.rows; begin = end) {
+    end = consult_budget(text, begin);
+    const int workers = worker_count((end - begin) * std::ssize(columns_), kCellsPerThread);
+    parallel_tasks(std::ssize(columns_) + 1, workers, [&](std::int64_t task, int) {
       if (task == 0) {
         if (begin == 0) meanwhile();
         return;
       }
-      const std::int64_t i = task - 1;
-      Column& column = columns_[i];
-      if (!column.is_read()) return;
-      ColumnReader& reader = readers[worker];
-      const TextColumn& cells = text.columns[i];
-      const bool comma = text.decimal_commas[i];
-      const auto codes = reader.read(column, cells, comma, begin, end, rows, reports[i]);
-      if (!column.has_values()) return;
-      for (const std::int64_t at : column.values.update(reader.keys(), codes)) {
-        column.spellings.set(row_of(codes[at]), column.kind == Kind::kMulti
-                                                    ? reader.item(at)
-                                                    : spelling(column, cells[begin + at], comma));
-      }
+      const std::size_t i = order[task - 1];
+      if (!columns_[i].is_read()) return;
+      for_each_step(text, i, begin, end, budget_.step_rows(), [&](const ColumnReader::Step& step) {
+        own_reader().update(columns_[i], step, rows, reports[i]);
+      });
     });
   }
   share(rows, reports);
@@ -258,14 +178,14 @@ std::vector<ColumnReport> Encoder::lookup(const TextBatch& text, Batch& rows) co
   shape(text, used.size(), rows);
   std::vector<ColumnReport> reports(used.size());
   const int workers = worker_count(text.rows * std::ssize(used), kCellsPerThread);
-  std::vector<ColumnReader> readers(workers);
-  parallel_tasks(std::ssize(used), workers, [&](std::int64_t i, int worker) {
+  parallel_tasks(std::ssize(used), workers, [&](std::int64_t i, int) {
     const Column& column = *used[i];
     if (!column.is_local) return;
-    const auto codes = readers[worker].read(column, text.columns[i], text.decimal_commas[i], 0,
-                                            text.rows, rows, reports[i]);
+    for_each_step(text, i, 0, text.rows, CellGroups::kMostRows,
+                  [&](const ColumnReader::Step& step) {
+                    own_reader().lookup(column, step, rows, reports[i]);
+                  });
     if (!column.has_values()) return;
-    column.values.lookup(readers[worker].keys(), codes);
     reports[i].unseen = count_unseen(rows.lanes[column.value_lane], text.rows);
   });
   share(rows, reports);

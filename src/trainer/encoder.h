@@ -76,6 +76,7 @@ class Encoder {
 
  private:
   void shape(const TextBatch& text, std::size_t columns, Batch& rows) const;
+  std::int64_t consult_budget(const TextBatch& text, std::int64_t begin);
   void share(Batch& rows, std::vector<ColumnReport>& reports) const;
 
   Limits limits_;

@@ -33,10 +33,12 @@ Features::Features(std::shared_ptr<Encoder> encoder, Pass& sample)
       }
     }
   }
-  for (std::size_t i = 0; i < columns.size(); ++i) {
-    numbers_.push_back({columns[i]->name, columns[i]->number_lane, columns[i]->is_local,
-                        Buckets(std::move(numbers[i]))});
+  for (const Column* column : columns) {
+    numbers_.push_back({column->name, column->number_lane, column->is_local, Buckets()});
   }
+  parallel_tasks(std::ssize(numbers), get_num_threads(), [&](std::int64_t i, int) {
+    numbers_[i].buckets = Buckets(std::move(numbers[i]));
+  });
   lay_out({});
 }
 
@@ -65,10 +67,10 @@ Features::Features(std::shared_ptr<Encoder> encoder, const CrossSpecs& crosses,
 void Features::save(State& state, Use use) const {
   encoder_->save(state, use);
   for (const NumberSource& number : numbers_) number.buckets.save(state, "cuts/" + number.name);
-  for (const Cross& cross : crosses_) {
-    if (!terms_[cross.term].is_local) continue;
-    cross.values.save(state, terms_[cross.term].name, use != Use::kServing);
-  }
+  save_each(state, std::ssize(crosses_), [&](State& own, std::int64_t i) {
+    const Term& term = terms_[crosses_[i].term];
+    if (term.is_local) term.values->save(own, term.name, use != Use::kServing);
+  });
 }
 
 void Features::lay_out(const CrossSpecs& crosses) {
@@ -191,7 +193,8 @@ void Features::admit(Pass& rows) {
       parallel_tasks(last - first, workers, [&](std::int64_t i, int worker) {
         if (!terms_[first[i].term].is_local) return;
         cross_keys(first[i], codes, keys[worker]);
-        first[i].values.update(keys[worker], codes.lanes[first[i].term].words);
+        first[i].values.update({codes.size(), keys[worker].data()},
+                               codes.lanes[first[i].term].words);
       });
       first = last;
     }
@@ -207,7 +210,7 @@ void Features::operator()(const Slice& rows, bool counted, Batch& ids) const {
   for (const Cross& cross : crosses_) {
     if (!terms_[cross.term].is_local) continue;
     cross_keys(cross, ids, keys);
-    cross.values.lookup(keys, ids.lanes[cross.term].words);
+    cross.values.lookup({ids.size(), keys.data()}, ids.lanes[cross.term].words);
   }
   for (std::size_t term = 0; term < terms_.size(); ++term) {
     const Values* values = terms_[term].values;

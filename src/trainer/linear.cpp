@@ -10,6 +10,8 @@
 namespace hotrow::trainer {
 namespace {
 
+constexpr std::int64_t kCachedRows = 1024;
+
 // Calls `visit(row, id, share)` for each id of a lane. `row` counts from the slice's start.
 template <class Visit>
 void for_each_id(const Slice& slice, std::int64_t term, const Visit& visit) {
@@ -17,6 +19,7 @@ void for_each_id(const Slice& slice, std::int64_t term, const Visit& visit) {
   const std::int64_t rows = slice.size();
   if (!lane.is_bag()) {
     const Word* ids = lane.words.data() + slice.begin;
+#pragma GCC unroll 4
     for (std::int64_t row = 0; row < rows; ++row) visit(row, ids[row], 1.0F);
     return;
   }
@@ -71,7 +74,44 @@ void Linear::score(const Slice& ids, bool averaged, std::span<float> scores) con
   }
 }
 
-void Linear::update(const Slice& ids, std::span<const float> slopes, std::span<const Rate> rates) {
+// Returns an id for each row that got a gradient. A row whose sum passes through 0 is listed twice,
+// and its second step does nothing.
+std::span<const Word> Linear::add_gradients(const Slice& ids, const Slice& coming,
+                                            std::int64_t term, std::span<const float> slopes) {
+  Slot* const slots = tables_[term].slots();
+  const auto all = ids.batch->lanes[term].of_rows(ids.begin, ids.end);
+  if (touched_.size() < 2 * all.size()) touched_.resize(2 * all.size());
+  Word* const touched = touched_.data();
+  Word* const sums_before = touched + all.size();
+  const auto add = [&](const auto& also) {
+    std::size_t i = 0;
+    for_each_id(ids, term, [&](std::int64_t row, Word id, float share) {
+      also(i);
+      float& gradient = slots[row_of(id)].gradient;
+      sums_before[i++] = std::bit_cast<Word>(gradient);
+      gradient += share * slopes[row];
+    });
+  };
+  // This loop finds its rows in the cache, so it can afford to fetch those of the next step.
+  const auto next = coming.batch->lanes[term].of_rows(coming.begin, coming.end);
+  if (tables_[term].rows > kCachedRows && next.size() >= all.size()) {
+    add([&](std::size_t i) { __builtin_prefetch(slots + row_of(next[i]), 0, 2); });
+  } else {
+    add([](std::size_t) {});
+  }
+  // With no branch, which could not be predicted; and in a loop of its own, or each of those sums
+  // would wait to learn where the last id went.
+  std::size_t count = 0;
+#pragma GCC unroll 4
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    touched[count] = all[i];
+    count += static_cast<std::size_t>(sums_before[i] == 0);
+  }
+  return {touched, count};
+}
+
+void Linear::update(const Slice& ids, const Slice& coming, std::span<const float> slopes,
+                    std::span<const Rate> rates) {
   const float past = settled();
   for (std::int64_t term = 0; term < std::ssize(tables_); ++term) {
     if (!terms_[term].is_local) continue;
@@ -93,24 +133,13 @@ void Linear::update(const Slice& ids, std::span<const float> slopes, std::span<c
       continue;
     }
 
-    // No branch: which ids come first in their row cannot be predicted. A row whose sum passes
-    // through 0 is listed twice, and its second step does nothing.
-    const std::size_t most = ids.batch->lanes[term].of_rows(ids.begin, ids.end).size();
-    if (touched_.size() < most) touched_.resize(most);
-    Word* last = touched_.data();
-    for_each_id(ids, term, [&](std::int64_t row, Word id, float share) {
-      float& gradient = slots[row_of(id)].gradient;
-      *last = id;
-      last += static_cast<int>(std::bit_cast<Word>(gradient) == 0);
-      gradient += share * slopes[row];
-    });
-
+    const std::span<const Word> touched = add_gradients(ids, coming, term, slopes);
     auto& by_grade = tables_[term].by_grade;
     if (terms_[term].values == nullptr) {
-      for (const Word id : std::span(touched_.data(), last)) step(slots[id]);
+      for (const Word id : touched) step(slots[id]);
       continue;
     }
-    for (const Word id : std::span(touched_.data(), last)) {
+    for (const Word id : touched) {
       by_grade[grade_of(id)].gradient += step(slots[row_of(id)]);
     }
     for (Slot& slot : by_grade) step(slot);
@@ -121,9 +150,8 @@ void Linear::update(const Slice& ids, std::span<const float> slopes, std::span<c
 void Linear::save_slots(State& state, const std::string& name, std::span<const Slot> slots,
                         Use use) const {
   const auto put_each = [&](const std::string& prefix, const auto& number) {
-    std::vector<float> numbers(slots.size());
+    const auto numbers = put_zeros<float>(state, prefix + name, std::ssize(slots));
     std::ranges::transform(slots, numbers.begin(), number);
-    put(state, prefix + name, std::move(numbers));
   };
   const float factor = use == Use::kCheckpoint ? 0 : lag_factor();
   put_each("weights/", [&](const Slot& slot) { return slot.weight - (slot.lag * factor); });
@@ -132,22 +160,22 @@ void Linear::save_slots(State& state, const std::string& name, std::span<const S
 }
 
 void Linear::save(State& state, Use use) const {
-  for (std::size_t i = 0; i < tables_.size(); ++i) {
+  save_each(state, std::ssize(tables_), [&](State& own, std::int64_t i) {
     const Table& table = tables_[i];
     const Term& term = terms_[i];
-    if (!term.is_local) continue;
-    save_slots(state, term.name, {table.slots(), table.slots() + table.rows}, use);
-    if (term.values == nullptr) continue;
-    save_slots(state, "counts/" + term.name, table.by_grade, use);
-    if (use != Use::kServing) continue;
+    if (!term.is_local) return;
+    save_slots(own, term.name, {table.slots(), table.slots() + table.rows}, use);
+    if (term.values == nullptr) return;
+    save_slots(own, "counts/" + term.name, table.by_grade, use);
+    if (use != Use::kServing) return;
     // Counts will change no more, so each value takes its count weight into its own.
-    auto* weights = state.at("weights/" + term.name).view.as<float>();
-    auto* by_grade = state.at("weights/counts/" + term.name).view.as<float>();
+    auto* weights = own.at("weights/" + term.name).view.as<float>();
+    auto* by_grade = own.at("weights/counts/" + term.name).view.as<float>();
     for (std::int64_t row = 0; row < table.rows; ++row) {
       weights[row] += by_grade[term.values->row_grade(row)];
     }
     std::fill_n(by_grade, kGrades, 0);
-  }
+  });
   if (use == Use::kCheckpoint) put(state, "rows_seen", std::vector{rows_seen_});
 }
 

@@ -32,8 +32,9 @@ class Linear {
 
   /// Adds to `scores`: from the weights that are being trained, or else from their averages.
   void score(const Slice& ids, bool averaged, std::span<float> scores) const;
-  /// One step. `slopes` is the loss's gradient for each score.
-  void update(const Slice& ids, std::span<const float> slopes, std::span<const Rate> rates);
+  /// One step. `slopes` is the loss's gradient for each score. `coming` is only prefetched.
+  void update(const Slice& ids, const Slice& coming, std::span<const float> slopes,
+              std::span<const Rate> rates);
 
   [[nodiscard]] std::int64_t rows_seen() const { return rows_seen_; }
 
@@ -56,6 +57,8 @@ class Linear {
 
   [[nodiscard]] float settled() const;
   [[nodiscard]] float lag_factor() const;
+  std::span<const Word> add_gradients(const Slice& ids, const Slice& coming, std::int64_t term,
+                                      std::span<const float> slopes);
   void save_slots(State& state, const std::string& name, std::span<const Slot> slots,
                   Use use) const;
   static void load_slots(const Stored& stored, const std::string& name, std::span<Slot> slots);

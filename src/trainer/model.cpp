@@ -50,7 +50,8 @@ void Model::score(const Slice& ids, bool averaged, Workspace& work, std::span<fl
   team.sum(scores);
 }
 
-double Model::learn(const Slice& ids, std::span<const Rate> rates, const Partner& partner) {
+double Model::learn(const Slice& ids, const Slice& coming, std::span<const Rate> rates,
+                    const Partner& partner) {
   auto& [bags, factors, scores, targets] = work_;
   scores.resize(ids.size());
   targets.resize(ids.size());
@@ -72,7 +73,7 @@ double Model::learn(const Slice& ids, std::span<const Rate> rates, const Partner
   if (!std::isfinite(loss)) {
     throw ValueError("training diverged: the loss is not finite; try a lower --lr");
   }
-  linear_.update(ids, slopes, rates);
+  linear_.update(ids, coming, slopes, rates);
   if (factors_) factors_->update(bags, factors, slopes);
   return loss;
 }

@@ -45,8 +45,9 @@ class Model {
 
   /// From the averaged weights, without the partner's part.
   void score(const Slice& ids, Workspace& work, std::span<float> scores) const;
-  /// One step. Returns the sum of the rows' losses before it.
-  double learn(const Slice& ids, std::span<const Rate> rates, const Partner& partner);
+  /// One step. Returns the sum of the rows' losses before it. `coming` is only prefetched.
+  double learn(const Slice& ids, const Slice& coming, std::span<const Rate> rates,
+               const Partner& partner);
 
   [[nodiscard]] const Features& features() const { return *features_; }
   [[nodiscard]] const Loss& loss() const { return loss_; }

@@ -12,6 +12,7 @@ namespace {
 
 constexpr std::size_t kMaxRecordBytes = std::size_t{64} << 20;
 constexpr std::size_t kFullBatchBytes = std::size_t{64} << 20;
+static_assert(kMaxRecordBytes + kFullBatchBytes <= std::numeric_limits<std::int32_t>::max());
 constexpr std::size_t kHeldRecords = 24;
 constexpr std::size_t kShortCell = 16;
 static_assert(kShortCell <= Record::kPadding);
@@ -41,7 +42,7 @@ RecordReader::RecordReader(RecordRules rules, const std::vector<std::size_t>& wa
   if (batch_rows == 0) throw ValueError("batch_rows must be at least 1");
   for (const std::size_t position : wanted) {
     if (position >= rules_.cells) throw ValueError("a wanted column is past the last one");
-    columns_.push_back({position, 0, {}, std::vector<std::int32_t>(batch_rows)});
+    columns_.push_back({position, 0, {}});
   }
 }
 
@@ -133,7 +134,19 @@ bool RecordReader::reject(std::string cause) {
   return true;
 }
 
+// A column is likely to need about as much room as it did in the last batch.
+void RecordReader::start_batch() {
+  for (Column& column : columns_) {
+    const auto bytes = static_cast<std::int64_t>(std::exchange(column.size, 0));
+    column.cut = {Scratch<std::int32_t>(static_cast<std::int64_t>(batch_rows_) + 1),
+                  Buffer(bytes + (bytes / 8))};
+    column.cut.offsets[0] = 0;
+  }
+}
+
 void RecordReader::copy_held_records() {
+  if (held_ == 0) return;
+  if (held_ == lines_.size()) start_batch();
   for (Column& column : columns_) copy_held_cells(column);
   held_ = 0;
 }
@@ -141,50 +154,46 @@ void RecordReader::copy_held_records() {
 void RecordReader::copy_held_cells(Column& column) {
   const std::size_t position = column.position;
   std::size_t size = column.size;
-  std::int32_t* end = column.ends.data() + (lines_.size() - held_);
-  std::span<char> room(column.bytes);
+  // For a long cell, if there is one, and for as many short ones as may follow.
+  const auto make_room = [&](std::size_t cell) {
+    const auto needed = static_cast<std::int64_t>(size + cell + (held_ * kShortCell));
+    Buffer& room = column.cut.bytes;
+    if (needed > room.capacity()) [[unlikely]] {
+      Buffer larger(needed + (needed / 2));
+      std::memcpy(larger.data(), room.data(), size);
+      room = std::move(larger);
+    }
+    return reinterpret_cast<char*>(room.data());
+  };
+  char* bytes = make_room(0);
+  std::int32_t* end = column.cut.offsets.data() + 1 + (lines_.size() - held_);
+#pragma GCC unroll 4
   for (const Record& record : std::span(records_).first(held_)) {
     const RawCell& cell = record.cells()[position];
-    const std::size_t needed = size + cell.size + kShortCell;
-    if (needed > room.size()) [[unlikely]] {
-      column.bytes.resize(needed + (needed / 4));
-      room = column.bytes;
-    }
-    char* out = room.data() + size;
-    if (cell.size <= kShortCell && !cell.has_doubled_quotes) [[likely]] {
-      size += cell.size;
-      std::memcpy(out, cell.data, kShortCell);
+    if (const std::size_t length = cell.size; length <= kShortCell && !cell.has_doubled_quotes)
+        [[likely]] {
+      std::memcpy(bytes + size, cell.data, kShortCell);
+      size += length;
     } else {
-      size += cell.copy_to(out) - out;
+      bytes = make_room(length);
+      size = cell.copy_to(bytes + size) - bytes;
     }
-    // The next turn's memory, since the processor cannot follow so many columns at once.
-    __builtin_prefetch(out + 256, 1);
-    __builtin_prefetch(end + kHeldRecords, 1);
     *end++ = static_cast<std::int32_t>(size);
   }
+  // The next turn's memory, since the processor cannot follow so many columns at once.
+  for (std::size_t at = 0; at <= std::min(size - column.size, held_ * kShortCell);
+       at += kCacheLine) {
+    __builtin_prefetch(bytes + size + kCacheLine + at, 1);
+  }
+  __builtin_prefetch(end + (kHeldRecords / 2), 1);
+  __builtin_prefetch(end + kHeldRecords, 1);
   column.size = size;
 }
 
 CutBatch RecordReader::take_batch() {
-  std::size_t total = 0;
-  for (const Column& column : columns_) total += column.size;
-  if (total > std::numeric_limits<std::int32_t>::max()) {
-    throw ValueError("the wanted cells of a row exceed 2 GiB");
-  }
-  const std::size_t rows = lines_.size();
-  CutBatch batch{std::vector<std::int32_t>((columns_.size() * rows) + 1), {}, lines_};
-  batch.bytes.reserve(total + 1);  // Arrow wants an address even for no bytes.
-  std::int32_t* offset = batch.offsets.data() + 1;
-  for (Column& column : columns_) {
-    const auto base = static_cast<std::int32_t>(batch.bytes.size());
-    offset = std::transform(column.ends.data(), column.ends.data() + rows, offset,
-                            [base](std::int32_t end) { return base + end; });
-    const auto* bytes = reinterpret_cast<const std::uint8_t*>(column.bytes.data());
-    batch.bytes.insert(batch.bytes.end(), bytes, bytes + column.size);
-    // Each column keeps its room, unless that could add up to more than a full batch.
-    if (column.size > kFullBatchBytes / columns_.size()) column.bytes = std::vector<char>();
-    column.size = 0;
-  }
+  CutBatch batch{{}, lines_};
+  batch.columns.reserve(columns_.size());
+  for (Column& column : columns_) batch.columns.push_back(std::move(column.cut));
   lines_.clear();
   batch_bytes_ = 0;
   return batch;

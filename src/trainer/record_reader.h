@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "trainer/cut_batch.h"
 #include "trainer/records.h"
 
 namespace hotrow::trainer {
@@ -32,18 +33,14 @@ struct Skipped {
   std::optional<BadRow> first_bad_row;  ///< Reading stops here, unless bad rows are skipped.
 };
 
-/// The buffers of one Arrow string array, which holds a batch's columns one after another.
-struct CutBatch {
-  std::vector<std::int32_t> offsets;
-  std::vector<std::uint8_t> bytes;
-  std::vector<std::int64_t> lines;  ///< The line on which each row starts.
-};
-
 class RecordReader {
  public:
   /// `wanted` are the columns to keep, by position.
   RecordReader(RecordRules rules, const std::vector<std::size_t>& wanted, std::size_t batch_rows,
                std::int64_t first_line);
+  RecordReader(const RecordReader&) = delete;
+  RecordReader& operator=(const RecordReader&) = delete;
+  ~RecordReader() = default;
 
   /// Adds text, whose lines end in '\n'. Empty text marks the end.
   void feed(std::string_view text);
@@ -59,8 +56,7 @@ class RecordReader {
   struct Column {
     std::size_t position = 0;
     std::size_t size = 0;
-    std::vector<char> bytes;  // Longer than `size`, so that a short cell is one fixed copy.
-    std::vector<std::int32_t> ends;
+    CutColumn cut;  // Its bytes have room past `size`, so that a short cell is one fixed copy.
   };
 
   [[nodiscard]] std::string_view unread() const;
@@ -68,6 +64,7 @@ class RecordReader {
   [[nodiscard]] bool repeats_header(const Record& record) const;
   bool read_record();
   bool reject(std::string cause);
+  void start_batch();
   void copy_held_records();
   void copy_held_cells(Column& column);
   CutBatch take_batch();

@@ -25,6 +25,31 @@ std::uint64_t hash_of(std::span<const Word> words) {
   return xxh64(words.data(), words.size_bytes());
 }
 
+// Sets `to[j][i]` to `from[i][j]`, four by four.
+void transpose(std::span<const Word* const> from, std::span<Word* const> to) {
+  using Four = Word __attribute__((vector_size(4 * sizeof(Word))));
+  const auto weave = [](const std::array<Four, 4>& x) {
+    return std::array<Four, 4>{__builtin_shufflevector(x[0], x[2], 0, 4, 1, 5),
+                               __builtin_shufflevector(x[0], x[2], 2, 6, 3, 7),
+                               __builtin_shufflevector(x[1], x[3], 0, 4, 1, 5),
+                               __builtin_shufflevector(x[1], x[3], 2, 6, 3, 7)};
+  };
+  const std::size_t height = from.size() / 4 * 4;
+  const std::size_t width = to.size() / 4 * 4;
+  for (std::size_t i = 0; i < height; i += 4) {
+    const std::array sources{from[i], from[i + 1], from[i + 2], from[i + 3]};
+    for (std::size_t j = 0; j < width; j += 4) {
+      std::array<Four, 4> square{};
+      for (std::size_t k = 0; k < 4; ++k) std::memcpy(&square[k], sources[k] + j, sizeof(Four));
+      square = weave(weave(square));
+      for (std::size_t k = 0; k < 4; ++k) std::memcpy(to[j + k] + i, &square[k], sizeof(Four));
+    }
+  }
+  for (std::size_t j = height == from.size() ? width : 0; j < to.size(); ++j) {
+    for (std::size_t i = j < width ? height : 0; i < from.size(); ++i) to[j][i] = from[i][j];
+  }
+}
+
 // Repeats pread or pwrite until all of `bytes` has moved.
 void transfer(const auto& call, int file, auto bytes, std::int64_t offset) {
   while (!bytes.empty()) {
@@ -84,6 +109,8 @@ void RowStore::pack(const Batch& batch, std::int64_t begin, std::int64_t end,
   words.resize(size);
 
   Word* next = words.data() + before;
+  std::vector<const Word*> lanes(lanes_);
+  std::vector<Word> lengths(bag_lanes_.size() * kTileRows);
   for (std::int64_t first = begin; first < end; first += kTileRows) {
     const std::int64_t count = std::min(kTileRows, end - first);
     std::array<Word*, kTileRows> rows{};
@@ -91,17 +118,19 @@ void RowStore::pack(const Batch& batch, std::int64_t begin, std::int64_t end,
       std::memcpy(next, &batch.labels[first + i], sizeof(double));
       rows[i] = next + kLabelWords;
       next = rows[i] + lanes_;
-      for (const std::int64_t lane : bag_lanes_) {
-        const auto bag = batch.lanes[lane].of_rows(first + i, first + i + 1);
-        rows[i][lane] = bag.size();
+      for (std::int64_t k = 0; k < std::ssize(bag_lanes_); ++k) {
+        const auto bag = batch.lanes[bag_lanes_[k]].of_rows(first + i, first + i + 1);
+        lengths[(k * kTileRows) + i] = bag.size();
         next = std::ranges::copy(bag, next).out;
       }
     }
-    for (std::int64_t lane = 0; lane < lanes_; ++lane) {
-      if (batch.lanes[lane].is_bag()) continue;
-      const Word* from = &batch.lanes[lane].words[first];
-      for (std::int64_t i = 0; i < count; ++i) rows[i][lane] = from[i];
+    for (std::int64_t lane = 0, bags = 0; lane < lanes_; ++lane) {
+      const Lane& own = batch.lanes[lane];
+      lanes[lane] = own.is_bag() ? &lengths[kTileRows * bags++] : &own.words[first];
+      __builtin_prefetch(lanes[lane] + kTileRows);
+      __builtin_prefetch(lanes[lane] + (3 * kTileRows / 2));
     }
+    transpose(lanes, std::span(rows).first(count));
   }
 }
 
@@ -159,19 +188,21 @@ void RowStore::unpack(std::span<const Word* const> rows, Batch& batch) const {
   batch.labels.resize(count);
   batch.lanes.resize(lanes_);
   for (Lane& lane : batch.lanes) lane.words.resize(count);
+  std::vector<Word*> lanes(lanes_);
   for (std::int64_t begin = 0; begin < count; begin += kTileRows) {
     const std::int64_t end = std::min(count, begin + kTileRows);
+    std::array<const Word*, kTileRows> tile{};
     for (std::int64_t row = begin; row < end; ++row) {
       std::memcpy(&batch.labels[row], rows[row], sizeof(double));
+      tile[row - begin] = rows[row] + kLabelWords;
       for (std::int64_t at = 16; at < kLabelWords + lanes_; at += 16) {
         __builtin_prefetch(rows[row] + at);
       }
       __builtin_prefetch(rows[row] + kLabelWords + lanes_ - 1);
     }
-    for (std::int64_t lane = 0; lane < lanes_; ++lane) {
-      Word* to = batch.lanes[lane].words.data();
-      for (std::int64_t row = begin; row < end; ++row) to[row] = rows[row][kLabelWords + lane];
-    }
+    for (std::int64_t lane = 0; lane < lanes_; ++lane)
+      lanes[lane] = &batch.lanes[lane].words[begin];
+    transpose(std::span(tile).first(end - begin), lanes);
   }
 
   for (const std::int64_t lane : bag_lanes_) {

@@ -2,10 +2,11 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
+#include <span>
 #include <string>
 #include <string_view>
 
+#include "runtime/memory.h"
 #include "trainer/state.h"
 
 namespace hotrow::trainer {
@@ -20,13 +21,25 @@ class Spellings {
   Spellings(const Stored& stored, const std::string& name, std::int64_t values);
   void save(State& state, const std::string& name) const;
 
-  void set(std::int64_t row, std::string_view text) {
-    while (std::ssize(texts_) < row) texts_.emplace_back();
-    texts_[row - 1] = text.substr(0, kMostBytes);
-  }
+  void set(std::int64_t row, std::string_view text);
 
  private:
-  std::deque<std::string> texts_;  // From row 1.
+  struct Place {
+    std::int64_t begin : 56;
+    std::uint8_t size : 8;
+  };
+
+  [[nodiscard]] std::span<Place> places() const {
+    return {reinterpret_cast<Place*>(places_.data()), static_cast<std::size_t>(values_)};
+  }
+  void copy_in_order(std::byte* out) const;
+  void close_gaps();
+
+  Buffer places_;  // From row 1.
+  Buffer text_;    // In order of arrival. A text that was replaced leaves a gap.
+  std::int64_t values_ = 0;
+  std::int64_t text_end_ = 0;
+  std::int64_t gaps_ = 0;  // In bytes.
 };
 
 }  // namespace hotrow::trainer

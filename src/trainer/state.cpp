@@ -1,8 +1,17 @@
 #include "trainer/state.h"
 
+#include "hotrow/context.h"
 #include "hotrow/error.h"
+#include "runtime/parallel.h"
 
 namespace hotrow::trainer {
+
+void save_each(State& state, std::int64_t count,
+               const std::function<void(State&, std::int64_t)>& save) {
+  std::vector<State> parts(count);
+  parallel_tasks(count, get_num_threads(), [&](std::int64_t i, int) { save(parts[i], i); });
+  for (State& part : parts) state.merge(part);
+}
 
 const ConstView& find_array(const Stored& stored, const std::string& name, DType dtype) {
   const auto found = stored.find(name);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <span>
@@ -10,6 +11,7 @@
 #include <vector>
 
 #include "hotrow/tables.h"
+#include "runtime/memory.h"
 
 namespace hotrow::trainer {
 
@@ -36,6 +38,19 @@ void put(State& state, const std::string& name, std::vector<T> values) {
   const Shape shape{std::ssize(values)};
   put(state, name, std::move(values), shape);
 }
+
+/// An array for the caller to fill. A large one is on huge pages, which are quicker to fault in.
+template <class T>
+std::span<T> put_zeros(State& state, const std::string& name, std::int64_t size) {
+  const auto owner = std::make_shared<Buffer>(Buffer::zeros(size * std::int64_t{sizeof(T)}));
+  T* const data = reinterpret_cast<T*>(owner->data());
+  state.insert_or_assign(name, SharedView{View(data, {size}), owner});
+  return {data, data + size};
+}
+
+/// Calls `save(state, i)` for each `i` below `count`, side by side, each with a state of its own.
+void save_each(State& state, std::int64_t count,
+               const std::function<void(State&, std::int64_t)>& save);
 
 const ConstView& find_array(const Stored& stored, const std::string& name, DType dtype);
 void check_shape(const std::string& name, const ConstView& array, const Shape& shape);

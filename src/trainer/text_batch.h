@@ -40,8 +40,22 @@ class TextColumn {
 
   std::string_view operator[](std::int64_t row) const {
     row += offset_;
-    if (valid_ != nullptr && ((valid_[row / 8] >> (row % 8)) & 1) == 0) return {};
-    return {bytes_ + start(row), bytes_ + start(row + 1)};
+    const bool is_null = valid_ != nullptr && ((valid_[row / 8] >> (row % 8)) & 1) == 0;
+    return {bytes_ + start(row), bytes_ + start(is_null ? row : row + 1)};
+  }
+
+  /// Calls `visit(i, cell)` with the cells from `begin` up to `end`, where `i` counts from 0.
+  void for_each(std::int64_t begin, std::int64_t end, const auto& visit) const {
+    if (large_ || valid_ != nullptr) {
+      for (std::int64_t row = begin; row < end; ++row) visit(row - begin, (*this)[row]);
+      return;
+    }
+    const char* const bytes = bytes_;
+    const auto* const starts = static_cast<const std::int32_t*>(starts_) + offset_ + begin;
+    for (std::int64_t i = 0; i < end - begin; ++i) {
+      const std::int64_t first = starts[i];
+      visit(i, std::string_view(bytes + first, starts[i + 1] - first));
+    }
   }
 
   /// The first `rows` cells end to end, with whatever lies under the nulls.

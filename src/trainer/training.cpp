@@ -9,7 +9,7 @@ namespace hotrow::trainer {
 namespace {
 
 constexpr std::int64_t kLeastPieceRows = 512;
-constexpr std::int64_t kPiecesInARound = 8;
+constexpr std::int64_t kPiecesInARound = 4;
 constexpr std::int64_t kIdsPerThread = 16384;
 
 }  // namespace
@@ -26,11 +26,14 @@ Progress train(Model& model, Pass& pass, const Steps& steps, std::int64_t rows,
   std::vector<Batch> ready;
   const auto learn = [&] {
     for (const Batch& ids : ready) {
+      const Batch& after = &ids == &ready.back() ? ids : *std::next(&ids);
       for (std::int64_t begin = 0; begin < ids.size();) {
         const std::int64_t size =
             std::clamp(model.rows_seen() / steps.warm_up, steps.least_rows, steps.most_rows);
         const std::int64_t end = std::min(ids.size(), begin + size);
-        progress.loss += model.learn({&ids, begin, end}, steps.rates, partner);
+        const Slice coming =
+            end < ids.size() ? Slice{&ids, end, ids.size()} : Slice{&after, 0, after.size()};
+        progress.loss += model.learn({&ids, begin, end}, coming, steps.rates, partner);
         begin = end;
       }
     }

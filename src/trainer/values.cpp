@@ -12,9 +12,10 @@
 namespace hotrow::trainer {
 namespace {
 
+constexpr std::uint32_t kManyHolders = 64;
 constexpr int kOwners = 1 << (kCodeBits - kRowBits);
 
-std::uint8_t grade_for(std::uint32_t others) {
+constexpr std::uint8_t grade_for(std::uint32_t others) {
   return others == 0 ? 0
                      : std::min<int>(static_cast<int>(std::bit_width(others - 1)) + 1, kGrades - 1);
 }
@@ -38,6 +39,7 @@ VocabularyState stored_state(const Stored& stored, const std::string& name) {
 Values::Values(const VocabularyOptions& options, const Stored& stored, const std::string& name)
     : vocabulary_(options, stored_state(stored, name)),
       notes_(vocabulary_.rows()),
+      grades_(vocabulary_.rows()),
       has_evicted_(stored.contains("owners/" + name)) {
   if (has_evicted_) {
     const auto owners = get<std::uint8_t>(stored, "owners/" + name, {rows() - 1});
@@ -47,47 +49,50 @@ Values::Values(const VocabularyOptions& options, const Stored& stored, const std
 }
 
 void Values::save(State& state, const std::string& name, bool with_counts) const {
-  put(state, "keys/" + name, vocabulary_.state().keys);
+  const auto keys = put_zeros<std::int64_t>(state, "keys/" + name, rows() - 1);
+  for (std::int64_t row = 1; row < rows(); ++row) {
+    keys[row - 1] = static_cast<std::int64_t>(vocabulary_.key_of(row));
+  }
   if (has_evicted_) {
-    std::vector<std::uint8_t> owners(rows() - 1);
+    const auto owners = put_zeros<std::uint8_t>(state, "owners/" + name, rows() - 1);
     for (std::int64_t row = 1; row < rows(); ++row) owners[row - 1] = notes_[row].owner;
-    put(state, "owners/" + name, std::move(owners));
   }
   if (!with_counts) return;
-  const std::vector<double> exact = vocabulary_.counts();
-  std::vector<float> counts(exact.begin() + 1, exact.end());
-  for (float& count : counts) count = std::max(count, std::numeric_limits<float>::min());
-  put(state, "counts/" + name, std::move(counts));
+  const auto counts = put_zeros<float>(state, "counts/" + name, rows() - 1);
+  for (std::int64_t row = 1; row < rows(); ++row) {
+    counts[row - 1] =
+        std::max(static_cast<float>(vocabulary_.count_of(row)), std::numeric_limits<float>::min());
+  }
 }
 
-std::vector<std::int64_t> Values::update(std::span<const std::uint64_t> keys,
-                                         std::span<Word> codes) {
-  const Scratch<std::int64_t> memory(std::ssize(keys));
-  const std::span found(memory.data(), keys.size());
-  const std::vector<std::int64_t> recycled = vocabulary_.update(keys, found);
+std::vector<std::int64_t> Values::update(const KeySpan& keys, std::span<Word> codes) {
+  const Scratch<std::int64_t> memory(keys.size);
+  const std::span found(memory.data(), keys.size);
+  const std::vector<std::int64_t> recycled = vocabulary_.update(keys, found.data());
   const std::int64_t known = rows();
   notes_.resize(vocabulary_.rows(), Note{.fresh = true});
+  grades_.resize(notes_.size());
   for (const std::int64_t row : recycled) {
     notes_[row].owner = (notes_[row].owner + 1) % kOwners;
     notes_[row].fresh = notes_[row].recycled = has_evicted_ = true;
   }
   to_codes(found, codes);
 
-  std::vector<std::int64_t> admitted;
-  const std::size_t newcomers = recycled.size() + (rows() - known);
+  std::vector<std::int64_t> admitted(recycled.size() + (rows() - known));
+  auto next = admitted.begin();
   const std::int64_t first_fresh = recycled.empty() ? known : 1;
-  for (std::int64_t i = 0; admitted.size() < newcomers; ++i) {
+  for (std::int64_t i = 0; next != admitted.end(); ++i) {
     if (found[i] < first_fresh || !notes_[found[i]].fresh) continue;
     notes_[found[i]].fresh = false;
-    admitted.push_back(i);
+    *next++ = i;
   }
   return admitted;
 }
 
-void Values::lookup(std::span<const std::uint64_t> keys, std::span<Word> codes) const {
-  const Scratch<std::int64_t> memory(std::ssize(keys));
-  const std::span found(memory.data(), keys.size());
-  vocabulary_.lookup(keys, found);
+void Values::lookup(const KeySpan& keys, std::span<Word> codes) const {
+  const Scratch<std::int64_t> memory(keys.size);
+  const std::span found(memory.data(), keys.size);
+  vocabulary_.find(keys, found.data());
   to_codes(found, codes);
 }
 
@@ -103,19 +108,20 @@ void Values::forget_evicted(std::span<Word> codes) const {
 }
 
 void Values::to_ids(std::span<Word> codes, bool counted) const {
-  const Note* const notes = notes_.data();
+  const Grades* const all = grades_.data();
   const auto convert = [&](const auto& grade_in) {
-    for (Word& code : codes) code = row_of(code) | (grade_in(notes[row_of(code)]) << kRowBits);
+#pragma GCC unroll 4
+    for (Word& code : codes) code = row_of(code) | (grade_in(all[row_of(code)]) << kRowBits);
   };
   if (counted) {
-    convert([](Note note) { return Word{note.own_grade}; });
+    convert([](Grades grades) { return Word{grades.own}; });
   } else {
-    convert([](Note note) { return Word{note.grade}; });
+    convert([](Grades grades) { return Word{grades.other}; });
   }
 }
 
 void Values::set_options(const VocabularyOptions& options) {
-  vocabulary_ = Vocabulary(options, vocabulary_.state());
+  vocabulary_ = KeyMap(options, vocabulary_.state());
 }
 
 std::vector<std::int64_t> Values::take_recycled() {
@@ -140,20 +146,28 @@ void Values::mirror(const Team& team, bool is_local) {
 }
 
 void Values::grade() {
-  const std::vector<double> counts = vocabulary_.counts();
+  static constexpr auto kByHolders = [] {
+    std::array<Grades, kManyHolders + 1> all{};
+    for (std::uint32_t holders = 0; holders <= kManyHolders; ++holders) {
+      all[holders] = {grade_for(std::max(holders, 1U) - 1), grade_for(std::max(holders, 1U))};
+    }
+    return all;
+  }();
   for (std::int64_t row = 1; row < rows(); ++row) {
     // Rounded up, so that a value which has cooled still differs from one never seen; and from the
     // float that is saved, so that a loaded model agrees.
-    const float count = std::min(static_cast<float>(counts[row]), 64.0F);
-    const auto whole = static_cast<std::uint32_t>(count);
-    const std::uint32_t holders = std::max(1U, whole + (count > static_cast<float>(whole) ? 1 : 0));
-    notes_[row].grade = grade_for(holders);
-    notes_[row].own_grade = grade_for(holders - 1);
+    const float count =
+        std::min<float>(static_cast<float>(vocabulary_.count_of(row)), kManyHolders);
+    const auto whole = static_cast<std::int32_t>(count);
+    grades_[row] = kByHolders[whole + (count > static_cast<float>(whole) ? 1 : 0)];
   }
 }
 
 bool Values::has_repeats() const {
-  return std::ranges::any_of(vocabulary_.counts(), [](double count) { return count > 1; });
+  for (std::int64_t row = 1; row < vocabulary_.rows(); ++row) {
+    if (vocabulary_.count_of(row) > 1) return true;
+  }
+  return false;
 }
 
 }  // namespace hotrow::trainer

@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "hotrow/vocabulary.h"
 #include "trainer/batch.h"
 #include "trainer/state.h"
 #include "trainer/team.h"
+#include "vocabulary/key_map.h"
 
 namespace hotrow::trainer {
 
@@ -31,8 +31,8 @@ class Values {
   void save(State& state, const std::string& name, bool with_counts) const;
 
   /// One step of the vocabulary. Returns a position in `keys` for each value that it admitted.
-  std::vector<std::int64_t> update(std::span<const std::uint64_t> keys, std::span<Word> codes);
-  void lookup(std::span<const std::uint64_t> keys, std::span<Word> codes) const;
+  std::vector<std::int64_t> update(const KeySpan& keys, std::span<Word> codes);
+  void lookup(const KeySpan& keys, std::span<Word> codes) const;
   void set_options(const VocabularyOptions& options);
   /// The rows that changed hands since the last call.
   std::vector<std::int64_t> take_recycled();
@@ -46,7 +46,7 @@ class Values {
   void forget_evicted(std::span<Word> codes) const;
   /// In place. `counted` says whether the rows that hold the codes are among those counted.
   void to_ids(std::span<Word> codes, bool counted) const;
-  [[nodiscard]] Word row_grade(std::int64_t row) const { return notes_[row].grade; }
+  [[nodiscard]] Word row_grade(std::int64_t row) const { return grades_[row].other; }
 
   [[nodiscard]] std::int64_t rows() const { return std::ssize(notes_); }
   [[nodiscard]] bool has_repeats() const;
@@ -56,14 +56,17 @@ class Values {
     std::uint8_t owner : kCodeBits - kRowBits = 0;
     bool recycled : 1 = false;
     bool fresh : 1 = false;
-    std::uint8_t grade : 4 = 0;
-    std::uint8_t own_grade : 4 = 0;
+  };
+  struct Grades {
+    std::uint8_t own : 4 = 0;  // For a row that is among those counted.
+    std::uint8_t other : 4 = 0;
   };
 
   void to_codes(std::span<const std::int64_t> rows, std::span<Word> codes) const;
 
-  Vocabulary vocabulary_;
+  KeyMap vocabulary_;
   std::vector<Note> notes_{1};
+  std::vector<Grades> grades_{1};
   bool has_evicted_ = false;
 };
 

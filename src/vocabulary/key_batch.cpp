@@ -7,7 +7,7 @@
 namespace hotrow {
 
 KeyBatch::KeyBatch(const Checks& check, const ConstView& integers, const View& rows)
-    : size(integers.size()) {
+    : KeySpan{integers.size()} {
   using enum DType;
   check.dtype_in({"keys", integers}, std::array{kInt32, kInt64, kUInt64});
   check.output({"rows", rows}, kInt64, integers.shape(), {{"keys", integers}});
@@ -16,7 +16,7 @@ KeyBatch::KeyBatch(const Checks& check, const ConstView& integers, const View& r
 }
 
 KeyBatch::KeyBatch(const Checks& check, std::span<const std::string_view> texts, const View& rows)
-    : size(std::ssize(texts)), strings(texts.data()), hashes_(size) {
+    : KeySpan{std::ssize(texts), nullptr, texts.data()}, hashes_(size) {
   constexpr std::int64_t kAhead = RowIndex::kLookAhead;
   check.output({"rows", rows}, DType::kInt64, {size}, {});
   parallel_for(size, kKeysForAThread, [&](std::int64_t begin, std::int64_t end) {
@@ -26,25 +26,6 @@ KeyBatch::KeyBatch(const Checks& check, std::span<const std::string_view> texts,
     }
   });
   keys = hashes_.data();
-}
-
-std::vector<Newcomer> list_newcomers(const KeyBatch& batch, std::span<const std::int64_t> misses,
-                                     std::int64_t* rows) {
-  std::vector<Newcomer> newcomers;
-  RowIndex seen = RowIndex::scratch(std::ssize(misses));
-  for (const std::int64_t i : misses) {
-    RowSlot& slot = seen.find(batch.keys[i], [&](const RowSlot& other) {
-      return batch.strings == nullptr ||
-             batch.strings[newcomers[other.row - 1].position] == batch.strings[i];
-    });
-    if (!slot.used()) {
-      newcomers.push_back({i, 0});
-      seen.fill(slot, {batch.keys[i], std::ssize(newcomers)});
-    }
-    rows[i] = slot.row - 1;
-    newcomers[rows[i]].count += 1;
-  }
-  return newcomers;
 }
 
 }  // namespace hotrow

@@ -43,7 +43,7 @@ class ProbeTable {
     const Slot* const all = slots();
     const std::int64_t count = std::ssize(keys);
     const std::int64_t last = capacity_ - 1;
-    for (std::int64_t i = 0; i < count; ++i) out[i] = home(keys[i]);
+    for (std::int64_t i = 0; i < count; ++i) out[i] = home(keys[i], last + 1);
     const auto find_one = [&](std::int64_t i) {
       // Most keys are at home or next door, and a branch between those would mispredict.
       const Slot& near = all[std::min(out[i] + std::int64_t{all[out[i]].key != keys[i]}, last)];
@@ -76,11 +76,12 @@ class ProbeTable {
     ++size_;
   }
 
-  /// Adds a slot without looking for its key. The load stays between 0.5 and 0.7, and the table
-  /// grows no further than `most_keys` needs.
+  /// Adds a slot without looking for its key. The load stays below 0.7, and in a large table
+  /// above 0.55. It grows no further than `most_keys` needs.
   void insert(const Slot& slot, std::int64_t most_keys) {
     if (10 * (size_ + 1) > 7 * capacity_) {
-      ProbeTable larger((std::min(size_ * 5 / 4, most_keys) * 10 / 7) + 16);
+      const std::int64_t more = std::max(size_ / 4, std::min(size_, kKeysInSmallTable));
+      ProbeTable larger((std::min(size_ + more, most_keys) * 10 / 7) + 16);
       // Homes keep their order at any capacity, so the new table fills from start to end, and the
       // old one can go at the same pace.
       constexpr std::int64_t kSlotsInAStretch = 1 << 17;
@@ -125,15 +126,17 @@ class ProbeTable {
 
  private:
   static constexpr std::int64_t kCachedSlots = 2048;
+  /// Up to here a table doubles: moving its keys often would cost more than the memory is worth.
+  static constexpr std::int64_t kKeysInSmallTable = 1 << 17;
 
   ProbeTable(std::int64_t capacity, Buffer buffer)
       : buffer_(std::move(buffer)), capacity_(capacity) {}
 
   [[nodiscard]] Slot* slots() const { return reinterpret_cast<Slot*>(buffer_.data()); }
-  [[nodiscard]] std::int64_t home(std::uint64_t key) const {
-    return static_cast<std::int64_t>(
-        (static_cast<__uint128_t>(mix64(key)) * static_cast<std::uint64_t>(capacity_)) >> 64);
+  static std::int64_t home(std::uint64_t key, std::uint64_t capacity) {
+    return static_cast<std::int64_t>((static_cast<__uint128_t>(mix64(key)) * capacity) >> 64);
   }
+  [[nodiscard]] std::int64_t home(std::uint64_t key) const { return home(key, capacity_); }
   [[nodiscard]] std::int64_t next(std::int64_t at) const {
     return at + 1 == capacity_ ? 0 : at + 1;
   }

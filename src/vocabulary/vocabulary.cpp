@@ -1,241 +1,57 @@
 #include "hotrow/vocabulary.h"
 
-#include <cmath>
-#include <limits>
 #include <mutex>
 #include <shared_mutex>
 
-#include "common/decay.h"
-#include "ops/checks.h"
-#include "runtime/parallel.h"
-#include "vocabulary/eviction_queue.h"
 #include "vocabulary/key_batch.h"
-#include "vocabulary/row_index.h"
-#include "vocabulary/waiting_room.h"
+#include "vocabulary/key_map.h"
 
 namespace hotrow {
 
-constexpr std::int64_t kAhead = RowIndex::kLookAhead;
-constexpr std::int64_t kKeysInCache = 1024;
-
 class Vocabulary::Impl {
  public:
-  explicit Impl(const VocabularyOptions& options)
-      : min_count_(options.min_count),
-        max_rows_(options.max_rows.value_or(std::numeric_limits<std::int64_t>::max())),
-        halflife_(options.halflife.value_or(std::numeric_limits<double>::infinity())),
-        waiting_(halflife_, options.max_waiting) {
-    const Checks check("Vocabulary");
-    check.positive("min_count", min_count_);
-    if (options.halflife) check.positive("halflife", halflife_);
-    if (options.max_waiting < 1) {
-      check.fail("max_waiting is ", options.max_waiting, ", but must be at least 1");
-    }
-    if (max_rows_ < 2) {
-      check.fail("max_rows is ", max_rows_, ", but must be at least 2: row 0 is for unknown keys");
-    }
+  explicit Impl(KeyMap keys) : map(std::move(keys)) {}
+
+  template <class Keys>
+  void lookup(const Keys& keys, const View& rows) const {
+    const Checks check("Vocabulary.lookup");
+    const std::shared_lock lock(mutex);
+    const KeyBatch batch(check, keys, rows);
+    check_kind(check, batch);
+    map.find(batch, rows.as<std::int64_t>());
   }
 
-  void find(const Checks& check, const KeyBatch& batch, std::int64_t* rows) const {
-    if (batch.size > 0 && holds_strings_.has_value() &&
-        *holds_strings_ != (batch.strings != nullptr)) {
-      check.fail<TypeError>("keys holds ", *holds_strings_ ? "integers" : "strings",
-                            ", but this vocabulary holds ",
-                            *holds_strings_ ? "strings" : "integers");
-    }
-    parallel_for(batch.size, kKeysForAThread, [&](std::int64_t begin, std::int64_t end) {
-      for (std::int64_t at = begin; at < end; at += kKeysInCache) {
-        index_.find_all({batch.keys + at, batch.keys + std::min(end, at + kKeysInCache)}, rows + at,
-                        [](const RowSlot& slot) { return slot.row; });
-      }
-      if (batch.strings != nullptr && size_ > 1) compare_strings(batch, begin, end, rows);
-    });
+  template <class Keys>
+  std::vector<std::int64_t> update(const Keys& keys, const View& rows) {
+    const Checks check("Vocabulary.update");
+    const std::scoped_lock lock(mutex);
+    const KeyBatch batch(check, keys, rows);
+    check_kind(check, batch);
+    if (!frozen) return map.update(batch, rows.as<std::int64_t>());
+    map.find(batch, rows.as<std::int64_t>());
+    return {};
   }
 
-  std::vector<std::int64_t> update(const Checks& check, const KeyBatch& batch, std::int64_t* rows) {
-    find(check, batch, rows);
-    if (frozen) return {};
-    ++step_;
-    if (batch.size > 0) holds_strings_ = batch.strings != nullptr;
-
-    const std::vector<std::int64_t> misses = count_known({rows, rows + batch.size});
-    std::vector<Newcomer> newcomers = list_newcomers(batch, misses, rows);
-    std::vector<std::int64_t> recycled = admit(batch, newcomers);
-    for (const std::int64_t i : misses) rows[i] = newcomers[rows[i]].row;
-    return recycled;
-  }
-
-  [[nodiscard]] std::int64_t rows() const { return size_; }
-
-  [[nodiscard]] std::vector<double> counts() const {
-    std::vector<double> all(size_);
-    for (std::int64_t row = 1; row < size_; ++row) all[row] = count_of(row);
-    return all;
-  }
-
-  [[nodiscard]] VocabularyState save() const {
-    VocabularyState state;
-    state.step = step_;
-    state.holds_strings = holds_strings_.value_or(false);
-    state.frozen = frozen;
-    if (state.holds_strings) state.strings.assign(strings_.begin() + 1, strings_.end());
-    for (std::int64_t row = 1; row < size_; ++row) {
-      if (!state.holds_strings) state.keys.push_back(static_cast<std::int64_t>(row_at(row).key));
-      state.counts.push_back(row_at(row).count);
-      state.last_steps.push_back(row_at(row).last);
-    }
-    waiting_.save(state);
-    return state;
-  }
-
-  void load(const VocabularyState& state) {
-    const Checks check("Vocabulary");
-    const std::size_t size = state.holds_strings ? state.strings.size() : state.keys.size();
-    if (state.counts.size() != size || state.last_steps.size() != size ||
-        std::cmp_greater_equal(size, max_rows_)) {
-      check.fail("the state has ", size, " keys, ", state.counts.size(), " counts and ",
-                 state.last_steps.size(), " steps, but they must agree, and be below max_rows");
-    }
-    check.step("step", state.step);
-    step_ = state.step;
-    frozen = state.frozen;
-    if (size > 0 || !state.waiting_keys.empty()) holds_strings_ = state.holds_strings;
-    for (std::size_t i = 0; i < size; ++i) {
-      const std::string_view text = state.holds_strings ? state.strings[i] : std::string_view();
-      const std::uint64_t key =
-          state.holds_strings ? xxh64(text.data(), text.size()) : state.keys[i];
-      check.positive("a count", state.counts[i]);
-      if (state.last_steps[i] < 0 || state.last_steps[i] > step_) {
-        check.fail("last_steps[", i, "] is ", state.last_steps[i], ", but the step is ", step_);
-      }
-      if (find_exactly(key, state.holds_strings ? &text : nullptr) != 0) {
-        check.fail("the key of row ", i + 1, " is listed twice, but keys must be distinct");
-      }
-      assign(new_row(), {key, state.counts[i], state.last_steps[i]}, text);
-    }
-    waiting_.load(state);
-  }
-
+  KeyMap map;
   bool frozen = false;
   mutable std::shared_mutex mutex;
 
  private:
-  [[nodiscard]] KeyRow& row_at(std::int64_t row) const {
-    return reinterpret_cast<KeyRow*>(rows_.data())[row];
-  }
-  [[nodiscard]] double count_of(std::int64_t row) const {
-    if (std::isinf(halflife_)) return row_at(row).count;
-    return decayed(row_at(row).count, row_at(row).last, step_, halflife_);
-  }
-
-  /// Returns the positions of the unknown keys. They are counted in row 0, which spares a branch.
-  std::vector<std::int64_t> count_known(std::span<const std::int64_t> rows) {
-    KeyRow* const all = &row_at(0);
-    const std::int64_t count = std::ssize(rows);
-    const std::int64_t step = step_;
-    const double halflife = halflife_;
-    const Scratch<std::int64_t> misses(count);
-    std::int64_t* last = misses.data();
-    for (std::int64_t i = 0; i < count; ++i) {
-      __builtin_prefetch(&all[rows[std::min(i + kAhead, count - 1)]].count);
-      const std::int64_t row = rows[i];
-      *last = i;
-      last += static_cast<int>(row == 0);
-      touch(all[row].count, all[row].last, step, halflife);
-    }
-    return {misses.data(), last};
-  }
-
-  [[nodiscard]] std::int64_t find_exactly(std::uint64_t key, const std::string_view* text) const {
-    return index_
-        .find(key,
-              [&](const RowSlot& slot) { return text == nullptr || strings_[slot.row] == *text; })
-        .row;
-  }
-
-  /// Rows that were found by hash alone are almost always right.
-  void compare_strings(const KeyBatch& batch, std::int64_t begin, std::int64_t end,
-                       std::int64_t* rows) const {
-    for (std::int64_t i = begin; i < end; ++i) {
-      if (i + kAhead < end) __builtin_prefetch(&strings_[rows[i + kAhead]]);
-      if (i + (kAhead / 2) < end) __builtin_prefetch(strings_[rows[i + (kAhead / 2)]].data());
-      if (rows[i] != 0 && strings_[rows[i]] != batch.strings[i]) {
-        rows[i] = find_exactly(batch.keys[i], &batch.strings[i]);
-      }
+  void check_kind(const Checks& check, const KeyBatch& batch) const {
+    const bool strings = batch.strings != nullptr;
+    if (batch.size > 0 && map.holds_strings() == !strings) {
+      check.fail<TypeError>("keys holds ", strings ? "strings" : "integers",
+                            ", but this vocabulary holds ", strings ? "integers" : "strings");
     }
   }
-
-  std::int64_t new_row() {
-    rows_.grow((size_ + 1) * static_cast<std::int64_t>(sizeof(KeyRow)));
-    if (holds_strings_.value_or(false)) strings_.emplace_back();
-    return size_++;
-  }
-
-  void assign(std::int64_t row, const KeyRow& own, std::string_view text) {
-    if (holds_strings_.value_or(false)) strings_[row] = text;
-    row_at(row) = own;
-    index_.insert({own.key, row}, max_rows_);
-  }
-
-  /// Gives rows to the newcomers that have earned one. Returns the rows that changed hands.
-  std::vector<std::int64_t> admit(const KeyBatch& batch, std::vector<Newcomer>& newcomers) {
-    const auto key_of = [&](const Newcomer& newcomer) { return batch.keys[newcomer.position]; };
-    const auto give = [&](Newcomer& newcomer, std::int64_t row) {
-      newcomer.row = row;
-      waiting_.erase(key_of(newcomer));
-      assign(row, {key_of(newcomer), newcomer.count, step_},
-             batch.strings != nullptr ? batch.strings[newcomer.position] : std::string_view());
-    };
-    std::vector<Newcomer*> contenders;
-    for (std::size_t i = 0; i < newcomers.size(); ++i) {
-      if (i + kAhead < newcomers.size()) waiting_.prefetch(key_of(newcomers[i + kAhead]));
-      Newcomer& newcomer = newcomers[i];
-      newcomer.count += waiting_.count(key_of(newcomer), step_);
-      if (newcomer.count < min_count_) continue;
-      if (size_ < max_rows_) {
-        give(newcomer, new_row());
-      } else {
-        contenders.push_back(&newcomer);
-      }
-    }
-
-    std::ranges::stable_sort(contenders, std::greater{}, &Newcomer::count);
-    std::vector<std::int64_t> recycled;
-    for (Newcomer* newcomer : contenders) {
-      const std::int64_t row = queue_.coldest({&row_at(0), static_cast<std::size_t>(size_)}, step_);
-      // A flood of new keys may take the colder half of the rows, but not the hotter half.
-      const bool flooded = std::ssize(recycled) >= max_rows_ / 2;
-      if (row == 0 || (flooded && count_of(row) > newcomer->count)) break;
-      index_.erase(
-          index_.find(row_at(row).key, [&](const RowSlot& slot) { return slot.row == row; }));
-      give(*newcomer, row);
-      recycled.push_back(row);
-    }
-    for (std::size_t i = 0; i < newcomers.size(); ++i) {
-      if (i + kAhead < newcomers.size()) waiting_.prefetch(key_of(newcomers[i + kAhead]));
-      if (newcomers[i].row == 0) waiting_.put(key_of(newcomers[i]), newcomers[i].count, step_);
-    }
-    return recycled;
-  }
-
-  double min_count_;
-  std::int64_t max_rows_;
-  double halflife_;
-  std::optional<bool> holds_strings_;
-  std::int64_t step_ = 0;
-  std::int64_t size_ = 1;
-  Buffer rows_ = Buffer::zeros(sizeof(KeyRow));
-  std::vector<std::string> strings_{1};
-  RowIndex index_;
-  WaitingRoom waiting_;
-  EvictionQueue queue_{halflife_};
 };
 
-Vocabulary::Vocabulary(const VocabularyOptions& options) : impl_(std::make_unique<Impl>(options)) {}
+Vocabulary::Vocabulary(const VocabularyOptions& options)
+    : impl_(std::make_unique<Impl>(KeyMap(options))) {}
 
 Vocabulary::Vocabulary(const VocabularyOptions& options, const VocabularyState& state)
-    : Vocabulary(options) {
-  impl_->load(state);
+    : impl_(std::make_unique<Impl>(KeyMap(options, state))) {
+  impl_->frozen = state.frozen;
 }
 
 Vocabulary::Vocabulary(Vocabulary&&) noexcept = default;
@@ -243,38 +59,32 @@ Vocabulary& Vocabulary::operator=(Vocabulary&&) noexcept = default;
 Vocabulary::~Vocabulary() = default;
 
 std::vector<std::int64_t> Vocabulary::update(const ConstView& keys, const View& rows) {
-  const Checks check("Vocabulary.update");
-  const std::scoped_lock lock(impl_->mutex);
-  return impl_->update(check, KeyBatch(check, keys, rows), rows.as<std::int64_t>());
+  return impl_->update(keys, rows);
 }
 
 std::vector<std::int64_t> Vocabulary::update(std::span<const std::string_view> keys,
                                              const View& rows) {
-  const Checks check("Vocabulary.update");
-  const std::scoped_lock lock(impl_->mutex);
-  return impl_->update(check, KeyBatch(check, keys, rows), rows.as<std::int64_t>());
+  return impl_->update(keys, rows);
 }
 
 void Vocabulary::lookup(const ConstView& keys, const View& rows) const {
-  const Checks check("Vocabulary.lookup");
-  const std::shared_lock lock(impl_->mutex);
-  impl_->find(check, KeyBatch(check, keys, rows), rows.as<std::int64_t>());
+  impl_->lookup(keys, rows);
 }
 
 void Vocabulary::lookup(std::span<const std::string_view> keys, const View& rows) const {
-  const Checks check("Vocabulary.lookup");
-  const std::shared_lock lock(impl_->mutex);
-  impl_->find(check, KeyBatch(check, keys, rows), rows.as<std::int64_t>());
+  impl_->lookup(keys, rows);
 }
 
 std::int64_t Vocabulary::rows() const {
   const std::shared_lock lock(impl_->mutex);
-  return impl_->rows();
+  return impl_->map.rows();
 }
 
 std::vector<double> Vocabulary::counts() const {
   const std::shared_lock lock(impl_->mutex);
-  return impl_->counts();
+  std::vector<double> all(impl_->map.rows());
+  for (std::int64_t row = 1; row < std::ssize(all); ++row) all[row] = impl_->map.count_of(row);
+  return all;
 }
 
 void Vocabulary::set_frozen(bool frozen) {
@@ -289,7 +99,9 @@ bool Vocabulary::frozen() const {
 
 VocabularyState Vocabulary::state() const {
   const std::shared_lock lock(impl_->mutex);
-  return impl_->save();
+  VocabularyState state = impl_->map.state();
+  state.frozen = impl_->frozen;
+  return state;
 }
 
 }  // namespace hotrow

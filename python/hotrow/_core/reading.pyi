@@ -20,6 +20,10 @@ class Skipped:
     bad_rows: int
     first_bad_row: BadRow | None
 
+class CutColumns:
+    def __arrow_c_array__(self, requested_schema: object) -> tuple[object, object]:
+        """Gives the columns away, under a schema that has a string field for each."""
+
 class RecordReader:
     skipped: Skipped
     end_line: int
@@ -35,8 +39,8 @@ class RecordReader:
         first_line: int,
     ) -> None: ...
     def feed(self, text: bytes, /) -> None: ...
-    def next_batch(self) -> tuple[NDArray[np.int32], NDArray[np.uint8], NDArray[np.int64]] | None:
-        """The offsets and bytes of the columns, one after another, and each row's line."""
+    def next_batch(self) -> tuple[CutColumns, NDArray[np.int64]] | None:
+        """The wanted columns, and each row's line."""
 
 class MarkCounts:
     texts: int

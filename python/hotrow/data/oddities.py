@@ -19,7 +19,9 @@ class Oddities:
 
     def add(self, batch: Batch, reports: Sequence[core.ColumnReport]) -> None:
         self._rows += len(batch.lines)
-        for name, report in zip(batch.columns.schema.names, reports, strict=True):
+        odd = [(i, report) for i, report in enumerate(reports) if report.unseen or report.texts]
+        for i, report in odd:
+            name = batch.columns.field(i).name
             self._unseen[name] += report.unseen
             self._texts[name] += report.texts
             if report.texts and name not in self._first_text:

@@ -87,11 +87,8 @@ class TextTable:
                 self._refuse_early_end(reader.end_line)
             reader.feed(chunk)
             while cut := reader.next_batch():
-                offsets, text, lines = cut
-                rows, buffers = len(lines), [None, pa.py_buffer(offsets), pa.py_buffer(text)]
-                cells = pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
-                columns = [cells.slice(i * rows, rows) for i in range(len(wanted))]
-                yield pa.RecordBatch.from_arrays(columns, schema=schema), lines
+                columns, lines = cut
+                yield pa.record_batch(columns, schema=schema), lines
             if (bad := reader.skipped.first_bad_row) and not self._skip_bad_rows:
                 raise self._error(bad.line, f"{bad.cause}. --skip-bad-rows skips such rows")
         self._report(reader.skipped, reader.end_line)

@@ -101,6 +101,11 @@ def test_very_long_rows_cut_a_batch_short():
     assert read.sizes == [8, 1]
 
 
+def test_columns_may_grow_and_shrink_from_batch_to_batch():
+    rows = [["x" * n, "1"] for n in [0] * 8192 + [40] * 8192 + [1] * 8191 + [200_000, 3]]
+    assert Read("a,y\n" + "".join(f"{a},{y}\n" for a, y in rows)).rows == rows
+
+
 def test_a_lone_column_keeps_its_empty_cells():
     assert Read('y\n""\na\n\n","\n""\n').rows == [[""], ["a"], [","], [""]]
     assert Read('""\na\n', header=False).rows == [[""], ["a"]]

@@ -1,5 +1,7 @@
 """Which values a model keeps, and what it learns of them."""
 
+from collections import Counter
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -15,6 +17,35 @@ def test_values_keep_their_names_and_counts(command, table):
     arrays = command.arrays()
     assert arrays["counts/values/a"].tolist() == [10, 20, 10, 30]
     assert np.sign(arrays["weights/values/a"]).tolist() == [0, 1, 1, 1, -1]
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.large_string()])
+def test_cells_of_any_length_are_counted_exactly(command, kind):
+    random = np.random.default_rng(0)
+    names = [f"{'x' * n}{end}" for n in range(12) for end in ("a", "b", "a b")]
+    names += [f"r{i}" for i in range(3000)]
+    spellings = [None, " ", *(form.format(name) for name in names for form in ("{}", "{} ", " {}"))]
+    a = [spellings[i % len(spellings)] for i in random.zipf(1.1, 20_000)]
+    pq.write_table(pa.table({"a": pa.array(a, kind), "y": [0, 1] * 10_000}), "data.parquet")
+    command.ok("train", "data.parquet", "--label", "y", "--out", "model", "--epochs", 1)
+    expected = Counter((cell or "").strip() for cell in a)
+    assert command.values("a") == list(expected)
+    assert command.arrays()["counts/values/a"].tolist() == list(expected.values())
+
+
+def test_each_cell_of_text_among_integers_is_reported(command, table):
+    a = [i % 50 for i in range(10_000)]
+    a[5000], a[5001], a[5009], a[9000] = "late", "later", "late", "late"
+    notes = command.train(table(a=a, y=[0, 1] * 5000), "--epochs", 1).err
+    assert "4 cells of text counted as missing, first 'late' at data.csv, line 5002" in notes
+
+
+def test_names_stay_with_their_keys_through_evictions(command, table):
+    a = [f"{'v' * (1 + i % 3)}{i}" for i in range(20_000) for _ in range(2)]
+    command.train(table(a=a, y=[0, 1] * 20_000), "--max-values", 200, "--epochs", 1)
+    keys = command.arrays()["keys/values/a"].tolist()
+    assert a[-1] in command.values("a")
+    assert command.values("a") == [key.to_bytes(8, "little").strip(b"\0").decode() for key in keys]
 
 
 def test_long_values_differ_though_their_names_are_cut(command, table):
