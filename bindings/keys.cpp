@@ -1,5 +1,7 @@
 #include "keys.h"
 
+#include <algorithm>
+
 #include "numpy.h"
 #include "ops/checks.h"
 
@@ -18,20 +20,14 @@ std::string_view text_of(nb::handle item) {
   return {data, static_cast<std::size_t>(size)};
 }
 
-constexpr std::size_t kAhead = 16;
+std::span<PyObject* const> items_of(nb::handle list_or_tuple) {
+  return {PySequence_Fast_ITEMS(list_or_tuple.ptr()),
+          static_cast<std::size_t>(PySequence_Fast_GET_SIZE(list_or_tuple.ptr()))};
+}
 
-/// `tuple(items)`, but with prefetching: taking a reference writes to each object.
-nb::tuple hold(nb::handle items) {
-  if (!PyList_CheckExact(items.ptr())) return nb::tuple(items);
-  const std::size_t size = nb::len(items);
-  auto held = nb::steal<nb::tuple>(PyTuple_New(static_cast<Py_ssize_t>(size)));
-  if (!held.is_valid()) throw nb::python_error();
-  if (nb::len(items) != size) return nb::tuple(items);  // The allocation may have run other code
-  for (std::size_t i = 0; i < size; ++i) {
-    if (i + kAhead < size) __builtin_prefetch(PyList_GET_ITEM(items.ptr(), i + kAhead), 1);
-    PyTuple_SET_ITEM(held.ptr(), i, Py_NewRef(PyList_GET_ITEM(items.ptr(), i)));
-  }
-  return held;
+[[noreturn]] void refuse(Name name, std::size_t position, const nb::object& item) {
+  Checks(name.op).fail<TypeError>("keys[", position, "] is ", nb::repr(item).c_str(),
+                                  ", but keys must be all strings or all 64-bit integers");
 }
 
 /// The bits of an int64 or a uint64.
@@ -58,9 +54,9 @@ Array Keys::read(Name name, nb::handle source) {
   }
   if (nb::hasattr(keys, "to_pylist")) keys = keys.attr("to_pylist")();  // Arrow
   if (PyList_Check(keys.ptr()) || PyTuple_Check(keys.ptr())) {
-    if (nb::len(keys) == 0 || is_text(keys[0]) ||
-        PySequence_Check(nb::object(keys[0]).ptr()) == 0) {
-      shape_ = {static_cast<std::int64_t>(nb::len(keys))};
+    if (const auto items = items_of(keys);
+        items.empty() || is_text(items[0]) || PySequence_Check(items[0]) == 0) {
+      shape_ = {std::ssize(items)};
       return read_items(name, keys);
     }
     // NumPy would turn nested integers past int64 into floats.
@@ -80,24 +76,46 @@ Array Keys::read(Name name, nb::handle source) {
 }
 
 Array Keys::read_items(Name name, nb::handle items) {
-  items_ = hold(items);
-  const std::size_t count = items_.size();
-  const bool strings = count > 0 && is_text(items_[0]);
-  Array array = Array::input(name, empty_numpy(strings ? Shape{0} : shape_, nb::str("int64")));
-  if (strings) strings_.reserve(count);
-  for (std::size_t i = 0; i < count; ++i) {
-    if (i + kAhead < count) __builtin_prefetch(PyTuple_GET_ITEM(items_.ptr(), i + kAhead));
-    const nb::handle item = PyTuple_GET_ITEM(items_.ptr(), i);
-    if (strings && is_text(item)) {
-      strings_.push_back(text_of(item));
-    } else if (const auto bits = strings ? std::nullopt : bits_of(item)) {
-      array.view().as<std::uint64_t>()[i] = *bits;
-    } else {
-      Checks(name.op).fail<TypeError>("keys[", i, "] is ", nb::repr(item).c_str(),
-                                      ", but keys must be all strings or all 64-bit integers");
-    }
+  const std::span<PyObject* const> all = items_of(items);
+  if (!all.empty() && is_text(all[0])) {
+    copy_strings(name, all);
+    return Array::input(name, empty_numpy(Shape{0}, nb::str("int64")));
+  }
+  // An item's `__index__` could change a list.
+  std::vector<nb::object> held;
+  held.reserve(all.size());
+  for (PyObject* item : all) held.push_back(nb::borrow(item));
+  Array array = Array::input(name, empty_numpy(shape_, nb::str("int64")));
+  for (std::size_t i = 0; i < held.size(); ++i) {
+    const auto bits = bits_of(held[i]);
+    if (!bits) refuse(name, i, held[i]);
+    array.view().as<std::uint64_t>()[i] = *bits;
   }
   return array;
+}
+
+// It runs no Python code, which could change the list.
+void Keys::copy_strings(Name name, std::span<PyObject* const> items) {
+  constexpr std::size_t kAhead = 16;
+  const std::int64_t block_bytes = std::min<std::int64_t>(32 * std::ssize(items), 2 << 20);
+  views_ = Scratch<std::string_view>(std::ssize(items));
+  std::span<char> room;
+  for (std::size_t i = 0; i < items.size(); ++i) {
+    const auto* coming =
+        reinterpret_cast<const char*>(items[std::min(i + kAhead, items.size() - 1)]);
+    __builtin_prefetch(coming);
+    __builtin_prefetch(coming + kCacheLine);
+    if (!is_text(items[i])) refuse(name, i, nb::borrow(items[i]));
+    const std::string_view text = text_of(items[i]);
+    if (text.size() >= room.size()) {
+      const Buffer& block = text_.emplace_back(std::max(std::ssize(text), block_bytes));
+      room = {reinterpret_cast<char*>(block.data()), static_cast<std::size_t>(block.capacity())};
+    }
+    std::ranges::copy(text, room.begin());
+    views_.data()[i] = {room.data(), text.size()};
+    room = room.subspan(text.size());
+  }
+  strings_ = {views_.data(), items.size()};
 }
 
 }  // namespace hotrow::bindings

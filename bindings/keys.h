@@ -1,7 +1,9 @@
 // The keys of a vocabulary, from Python's arrays and lists.
 #pragma once
 
+#include <span>
 #include <string_view>
+#include <vector>
 
 #include "array.h"
 
@@ -21,7 +23,7 @@ class Keys {
       if (count == 0) {
         body(ConstView(array_), result.view());
       } else {
-        body(std::span(strings_), View(result.view().data(), DType::kInt64, {count}));
+        body(strings_, View(result.view().data(), DType::kInt64, {count}));
       }
     });
     return result.finish();
@@ -30,9 +32,12 @@ class Keys {
  private:
   Array read(Name name, nb::handle source);
   Array read_items(Name name, nb::handle items);
+  void copy_strings(Name name, std::span<PyObject* const> items);
 
-  nb::tuple items_;  // Keeps the strings alive
-  std::vector<std::string_view> strings_;
+  // The strings are copied: holding them would take two more visits to each object.
+  std::vector<Buffer> text_;
+  Scratch<std::string_view> views_;
+  std::span<const std::string_view> strings_;
   Shape shape_;
   Array array_;  // The integers; for strings, an empty NumPy array
 };

@@ -56,9 +56,12 @@ VocabularyState KeyMap::state() const {
   VocabularyState state;
   state.step = step_;
   state.holds_strings = holds_strings_.value_or(false);
-  if (state.holds_strings) state.strings.assign(strings_.begin() + 1, strings_.end());
   for (std::int64_t row = 1; row < size_; ++row) {
-    if (!state.holds_strings) state.keys.push_back(static_cast<std::int64_t>(row_at(row).key));
+    if (state.holds_strings) {
+      state.strings.emplace_back(strings_[row].view());
+    } else {
+      state.keys.push_back(static_cast<std::int64_t>(key_of(row)));
+    }
     state.counts.push_back(row_at(row).count);
     state.last_steps.push_back(row_at(row).last);
   }
@@ -109,7 +112,9 @@ std::vector<std::int64_t> KeyMap::count_known(const KeySpan& batch, const std::i
 std::int64_t KeyMap::find_exactly(std::uint64_t key, const std::string_view* text) const {
   return index_
       .find(key,
-            [&](const RowSlot& slot) { return text == nullptr || strings_[slot.row] == *text; })
+            [&](const RowSlot& slot) {
+              return text == nullptr || strings_[slot.row].view() == *text;
+            })
       .row;
 }
 
@@ -118,8 +123,8 @@ void KeyMap::compare_strings(const KeySpan& batch, std::int64_t begin, std::int6
                              std::int64_t* rows) const {
   for (std::int64_t i = begin; i < end; ++i) {
     if (i + kAhead < end) __builtin_prefetch(&strings_[rows[i + kAhead]]);
-    if (i + (kAhead / 2) < end) __builtin_prefetch(strings_[rows[i + (kAhead / 2)]].data());
-    if (rows[i] != 0 && strings_[rows[i]] != batch.strings[i]) {
+    if (i + (kAhead / 2) < end) __builtin_prefetch(strings_[rows[i + (kAhead / 2)]].view().data());
+    if (rows[i] != 0 && strings_[rows[i]].view() != batch.strings[i]) {
       rows[i] = find_exactly(batch.keys[i], &batch.strings[i]);
     }
   }
@@ -132,7 +137,7 @@ std::int64_t KeyMap::new_row() {
 }
 
 void KeyMap::assign(std::int64_t row, const KeyRow& own, std::string_view text) {
-  if (holds_strings_.value_or(false)) strings_[row] = text;
+  if (holds_strings_.value_or(false)) strings_[row] = KeyText(text);
   row_at(row) = own;
   index_.insert({own.key, row}, max_rows_);
 }

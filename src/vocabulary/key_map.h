@@ -4,7 +4,6 @@
 #include <cmath>
 #include <cstdint>
 #include <optional>
-#include <string>
 #include <string_view>
 #include <vector>
 
@@ -12,6 +11,7 @@
 #include "hotrow/vocabulary.h"
 #include "vocabulary/eviction_queue.h"
 #include "vocabulary/key_span.h"
+#include "vocabulary/key_text.h"
 #include "vocabulary/row_index.h"
 #include "vocabulary/waiting_room.h"
 
@@ -56,7 +56,7 @@ class KeyMap {
   std::int64_t step_ = 0;
   std::int64_t size_ = 1;
   Buffer rows_ = Buffer::zeros(sizeof(KeyRow));
-  std::vector<std::string> strings_{1};
+  std::vector<KeyText> strings_ = std::vector<KeyText>(1);
   RowIndex index_;
   WaitingRoom waiting_;
   EvictionQueue queue_{halflife_};

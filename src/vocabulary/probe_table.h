@@ -47,7 +47,8 @@ class ProbeTable {
     const auto find_one = [&](std::int64_t i) {
       // Most keys are at home or next door, and a branch between those would mispredict.
       const Slot& near = all[std::min(out[i] + std::int64_t{all[out[i]].key != keys[i]}, last)];
-      out[i] = value_of(near.key == keys[i] && near.used() ? near : find(keys[i]));
+      out[i] =
+          value_of(near.key == keys[i] && near.used() ? near : find_from(out[i], keys[i], kAny));
     };
     std::int64_t i = 0;
     for (; capacity_ > kCachedSlots && i + kLookAhead < count; ++i) {
@@ -61,14 +62,9 @@ class ProbeTable {
   /// The slot of this key that `matches`, or else the free slot where it would go.
   template <class Matches>
   [[nodiscard]] Slot& find(std::uint64_t key, const Matches& matches) const {
-    for (std::int64_t at = home(key);; at = next(at)) {
-      Slot& slot = slots()[at];
-      if (!slot.used() || (slot.key == key && matches(slot))) return slot;
-    }
+    return find_from(home(key), key, matches);
   }
-  [[nodiscard]] Slot& find(std::uint64_t key) const {
-    return find(key, [](const Slot&) { return true; });
-  }
+  [[nodiscard]] Slot& find(std::uint64_t key) const { return find(key, kAny); }
 
   /// Fills the free slot that `find` gave.
   void fill(Slot& free, const Slot& slot) {
@@ -125,6 +121,7 @@ class ProbeTable {
   }
 
  private:
+  static constexpr auto kAny = [](const Slot&) { return true; };
   static constexpr std::int64_t kCachedSlots = 2048;
   /// Up to here a table doubles: moving its keys often would cost more than the memory is worth.
   static constexpr std::int64_t kKeysInSmallTable = 1 << 17;
@@ -142,6 +139,12 @@ class ProbeTable {
   }
   [[nodiscard]] std::int64_t distance(std::int64_t from, std::int64_t to) const {
     return to >= from ? to - from : to + capacity_ - from;
+  }
+  [[nodiscard]] Slot& find_from(std::int64_t at, std::uint64_t key, const auto& matches) const {
+    for (;; at = next(at)) {
+      Slot& slot = slots()[at];
+      if (!slot.used() || (slot.key == key && matches(slot))) return slot;
+    }
   }
   void place(const Slot& slot) {
     fill(find(slot.key, [](const Slot&) { return false; }), slot);

@@ -150,3 +150,14 @@ def test_hot_keys_outlast_millions_that_come_once(min_count):
     assert vocabulary.lookup(hot).tolist() == list(range(1, 1001))
     assert len(vocabulary) == (199_999 if min_count == 1 else 1000)
     assert vocabulary.update(warm).all(), "keys that had come twice were forgotten"
+
+
+def test_strings_of_any_length_come_back_whole():
+    keys = [*("k" * length for length in range(70)), "k" * 3_000_000, "last"]
+    vocabulary = hotrow.Vocabulary(max_rows=len(keys) + 1)
+    assert vocabulary.update(keys).tolist() == list(range(1, len(keys) + 1))
+    assert vocabulary.keys() == keys
+    others = ["o" * (70 - length) for length in range(30)]
+    rows = vocabulary.update(others)
+    assert [vocabulary.keys()[row - 1] for row in rows] == others
+    assert vocabulary.lookup([key + "x" for key in keys]).tolist() == [0] * len(keys)
