@@ -11,7 +11,6 @@
 #include <vector>
 
 #include "hotrow/tables.h"
-#include "runtime/memory.h"
 
 namespace hotrow::trainer {
 
@@ -39,13 +38,13 @@ void put(State& state, const std::string& name, std::vector<T> values) {
   put(state, name, std::move(values), shape);
 }
 
-/// An array for the caller to fill. A large one is on huge pages, which are quicker to fault in.
+/// An array for the caller to fill.
 template <class T>
 std::span<T> put_zeros(State& state, const std::string& name, std::int64_t size) {
-  const auto owner = std::make_shared<Buffer>(Buffer::zeros(size * std::int64_t{sizeof(T)}));
-  T* const data = reinterpret_cast<T*>(owner->data());
-  state.insert_or_assign(name, SharedView{View(data, {size}), owner});
-  return {data, data + size};
+  std::vector<T> zeros(size);
+  const std::span<T> all(zeros);
+  put(state, name, std::move(zeros));
+  return all;
 }
 
 /// Calls `save(state, i)` for each `i` below `count`, side by side, each with a state of its own.
