@@ -1,16 +1,15 @@
 """Times hotrow beside its peers, and prints the ratios as Markdown."""
 
 import argparse
-import json
 import sys
-from dataclasses import asdict
 from pathlib import Path
 
 import torch
 
 import hotrow
-from benchmarks import footprint, machine, memory, report
+from benchmarks import footprint, growth, machine, report
 from benchmarks.cases import all_cases
+from benchmarks.figures import Figures
 from benchmarks.harness import FULL, QUICK, measure
 
 
@@ -23,7 +22,7 @@ def parse_arguments() -> argparse.Namespace:
         "such as 'lookup/,zipf'",
     )
     parser.add_argument("--list", action="store_true", help="print the names and stop")
-    parser.add_argument("--quick", action="store_true", help="take fewer and shorter turns")
+    parser.add_argument("--quick", action="store_true", help="take fewer turns")
     parser.add_argument("--threads", type=int, default=2, metavar="N", help="default: 2")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures here")
     return parser.parse_args()
@@ -36,12 +35,12 @@ def is_wanted(name: str, filters: list[str]) -> bool:
 def main() -> None:
     arguments = parse_arguments()
     cases = [case for case in all_cases() if is_wanted(case.full_name, arguments.filters)]
-    probes = [name for name in memory.PROBES if is_wanted(f"memory/{name}", arguments.filters)]
+    probes = [name for name in growth.PROBES if is_wanted(f"growth/{name}", arguments.filters)]
     owners = [n for n in footprint.PROBES if is_wanted(f"footprint/{n}", arguments.filters)]
     if not cases and not probes and not owners:
         sys.exit(f"no case matches {' or '.join(arguments.filters)}; --list prints the names")
     if arguments.list:
-        names = [case.full_name for case in cases] + [f"memory/{name}" for name in probes]
+        names = [case.full_name for case in cases] + [f"growth/{name}" for name in probes]
         print(*names, *(f"footprint/{name}" for name in owners), sep="\n")
         return
 
@@ -53,19 +52,15 @@ def main() -> None:
         if sys.stderr.isatty():
             print(f"[{number}/{len(cases)}] {case.full_name}", file=sys.stderr)
         results.append(measure(case, QUICK if arguments.quick else FULL, host.copy_bandwidth))
-    scratch = {name: memory.measure(name, arguments.threads) for name in probes}
-    footprints = {name: footprint.measure(name, arguments.threads) for name in owners}
-
-    print(report.markdown(host, results, scratch, footprints))
+    figures = Figures(
+        host,
+        results,
+        {name: growth.measure(name, arguments.threads) for name in probes},
+        {name: footprint.measure(name, arguments.threads) for name in owners},
+    )
+    print(report.markdown(figures))
     if arguments.json:
-        figures = {
-            "machine": asdict(host),
-            "groups": [asdict(summary) for summary in report.summarise(results)],
-            "cases": [asdict(result) for result in results],
-            "scratch": {name: [asdict(use) for use in uses] for name, uses in scratch.items()},
-            "footprint": {name: list(map(asdict, found)) for name, found in footprints.items()},
-        }
-        arguments.json.write_text(json.dumps(figures, indent=1) + "\n")
+        figures.save(arguments.json)
 
 
 if __name__ == "__main__":

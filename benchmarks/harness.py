@@ -18,17 +18,17 @@ Call = Callable[[int], Any]
 
 @dataclass(frozen=True)
 class Group:
-    """Cases that share a geometric mean, and the targets for that mean."""
+    """Cases that share a geometric mean, and the target for that mean."""
 
     name: str
     title: str
-    first: float | None = None
-    tuned: float | None = None
+    against: str
+    target: float | None = None
 
 
 def returned_value(call: Call) -> Array:
     result = call(0)
-    return np.array(result.numpy() if hasattr(result, "numpy") else result)
+    return np.array(result.cpu().numpy() if hasattr(result, "cpu") else result)
 
 
 @dataclass(frozen=True)
@@ -58,8 +58,12 @@ class Effort:
     turn_seconds: float
 
 
-FULL = Effort(rounds=15, turn_seconds=0.02)
+FULL = Effort(rounds=21, turn_seconds=0.01)
 QUICK = Effort(rounds=5, turn_seconds=0.01)
+FEWEST_ROUNDS, PATIENCE_SECONDS = 7, 1.5  # slow cases stop early
+
+# The seconds of one call, out of so many, each with the next of the step numbers.
+Clock = Callable[[Call, Iterator[int], int], float]
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,15 @@ class Result:
     best_peer: str
     ratio: float
     floor_seconds: float
+
+    @property
+    def share_of_floor(self) -> float:
+        return self.floor_seconds / self.ours.seconds
+
+    @property
+    def spread(self) -> float:
+        """Half the interquartile range of the noisier side."""
+        return max(self.ours.spread, self.peers[self.best_peer].spread) / 2
 
 
 def check_agreement(name: str, contest: Contest) -> None:
@@ -99,29 +112,32 @@ def time_turn(call: Call, steps: Iterator[int], calls: int) -> float:
     return (time.perf_counter() - start) / calls
 
 
-def take_turns(contenders: list[Call], effort: Effort) -> list[Timing]:
+def take_turns(contenders: list[Call], effort: Effort, clock: Clock) -> list[Timing]:
     # One count of steps for all, so that nobody reads the rows that a rival has just cached.
     steps = itertools.count(1)
     calls = [
-        math.ceil(effort.turn_seconds / min(time_turn(call, steps, 1) for _ in range(2)))
+        math.ceil(effort.turn_seconds / min(clock(call, steps, 1) for _ in range(2)))
         for call in contenders
     ]
     samples = np.empty((len(contenders), effort.rounds))
-    order = np.random.default_rng(0)
+    order, deadline = np.random.default_rng(0), time.perf_counter() + PATIENCE_SECONDS
     for round_number in range(effort.rounds):
+        if round_number >= FEWEST_ROUNDS and time.perf_counter() > deadline:
+            samples = samples[:, :round_number]
+            break
         for who in order.permutation(len(contenders)):
-            samples[who, round_number] = time_turn(contenders[who], steps, calls[who])
+            samples[who, round_number] = clock(contenders[who], steps, calls[who])
     quartiles = np.percentile(samples, [25, 50, 75], axis=1).T.tolist()
     return [Timing(median, (high - low) / median) for low, median, high in quartiles]
 
 
-def measure(case: Case, effort: Effort, copy_bandwidth: float) -> Result:
+def measure(case: Case, effort: Effort, copy_bandwidth: float, clock: Clock = time_turn) -> Result:
     contest = case.prepare()
     if contest.check:
         contest.check()
     else:
         check_agreement(case.full_name, contest)
-    ours, *theirs = take_turns([contest.ours, *contest.peers.values()], effort)
+    ours, *theirs = take_turns([contest.ours, *contest.peers.values()], effort, clock)
     peers = dict(zip(contest.peers, theirs, strict=True))
     best = min(peers, key=lambda peer: peers[peer].seconds)
     ratio = peers[best].seconds / ours.seconds

@@ -21,6 +21,7 @@ class Machine:
     threads: int
     huge_pages: str
     copy_bandwidth: float  # bytes read plus bytes written, a second
+    scatter_bandwidth: float  # bytes of random cache lines that a bare loop reads a second
     versions: dict[str, str]
 
 
@@ -34,6 +35,14 @@ def copy_bandwidth() -> float:
     source.fill(1)
     seconds = min(timeit.repeat(lambda: originals.copy(target, source), number=1, repeat=6))
     return 2 * len(source) / seconds
+
+
+def scatter_bandwidth() -> float:
+    memory = hotrow.empty((512 << 20,), np.uint8)
+    memory.fill(1)
+    lines = np.random.default_rng(0).integers(0, len(memory) // 64, 2_000_000)
+    seconds = min(timeit.repeat(lambda: originals.touch_lines(memory, lines), number=1, repeat=6))
+    return 64 * len(lines) / seconds
 
 
 def versions() -> dict[str, str]:
@@ -55,5 +64,6 @@ def describe() -> Machine:
         threads=hotrow.get_num_threads(),
         huge_pages=huge_pages or "unknown",
         copy_bandwidth=copy_bandwidth(),
+        scatter_bandwidth=scatter_bandwidth(),
         versions=versions(),
     )

@@ -1,6 +1,6 @@
 // The methods of three operators that Caffe2 and Paddle no longer ship, as peers to measure
-// against, written from their descriptions; the standard hash map; and the copy that sets the
-// memory floor.
+// against, written from their descriptions; the standard hash map; and the loops that measure
+// the memory itself.
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
@@ -67,6 +67,18 @@ void copy_bytes(char* to, const char* from, int64_t size, int64_t threads) {
     const int64_t begin = size * part / threads;
     std::memcpy(to + begin, from + begin, (size * (part + 1) / threads) - begin);
   }
+}
+
+// Reads one number from each of these cache lines, and does nothing else.
+int64_t touch_lines(const int64_t* memory, const int64_t* lines, int64_t count, int64_t threads) {
+  constexpr int64_t kAhead = 32;
+  int64_t total = 0;
+#pragma omp parallel for num_threads(threads) reduction(+ : total)
+  for (int64_t i = 0; i < count; ++i) {
+    __builtin_prefetch(memory + (8 * lines[std::min(i + kAhead, count - 1)]));
+    total += memory[8 * lines[i]];
+  }
+  return total;
 }
 
 // A loop with exp. Repeated indices depend on each other, so it has one thread.

@@ -20,6 +20,7 @@ FLAGS = ["-std=c++20", "-O3", "-fno-math-errno", "-fopenmp", "-shared", "-fPIC"]
 POINTER, INT = ctypes.c_void_p, ctypes.c_int64
 SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
     "copy_bytes": (None, [POINTER, POINTER, INT, INT]),
+    "touch_lines": (INT, [POINTER, POINTER, INT, INT]),
     "count_rows": (ctypes.c_int, [POINTER, POINTER, INT, POINTER, INT, INT, ctypes.c_double]),
     "ngram_new": (POINTER, [POINTER, INT, INT]),
     "ngram_delete": (None, [POINTER]),
@@ -48,6 +49,12 @@ def library() -> ctypes.CDLL:
 
 def copy(to: Array, source: Array) -> None:
     library().copy_bytes(to.ctypes.data, source.ctypes.data, to.nbytes, hotrow.get_num_threads())
+
+
+def touch_lines(memory: Array, lines: Array) -> None:
+    library().touch_lines(
+        memory.ctypes.data, lines.ctypes.data, len(lines), hotrow.get_num_threads()
+    )
 
 
 def rowwise_counter(

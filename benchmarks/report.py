@@ -2,34 +2,14 @@
 
 import statistics
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
+from benchmarks.figures import Figures, by_group, mean_ratio, meets
 from benchmarks.footprint import Figure
+from benchmarks.growth import SIZES, Cost
 from benchmarks.harness import Group, Result, Timing
 from benchmarks.machine import Machine
-from benchmarks.memory import SIZES, Scratch
 
 TIMES = "\N{MULTIPLICATION SIGN}"
-
-
-@dataclass(frozen=True)
-class Summary:
-    group: Group
-    cases: int
-    geometric_mean: float
-    worst: float
-
-
-def by_group(results: list[Result]) -> dict[Group, list[Result]]:
-    groups: dict[Group, list[Result]] = {}
-    for result in results:
-        groups.setdefault(result.group, []).append(result)
-    return groups
-
-
-def summarise(results: list[Result]) -> list[Summary]:
-    ratios = {group: [r.ratio for r in members] for group, members in by_group(results).items()}
-    return [Summary(g, len(r), statistics.geometric_mean(r), min(r)) for g, r in ratios.items()]
 
 
 def table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -51,8 +31,12 @@ def ratio(value: float) -> str:
     return f"{value:.2f}{TIMES}" if value < 10 else f"{value:.1f}{TIMES}"
 
 
-def verdict(mean: float, target: float | None) -> str:
-    return "" if target is None else f"{target:g}{TIMES}, {'met' if mean >= target else 'missed'}"
+def verdict(results: list[Result], target: float | None) -> str:
+    return (
+        ""
+        if target is None
+        else f"{target:g}{TIMES}, {'met' if meets(results, target) else 'missed'}"
+    )
 
 
 def group_table(group: Group, results: list[Result]) -> str:
@@ -65,7 +49,7 @@ def group_table(group: Group, results: list[Result]) -> str:
             timing(result.peers[result.best_peer]),
             ratio(result.ratio),
             duration(result.floor_seconds),
-            f"{result.floor_seconds / result.ours.seconds:.0%}",
+            f"{result.share_of_floor:.0%}",
         ]
         for result in results
     ]
@@ -73,28 +57,55 @@ def group_table(group: Group, results: list[Result]) -> str:
 
 
 def summary_table(results: list[Result]) -> str:
-    header = ["Group", "Cases", "Geometric mean", "Worst case", "First target", "Tuned target"]
+    header = ["Operation", "Against", "Filter", "Mean", "Range", "Spread", "Of floor", "Target"]
     rows = [
         [
-            summary.group.name,
-            str(summary.cases),
-            ratio(summary.geometric_mean),
-            ratio(summary.worst),
-            verdict(summary.geometric_mean, summary.group.first),
-            verdict(summary.geometric_mean, summary.group.tuned),
+            group.title,
+            group.against,
+            f"`{group.name}/`",
+            f"**{ratio(mean_ratio(cases))}**",
+            " to ".join(ratio(pick(case.ratio for case in cases)) for pick in (min, max)),
+            f"±{statistics.median(case.spread for case in cases):.0%}",
+            f"{statistics.geometric_mean(case.share_of_floor for case in cases):.0%}",
+            verdict(cases, group.target),
         ]
-        for summary in summarise(results)
+        for group, cases in by_group(results).items()
     ]
     return table("Summary", header, rows)
 
 
-def scratch_table(scratch: dict[str, list[Scratch]]) -> str:
+def variants_table(variants: dict[str, list[Result]]) -> str:
+    grouped = {name: by_group(results) for name, results in variants.items()}
+
+    def cell(cases: list[Result] | None) -> str:
+        return f"{ratio(mean_ratio(cases))} ({ratio(min(c.ratio for c in cases))})" if cases else ""
+
+    rows = [
+        [group.title, group.against, *(cell(each.get(group)) for each in grouped.values())]
+        for group in dict.fromkeys(group for each in grouped.values() for group in each)
+    ]
+    return table(
+        "The mean, and in brackets the worst case", ["Operation", "Against", *variants], rows
+    )
+
+
+def losses_table(variants: dict[str, list[Result]]) -> str:
+    rows = [
+        [name, f"`{r.group.name}/{r.name}`", r.best_peer, ratio(r.ratio), f"±{r.spread:.0%}"]
+        for name, results in variants.items()
+        for r in results
+        if r.ratio < 0.995
+    ]
+    return table("Cases slower than their peer", ["Run", "Case", "Peer", "Ratio", "Spread"], rows)
+
+
+def growth_table(growth: dict[str, list[Cost]]) -> str:
     header = ["Call", *(f"{rows:,} rows, {ids:,} ids" for rows, ids in SIZES)]
     rows = [
-        [name, *(f"{use.peak_bytes / 1e6:.1f} MB" for use in uses)]
-        for name, uses in scratch.items()
+        [f"`{name}`", *(f"{duration(c.seconds)}, {c.peak_bytes / 1e6:.1f} MB" for c in costs)]
+        for name, costs in growth.items()
     ]
-    return table("memory: peak beyond inputs and outputs", header, rows)
+    return table("growth: time, and peak memory beyond inputs and outputs", header, rows)
 
 
 def footprint_table(footprints: dict[str, list[Figure]]) -> str:
@@ -111,24 +122,27 @@ def footprint_table(footprints: dict[str, list[Figure]]) -> str:
     return table("footprint: memory, with all state", ["Case", "Figure", "Value", "Limit"], rows)
 
 
-def markdown(
-    host: Machine,
-    results: list[Result],
-    scratch: dict[str, list[Scratch]],
-    footprints: dict[str, list[Figure]],
-) -> str:
-    parts = [
+def describe(host: Machine) -> str:
+    return (
         f"{host.cpu}; {host.instruction_set}; threads: {host.threads}; "
         f"huge pages: {host.huge_pages}; "
-        f"copy: {host.copy_bandwidth / 1e9:.1f} GB/s, read plus written.\n"
+        f"copy: {host.copy_bandwidth / 1e9:.1f} GB/s, read plus written; "
+        f"random cache lines: {host.scatter_bandwidth / 1e9:.1f} GB/s.\n"
         + "; ".join(f"{name} {version}" for name, version in host.versions.items())
-        + ".\nTimes are medians, ± half the interquartile range."
-    ]
-    parts += [group_table(group, members) for group, members in by_group(results).items()]
-    if scratch:
-        parts.append(scratch_table(scratch))
-    if footprints:
-        parts.append(footprint_table(footprints))
-    if results:
-        parts.append(summary_table(results))
-    return "\n\n".join(parts)
+        + "."
+    )
+
+
+def case_tables(results: list[Result]) -> list[str]:
+    tables = [group_table(group, cases) for group, cases in by_group(results).items()]
+    return ["Times are medians, ± half the interquartile range.", *tables, summary_table(results)]
+
+
+def memory_tables(figures: Figures) -> list[str]:
+    growth = [growth_table(figures.growth)] if figures.growth else []
+    return [*growth, footprint_table(figures.footprints)] if figures.footprints else growth
+
+
+def markdown(figures: Figures) -> str:
+    cases = case_tables(figures.results) if figures.results else []
+    return "\n\n".join([describe(figures.machine), *cases, *memory_tables(figures)])

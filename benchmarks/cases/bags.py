@@ -11,9 +11,9 @@ from benchmarks import workloads
 from benchmarks.harness import Array, Case, Contest, Group
 from benchmarks.workloads import BATCHES, Rows
 
-BAG = Group("bag", "sums of 20 rows", first=1, tuned=1.2)
-ODD = Group("bag-odd", "odd widths, ids and bag lengths", tuned=1)
-QUANTIZED = Group("bag-quantized", "sums of 20 rows of 8 and 4 bits", first=1, tuned=1.2)
+BAG = Group("bag", "Bags", "torch", 1.2)
+ODD = Group("bag-odd", "Bags, odd shapes", "torch", 1)
+QUANTIZED = {n: Group(f"bag-{n}-bit", f"Bags of {n}-bit rows", "torch", 1.2) for n in (8, 4)}
 
 TOLERANCE = 1e-4  # the terms are positive, but their order is free
 
@@ -77,6 +77,6 @@ def cases() -> Iterator[Case]:
     for workload in (Rows(64, "uniform"), Rows(64, "zipf")):
         offsets = workloads.uneven_offsets(workload.count)
         yield Case(ODD, f"{workload.name}-uneven", partial(plain, workload, offsets))
-    for bits in (8, 4):
+    for bits, group in QUANTIZED.items():
         for workload in workloads.common_rows():
-            yield Case(QUANTIZED, f"{bits}-bit-{workload.name}", partial(quantized, workload, bits))
+            yield Case(group, workload.name, partial(quantized, workload, bits))

@@ -9,7 +9,7 @@ import hotrow
 from benchmarks import originals, workloads
 from benchmarks.harness import Array, Call, Case, Contest, Group
 
-COUNTER = Group("counter", "1,000,000 indices into 10,000,000 rows", first=4, tuned=6)
+COUNTER = Group("counter", "The counter", "a loop with exp", 6)
 ROWS, INDICES, BATCHES = 10_000_000, 1_000_000, 7
 FIRST_ITERATION, HALFLIFE = 10_000, 1000
 

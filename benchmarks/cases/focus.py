@@ -9,8 +9,8 @@ import hotrow
 from benchmarks import originals
 from benchmarks.harness import Array, Case, Contest, Group
 
-RANDOM = Group("focus", "random slices", first=30, tuned=80)
-WORST = Group("focus-worst", "slices whose rows all want the same column", tuned=1)
+RANDOM = Group("focus", "Focus, random slices", "a sort", 80)
+WORST = Group("focus-worst", "Focus, equal and rank-one slices", "a sort", 1)
 BATCHES = 7
 
 

@@ -14,11 +14,11 @@ from benchmarks import workloads
 from benchmarks.harness import Array, Call, Case, Contest, Group, returned_value
 from benchmarks.workloads import BATCHES, Rows
 
-LOOKUP = Group("lookup", "rows, into a reused output", first=1.8, tuned=2.5)
-FRESH = Group("lookup-fresh", "rows, into a new output", first=1.8, tuned=2.5)
-ODD = Group("lookup-odd", "odd widths and ids, into a reused output", tuned=1)
-COLUMNS = Group("columns", "index_select along later dimensions", first=1.2, tuned=2)
-CALL = Group("call", "32 ids from Python, against torch", first=0.5, tuned=1)
+LOOKUP = Group("lookup", "Look-ups, into a reused output", "torch, NumPy", 2.5)
+FRESH = Group("lookup-fresh", "Look-ups, into a new output", "torch, NumPy, Paddle", 2.5)
+ODD = Group("lookup-odd", "Look-ups, odd shapes", "torch, NumPy", 1)
+COLUMNS = Group("columns", "Selects along later dimensions", "torch, NumPy, Paddle", 2)
+CALL = Group("call", "A call with 32 ids", "torch", 1)
 
 
 def floor_bytes(x: Array, ids: Array, dim: int) -> int:

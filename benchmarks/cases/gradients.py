@@ -11,9 +11,9 @@ from benchmarks import workloads
 from benchmarks.harness import Array, Call, Case, Contest, Group
 from benchmarks.workloads import BATCHES, Rows
 
-ADD = Group("add", "index_add on rows, in place", first=1.4, tuned=2.2)
-ODD = Group("add-odd", "index_add at odd widths and ids", tuned=1)
-DENSE = Group("dense-grad", "lookup_table_grad, a new table-sized output", first=1.4, tuned=2.2)
+ADD = Group("add", "index_add", "torch", 2.2)
+ODD = Group("add-odd", "index_add, odd shapes", "torch", 1)
+DENSE = Group("dense-grad", "A dense gradient", "torch", 2.2)
 
 
 def index_add(workload: Rows) -> Contest:

@@ -15,14 +15,12 @@ from benchmarks.cases.training import EPS, LR, Batches, Learner, Workload
 from benchmarks.harness import Case, Contest, Group
 from benchmarks.workloads import BAGS, BATCHES
 
-_AGAINST = "against torch's sparse Adagrad"
-FUSED = Group("layers-fused", f"row-wise Adagrad with in_backward=True, {_AGAINST}", first=8)
-FUSED_TABLES = Group("layers-fused-tables", "the same on 26 tables, in a collection", first=8)
-SPARSE = Group("layers-sparse", f"row-wise Adagrad from a sparse .grad, {_AGAINST}", first=5)
-SPARSE_TABLES = Group("layers-sparse-tables", "the same on 26 tables, in a collection", first=5)
-LIKE = Group("layers-adagrad", "like against like: Adagrad on both sides, with in_backward=True")
-FBGEMM = Group("layers-fbgemm", "row-wise Adagrad with in_backward=True, against FBGEMM")
-DLRM = Group("dlrm", "the whole step of a small DLRM with 26 tables; Adagrad on both sides")
+FUSED = Group("layers-fused", "Step of layers, one table", "torch", 15)
+FUSED_TABLES = Group("layers-fused-tables", "Step of layers, 26 tables", "torch", 15)
+SPARSE = Group("layers-sparse", "Step with a sparse .grad, one table", "torch")
+SPARSE_TABLES = Group("layers-sparse-tables", "Step with a sparse .grad, 26 tables", "torch")
+FBGEMM = Group("layers-fbgemm", "Step of layers", "FBGEMM", 1.5)
+DLRM = Group("dlrm", "Step of a whole DLRM", "torch")
 
 NUMBERS = 13
 
@@ -148,7 +146,6 @@ def cases() -> Iterator[Case]:
         )
         yield Case(FUSED_TABLES if many else FUSED, name, partial(against_torch, own=fused))
         yield Case(SPARSE_TABLES if many else SPARSE, name, partial(against_torch, own=sparse))
-        yield Case(LIKE, name, partial(against_torch, own=fused, rowwise=False))
         if importlib.util.find_spec("fbgemm_gpu"):
             peer = ("FBGEMM", training.fbgemm_tables)
             yield Case(FBGEMM, name, partial(training.contest, workload, *peer, own=fused))

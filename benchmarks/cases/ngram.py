@@ -9,7 +9,7 @@ import hotrow
 from benchmarks import originals
 from benchmarks.harness import Array, Case, Contest, Group
 
-NGRAM = Group("ngram", "1,000,000 rows of float32, 5% of values unlisted", first=10, tuned=20)
+NGRAM = Group("ngram", "N-grams", "ordered maps", 20)
 ROWS, BATCHES = 1_000_000, 5
 
 

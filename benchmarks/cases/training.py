@@ -14,10 +14,10 @@ from benchmarks import workloads
 from benchmarks.harness import Array, Call, Case, Contest, Group
 from benchmarks.workloads import BAG_LENGTH, BAGS, BATCHES
 
-STEP = Group("step", "row-wise Adagrad, against torch's sparse Adagrad", first=8, tuned=15)
-STEP_TABLES = Group("step-tables", "the same on 26 tables", first=8, tuned=15)
-LIKE = Group("step-adagrad", "like against like: Adagrad on both sides")
-FUSED = Group("step-fbgemm", "row-wise Adagrad, against FBGEMM's fused tables", tuned=1.5)
+STEP = Group("step", "Step of Tables, one table", "torch")
+STEP_TABLES = Group("step-tables", "Step of Tables, 26 tables", "torch")
+LIKE = Group("step-adagrad", "Step of Tables, plain Adagrad", "torch")
+FUSED = Group("step-fbgemm", "Step of Tables", "FBGEMM")
 
 LR, EPS = 0.01, 1e-8
 CHECKED_STEPS = 2  # the second depends on the moments

@@ -11,8 +11,8 @@ from benchmarks import originals, workloads
 from benchmarks.harness import Array, Case, Contest, Group
 from benchmarks.workloads import BATCHES, IDS
 
-INTEGERS = Group("vocabulary", "81,920 look-ups of 64-bit keys", first=3, tuned=5)
-STRINGS = Group("vocabulary-strings", "81,920 look-ups, from a list of strings", first=3, tuned=5)
+INTEGERS = Group("vocabulary", "Vocabulary, integers", "unordered_map", 5)
+STRINGS = Group("vocabulary-strings", "Vocabulary, a list of strings", "unordered_map", 5)
 
 KEY_AND_ROW_BYTES = 16
 
