@@ -3,6 +3,7 @@ project(hotrow VERSION 0.1.0 LANGUAGES CXX)
 
 option(HOTROW_PYTHON "Build the Python extension" OFF)
 option(HOTROW_TESTS "Build the C++ tests" OFF)
+set(HOTROW_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO where nvcc is found")
 option(HOTROW_WERROR "Treat warnings as errors" OFF)
 set(HOTROW_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -29,6 +30,7 @@ function(hotrow_configure target)
                          -fno-math-errno $<$<BOOL:${HOTROW_WERROR}>:-Werror>)
 endfunction()
 
+include(cmake/cuda.cmake)
 add_subdirectory(src)
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME cpp)

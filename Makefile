@@ -5,6 +5,8 @@ PYTHON ?= python3
 JOBS ?= $(shell nproc)
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
+# Packages are installed uncompiled, and many tests start a process that imports torch.
+unexport PYTHONDONTWRITEBYTECODE
 
 # The tools of `make test`. Parts of it run alone too: `make pytest ARGS="-k counter"`.
 TOOLS := PATH="$(CURDIR)/build/test/venv/bin:$$PATH"
@@ -13,27 +15,37 @@ SANITIZED := build/sanitized
 
 PACKAGE := pyproject.toml CMakeLists.txt \
 	$(shell find bindings cmake include python src -name __pycache__ -prune -o -print)
-CPP := $(shell find benchmarks bindings examples include src tests -name '*.h' -o -name '*.cpp')
+CPP := $(shell find benchmarks bindings examples include src tests -name '*.h' -o -name '*.cpp' \
+	-o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: help demo bench bench-trainer test lint format ruff clang-format clang-tidy mypy \
+.PHONY: help demo bench bench-cases bench-trainer gpu test lint format ruff clang-format clang-tidy mypy \
 	test-cpp test-sanitized test-install pytest pytest-avx2 pytest-baseline test-oldest-torch clean
 .SECONDARY:
 
 help:
 	@echo "make demo    train a model on 336,776 real flights"
 	@echo "make test    lint, then run every test"
-	@echo "make bench   time each operator beside its peers; ARGS=--help lists the options"
+	@echo "make bench   time every CPU workload beside its peers, and draw the chart"
+	@echo "make bench-cases ARGS=lookup/  time some cases; ARGS=--help lists the options"
 	@echo "make bench-trainer  compare hotrow train with Vowpal Wabbit, LightGBM and CatBoost"
+	@echo "make gpu     on a machine with a GPU: test, sanitize and time the CUDA back end"
 	@echo "make format  format the code"
 
 demo: build/demo/installed build/demo/flights
 	build/demo/venv/bin/python examples/flights.py $(ARGS)
 
 bench: build/bench/installed
+	build/bench/venv/bin/python -m benchmarks.suite $(ARGS)
+
+bench-cases: build/bench/installed
 	build/bench/venv/bin/python -m benchmarks $(ARGS)
 
 bench-trainer: build/bench-trainer/installed
 	build/bench-trainer/venv/bin/python -m benchmarks.trainer $(ARGS)
+
+# It uses $(PYTHON) as it is, which must have torch with CUDA: see docs/gpu.md.
+gpu:
+	PYTHON=$(PYTHON) scripts/check-gpu $(ARGS)
 
 # Two parts at a time, as many use one CPU only. Threads must then not spin while they wait.
 # pytest is the longest, so it starts first, and the parts that use all CPUs give way to it.
@@ -58,7 +70,7 @@ mypy: build/test/installed
 
 # It comes without omp.h, so it borrows the compiler's.
 clang-tidy: build/test/installed
-	@printf '%s\n' $(filter %.cpp,$(CPP)) | $(TOOLS) nice xargs -n 1 -P $(JOBS) \
+	@printf '%s\n' $(filter %.cpp %.cu,$(CPP)) | $(TOOLS) nice xargs -n 1 -P $(JOBS) \
 		clang-tidy --quiet -p $(RELEASE) \
 		--extra-arg-before=-idirafter"$$($(CXX) -print-file-name=include)"
 
@@ -68,6 +80,7 @@ test-cpp: build/test/installed
 
 test-sanitized: build/test/ready
 	$(TOOLS) cmake -S . -B $(SANITIZED) -G Ninja --log-level=WARNING -DHOTROW_TESTS=ON \
+		-DHOTROW_CUDA=OFF \
 		-DHOTROW_SANITIZE=address,undefined -DCMAKE_BUILD_TYPE=Sanitized \
 		-DCMAKE_CXX_FLAGS_SANITIZED="-O1 -g1"
 	$(TOOLS) cmake --build $(SANITIZED)
@@ -103,8 +116,13 @@ build/%/installed: build/%/ready $(PACKAGE)
 		--no-build-isolation --config-settings=build-dir=build/$*/cmake $(SETTINGS) .
 	@touch $@
 
-# That one build also serves the C++ tests, the CMake package and clang-tidy.
+# The CPU's demo and benchmarks need not wait for nvcc.
+SETTINGS := --config-settings=cmake.define.HOTROW_CUDA=OFF
+
+# That one build also serves the C++ tests, the CMake package and clang-tidy. Where there is nvcc,
+# it compiles the kernels for one GPU.
 build/test/installed: SETTINGS := $(addprefix --config-settings=, build.targets=_core \
+	cmake.define.CMAKE_CUDA_ARCHITECTURES=90-real \
 	$(patsubst %,cmake.define.%=ON,HOTROW_TESTS HOTROW_WERROR CMAKE_EXPORT_COMPILE_COMMANDS))
 
 # Only the package's data file is read, so it needs none of its dependencies.

@@ -14,7 +14,9 @@ nanobind_add_module(_core NB_SUPPRESS_WARNINGS
   numpy.cpp
   operators.cpp
   reading.cpp
+  result.cpp
   sharding.cpp
+  site.cpp
   tables.cpp
   fused.cpp
   vocabulary.cpp

@@ -21,14 +21,18 @@ bool has_read_only_buffer(nb::handle source) {
   return read_only;
 }
 
-Buffer allocate(DType dtype, const Shape& shape, bool zeros) {
-  const std::int64_t bytes = Shape{shape.size(), size_of(dtype)}.size();
-  return zeros ? Buffer::zeros(bytes) : Buffer(bytes);
-}
-
 }  // namespace
 
-Array Array::input(Name name, nb::handle source) {
+Array Array::input(Name name, nb::handle source) { return on_host(name, readable(name, source)); }
+
+Array Array::ids(Name name, nb::handle source) { return on_host(name, readable_ids(name, source)); }
+
+Array Array::on_host(Name name, Array array) {
+  if (array.borrowed_.gpu == kHost) return array;
+  throw ValueError(name.str() + " is on a GPU, but must be on the CPU");
+}
+
+Array Array::readable(Name name, nb::handle source) {
   if (!is_numpy(source) && is_dlpack(source)) {
     return {nb::borrow(source), borrow_dlpack(name, source)};
   }
@@ -36,16 +40,16 @@ Array Array::input(Name name, nb::handle source) {
   return {array, borrow_numpy(name, array)};
 }
 
-Array Array::ids(Name name, nb::handle source) {
+Array Array::readable_ids(Name name, nb::handle source) {
   check_listed_ids(name, source);
-  Array array = input(name, source);
+  Array array = readable(name, source);
   if (!array.source_.is(source) && array.view().size() == 0) {
     array.borrowed_.view = View(array.view().data(), DType::kInt64, array.view().shape());
   }
   return array;
 }
 
-Array Array::output(Name name, nb::handle source) {
+Array Array::writable(Name name, nb::handle source) {
   const bool numpy = is_numpy(source);
   if (!numpy && !is_dlpack(source)) {
     throw TypeError(name.str() + " is " + class_of(source) +
@@ -56,47 +60,6 @@ Array Array::output(Name name, nb::handle source) {
     throw ValueError(name.str() + " is read-only, but is written in place");
   }
   return array;
-}
-
-std::optional<Array> optional_input(Name name, nb::handle source) {
-  if (source.is_none()) return std::nullopt;
-  return Array::input(name, source);
-}
-
-Result::Result(const Array& like, DType dtype, const Shape& shape, bool zeros)
-    : like_(like),
-      buffer_(allocate(dtype, shape, zeros)),
-      view_(buffer_.data(), dtype, shape),
-      is_zero_(zeros) {}
-
-Result::Result(const Array& like, DType dtype, const Shape& shape)
-    : Result(like, dtype, shape, false) {}
-
-Result::Result(Name name, nb::handle out, const Array& like, DType dtype, const Shape& shape)
-    : like_(like),
-      out_(out.is_none() ? std::nullopt : std::optional(Array::output(name, out))),
-      buffer_(out_ ? Buffer() : allocate(dtype, shape, false)),
-      view_(out_ ? out_->view() : View(buffer_.data(), dtype, shape)) {
-  if (out_ && dtype >= DType::kBytes1) check_same_numpy_type(name, out, like.source());
-}
-
-Result Result::sparse(const Array& like, const Shape& shape) {
-  // Clearing a pooled block beats faulting in a fresh one, up to the size that the pool keeps.
-  const DType dtype = like.view().dtype();
-  return {like, dtype, shape, shape.size() > Buffer::kPoolBytes / 2 / size_of(dtype)};
-}
-
-nb::object Result::finish() {
-  if (out_) return nb::borrow(out_->source());
-  if (is_numpy(like_.source())) return wrap_numpy(view_, owner_of(std::move(buffer_)), like_);
-  return wrap_dlpack(view_, std::move(buffer_), like_.source());
-}
-
-nb::object Result::finish(std::int64_t rows) {
-  Shape shape = view_.shape();
-  shape[0] = rows;
-  view_ = View(view_.data(), view_.dtype(), shape);
-  return finish();
 }
 
 std::int64_t integer(Name name, nb::handle value) {

@@ -1,4 +1,4 @@
-// Python's arguments as views and numbers, and new arrays as results.
+// Python's arguments as views and numbers.
 #pragma once
 
 #include <optional>
@@ -19,60 +19,41 @@ struct Name {
   [[nodiscard]] std::string str() const { return std::string(op) + ": " + argument; }
 };
 
+inline constexpr int kHost = -1;
+
 /// An array's memory, and what keeps it alive.
 struct Borrowed {
   View view;
   nb::object owner;
   bool read_only;
+  int gpu = kHost;  ///< The number of its CUDA device
 };
 
 /// A NumPy array or a DLPack one, never copied. An input may also be a list.
 class Array {
  public:
+  /// On the host. A `Site` also takes arrays on a GPU.
   static Array input(Name name, nb::handle source);
   /// Like `input`, but an empty list is int64.
   static Array ids(Name name, nb::handle source);
-  static Array output(Name name, nb::handle source);
 
   [[nodiscard]] const View& view() const { return borrowed_.view; }
   operator ConstView() const { return view(); }
   [[nodiscard]] nb::handle source() const { return source_; }
 
  private:
+  friend class Site;
+
+  static Array readable(Name name, nb::handle source);
+  static Array readable_ids(Name name, nb::handle source);
+  static Array writable(Name name, nb::handle source);
+  static Array on_host(Name name, Array array);
+
   Array(nb::object source, Borrowed borrowed)
       : source_(std::move(source)), borrowed_(std::move(borrowed)) {}
 
   nb::object source_;
   Borrowed borrowed_;
-};
-
-/// `Array::input`, or nothing for None.
-std::optional<Array> optional_input(Name name, nb::handle source);
-
-/// Where an operator writes: the caller's `out`, or else a new array of the kind of `like`.
-class Result {
- public:
-  Result(const Array& like, DType dtype, const Shape& shape);
-  Result(Name name, nb::handle out, const Array& like, DType dtype, const Shape& shape);
-  /// For a result that is mostly zeros: see `is_zero`.
-  static Result sparse(const Array& like, const Shape& shape);
-
-  [[nodiscard]] const View& view() const { return view_; }
-  /// Whether the memory is fresh from the system, and so holds zeros.
-  [[nodiscard]] bool is_zero() const { return is_zero_; }
-
-  nb::object finish();
-  /// Only the first `rows` rows.
-  nb::object finish(std::int64_t rows);
-
- private:
-  Result(const Array& like, DType dtype, const Shape& shape, bool zeros);
-
-  const Array& like_;
-  std::optional<Array> out_;
-  Buffer buffer_;
-  View view_;
-  bool is_zero_ = false;
 };
 
 /// An object that keeps `memory` until the last array that refers to it goes.

@@ -7,11 +7,10 @@
 
 namespace hotrow::bindings {
 
-BagArrays::BagArrays(const char* op, nb::handle bags)
-    : ids_(Array::ids({op, "ids"}, bags[0])),
-      offsets_(bags[1].is_none() ? std::nullopt
-                                 : std::optional(Array::ids({op, "offsets"}, bags[1]))),
-      weights_(optional_input({op, "weights"}, bags[2])),
+BagArrays::BagArrays(Site& site, nb::handle bags)
+    : ids_(site.ids("ids", bags[0])),
+      offsets_(bags[1].is_none() ? std::nullopt : std::optional(site.ids("offsets", bags[1]))),
+      weights_(site.optional_input("weights", bags[2])),
       bags_{ids_, offsets_, weights_} {}
 
 Pooling pooling(const char* op, nb::handle mode) {
@@ -57,57 +56,64 @@ using nb::handle;
 nb::object py_embedding_bag(handle table_in, handle bags_in, handle mode, handle padding_idx,
                             handle out) {
   const char* op = "embedding_bag";
-  const auto table = Array::input({op, "table"}, table_in);
-  const BagArrays arrays(op, bags_in);
+  Site site(op);
+  const auto table = site.input("table", table_in);
+  const BagArrays arrays(site, bags_in);
   const BagOptions options = bag_options(op, mode, padding_idx);
   const std::int64_t width = checked_table(Checks(op), table.view()).width();
-  Result result({op, "out"}, out, table, table.view().dtype(), {bag_count(arrays.bags()), width});
-  without_gil([&] { embedding_bag({}, table.view(), arrays.bags(), result.view(), options); });
+  Result result(site, out, table, table.view().dtype(), {bag_count(arrays.bags()), width});
+  without_gil(
+      [&] { embedding_bag(site.context(), table.view(), arrays.bags(), result.view(), options); });
   return result.finish();
 }
 
 nb::object py_embedding_bag_grad(handle grad_in, handle table_in, handle bags_in, handle mode,
                                  handle padding_idx, handle sparse) {
   const char* op = "embedding_bag_grad";
-  const auto grad = Array::input({op, "grad"}, grad_in);
-  const auto table = Array::input({op, "table"}, table_in);
-  const BagArrays arrays(op, bags_in);
+  Site site(op);
+  const auto grad = site.input("grad", grad_in);
+  const auto table = site.input("table", table_in);
+  const BagArrays arrays(site, bags_in);
   BagOptions options = bag_options(op, mode, padding_idx);
   const Shape shape = checked_table(Checks(op), table.view()).view.shape();
   if (nb::bool_(sparse)) {
     const std::int64_t most = std::min(arrays.ids().view().size(), shape[0]);
-    Result rows(table, DType::kInt64, {most});
-    Result values(table, table.view().dtype(), {most, shape[1]});
+    Result rows(site, table, DType::kInt64, {most});
+    Result values(site, table, table.view().dtype(), {most, shape[1]});
     const std::int64_t count = without_gil([&] {
-      return embedding_bag_sparse_grad({}, grad, table, arrays.bags(), rows.view(), values.view(),
-                                       options);
+      return embedding_bag_sparse_grad(site.context(), grad, table, arrays.bags(), rows.view(),
+                                       values.view(), options);
     });
     return nb::make_tuple(rows.finish(count), values.finish(count), shape[0]);
   }
-  Result result = Result::sparse(table, shape);
+  Result result = Result::sparse(site, table, table.view().dtype(), shape);
   options.out_is_zero = result.is_zero();
-  without_gil([&] { embedding_bag_grad({}, grad, table, arrays.bags(), result.view(), options); });
+  without_gil([&] {
+    embedding_bag_grad(site.context(), grad, table, arrays.bags(), result.view(), options);
+  });
   return result.finish();
 }
 
 nb::object py_embedding_bag_weights_grad(handle grad_in, handle table_in, handle bags_in,
                                          handle padding_idx) {
   const char* op = "embedding_bag_weights_grad";
-  const auto grad = Array::input({op, "grad"}, grad_in);
-  const auto table = Array::input({op, "table"}, table_in);
-  const BagArrays arrays(op, bags_in);
+  Site site(op);
+  const auto grad = site.input("grad", grad_in);
+  const auto table = site.input("table", table_in);
+  const BagArrays arrays(site, bags_in);
   const BagOptions options{.padding_idx = optional_integer({op, "padding_idx"}, padding_idx)};
-  Result result(table, table.view().dtype(), arrays.ids().view().shape());
-  without_gil(
-      [&] { embedding_bag_weights_grad({}, grad, table, arrays.bags(), result.view(), options); });
+  Result result(site, table, table.view().dtype(), arrays.ids().view().shape());
+  without_gil([&] {
+    embedding_bag_weights_grad(site.context(), grad, table, arrays.bags(), result.view(), options);
+  });
   return result.finish();
 }
 
 struct Packed {
-  Packed(const char* op, handle packed, handle bits)
-      : array(Array::input({op, "packed"}, packed)),
-        table{array, integer({op, "bits"}, bits)},
-        width(checked_table(Checks(op), table).width()) {}
+  Packed(Site& site, handle packed, handle bits)
+      : array(site.input("packed", packed)),
+        table{array, integer({site.op(), "bits"}, bits)},
+        width(checked_table(Checks(site.op()), table).width()) {}
 
   Array array;
   QuantizedTable table;
@@ -115,45 +121,49 @@ struct Packed {
 };
 
 nb::object py_quantized_shape(handle packed_in, handle bits) {
-  const Packed packed("QuantizedTable", packed_in, bits);
+  const char* op = "QuantizedTable";
+  Site site(op);
+  const Packed packed(site, packed_in, bits);
   return nb::make_tuple(packed.table.packed.dim(0), packed.width);
 }
 
 nb::object py_quantized_bag(handle packed_in, handle bits, handle bags_in, handle mode,
                             handle padding_idx, handle out) {
   const char* op = "embedding_bag";
-  const Packed packed(op, packed_in, bits);
-  const BagArrays arrays(op, bags_in);
+  Site site(op);
+  const Packed packed(site, packed_in, bits);
+  const BagArrays arrays(site, bags_in);
   const BagOptions options = bag_options(op, mode, padding_idx);
-  Result result({op, "out"}, out, packed.array, DType::kFloat32,
-                {bag_count(arrays.bags()), packed.width});
-  without_gil([&] { embedding_bag({}, packed.table, arrays.bags(), result.view(), options); });
+  Result result(site, out, packed.array, DType::kFloat32, {bag_count(arrays.bags()), packed.width});
+  without_gil(
+      [&] { embedding_bag(site.context(), packed.table, arrays.bags(), result.view(), options); });
   return result.finish();
 }
 
 nb::object py_quantized_lookup(handle packed_in, handle bits, handle ids_in, handle out) {
-  const char* op = "lookup_table";
-  const Packed packed(op, packed_in, bits);
-  const auto ids = Array::ids({op, "ids"}, ids_in);
-  Result result({op, "out"}, out, packed.array, DType::kFloat32,
-                ids.view().shape().append(packed.width));
-  without_gil([&] { lookup_table({}, packed.table, ids, result.view()); });
+  Site site("lookup_table");
+  const Packed packed(site, packed_in, bits);
+  const auto ids = site.ids("ids", ids_in);
+  Result result(site, out, packed.array, DType::kFloat32, ids.view().shape().append(packed.width));
+  without_gil([&] { lookup_table(site.context(), packed.table, ids, result.view()); });
   return result.finish();
 }
 
 nb::object py_quantize_rows(handle table_in, handle bits_in) {
   const char* op = "quantize_rows";
-  const auto table = Array::input({op, "table"}, table_in);
+  Site site(op);
+  const auto table = site.input("table", table_in);
   const std::int64_t bits = integer({op, "bits"}, bits_in);
-  Result result(table, DType::kUInt8, quantize_rows_shape(table, bits));
-  without_gil([&] { quantize_rows({}, table, bits, result.view()); });
+  Result result(site, table, DType::kUInt8, quantize_rows_shape(table, bits));
+  without_gil([&] { quantize_rows(site.context(), table, bits, result.view()); });
   return result.finish();
 }
 
 nb::object py_dequantize_rows(handle packed_in, handle bits) {
-  const Packed packed("dequantize_rows", packed_in, bits);
-  Result result(packed.array, DType::kFloat32, dequantize_rows_shape(packed.table));
-  without_gil([&] { dequantize_rows({}, packed.table, result.view()); });
+  Site site("dequantize_rows");
+  const Packed packed(site, packed_in, bits);
+  Result result(site, packed.array, DType::kFloat32, dequantize_rows_shape(packed.table));
+  without_gil([&] { dequantize_rows(site.context(), packed.table, result.view()); });
   return result.finish();
 }
 

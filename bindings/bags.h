@@ -1,14 +1,14 @@
 // Python's bags and optimiser settings, in C++.
 #pragma once
 
-#include "array.h"
+#include "result.h"
 
 namespace hotrow::bindings {
 
 /// From a tuple of ids, offsets and weights; the last two may be None.
 class BagArrays {
  public:
-  BagArrays(const char* op, nb::handle bags);
+  BagArrays(Site& site, nb::handle bags);
 
   [[nodiscard]] const Array& ids() const { return ids_; }
   [[nodiscard]] const Bags& bags() const { return bags_; }

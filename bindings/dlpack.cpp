@@ -66,6 +66,10 @@ DType from_dlpack(Name name, nb::dlpack::dtype dtype) {
   return static_cast<DType>(static_cast<int>(DType::kBytes1) + std::countr_zero(bits / 8));
 }
 
+bool is_gpu(int device) {
+  return device == nb::device::cuda::value || device == nb::device::cuda_managed::value;
+}
+
 struct Exported {
   const Tensor* tensor;
   std::uint64_t flags;
@@ -92,13 +96,25 @@ std::optional<Exported> export_quickly(nb::handle source) {
   return Exported{&managed->tensor, managed->flags, std::move(owner)};
 }
 
+/// The work will be queued on the library's own current stream, so it need wait for nothing: -1.
+nb::object stream_for(nb::handle source) {
+  const nb::object where = nb::getattr(source, "__dlpack_device__", nb::none());
+  if (where.is_none()) return nb::none();
+  const int device = nb::cast<int>(nb::int_(where()[0]));
+  return is_gpu(device) ? nb::object(nb::int_(-1)) : nb::none();
+}
+
 nb::object export_capsule(Name name, nb::handle source) {
   try {
+    const nb::object stream = stream_for(source);
     try {
-      return source.attr("__dlpack__")(nb::arg("max_version") = nb::make_tuple(1, 1));
+      return source.attr("__dlpack__")(nb::arg("stream") = stream,
+                                       nb::arg("max_version") = nb::make_tuple(1, 1));
     } catch (const nb::python_error& error) {
       if (!error.matches(PyExc_TypeError)) throw;
-      return source.attr("__dlpack__")();  // From before DLPack 1.0
+      // From before DLPack 1.0
+      return stream.is_none() ? source.attr("__dlpack__")()
+                              : source.attr("__dlpack__")(nb::arg("stream") = stream);
     }
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_Exception)) throw;
@@ -174,9 +190,10 @@ nb::object find_from_dlpack(nb::handle like) {
 Borrowed borrow_dlpack(Name name, nb::handle source) {
   auto [tensor, flags, owner] = export_tensor(name, source);
   const int device = tensor->device.device_type;
-  if (device != nb::device::cpu::value && device != nb::device::cuda_host::value) {
+  if (!is_gpu(device) && device != nb::device::cpu::value &&
+      device != nb::device::cuda_host::value) {
     throw ValueError(name.str() + " is on DLPack device type " + std::to_string(device) +
-                     ", but this build of hotrow takes arrays on the CPU only");
+                     ", but must be on the CPU or a CUDA device");
   }
   const DType dtype = from_dlpack(name, tensor->dtype);
   if (static_cast<Code>(tensor->dtype.code) == Code::Float && is_negated(source)) {
@@ -191,7 +208,8 @@ Borrowed borrow_dlpack(Name name, nb::handle source) {
     strides[d] = tensor->strides[d] * size_of(dtype);
   }
   return {View(static_cast<std::byte*>(tensor->data) + tensor->byte_offset, dtype, shape, strides),
-          std::move(owner), (flags & kReadOnlyOrCopied) != 0};
+          std::move(owner), (flags & kReadOnlyOrCopied) != 0,
+          is_gpu(device) ? tensor->device.device_id : kHost};
 }
 
 nb::object wrap_dlpack(const View& view, Buffer buffer, nb::handle like) {

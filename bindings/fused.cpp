@@ -1,5 +1,6 @@
 // Many tables in one call, on arrays that the caller owns: for mapped tables and PyTorch's layers.
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #include <deque>
 
@@ -16,117 +17,156 @@ CheckedOptimizer py_optimizer(handle settings) {
   return {Checks(rule), optimizer_from(rule.c_str(), settings)};
 }
 
+const char* op_of(handle call) { return nb::cast<const char*>(call[0]); }
+
 /// From a tuple of the operator's name, the features, the bags, the mode and the padding.
 struct Call {
-  explicit Call(handle call)
-      : op(nb::cast<const char*>(call[0])),
-        check(op),
-        features(integers({op, "features"}, call[1])),
-        arrays(op, call[2]),
-        options(bag_options(op, call[3], call[4])) {}
+  Call(Site& site, handle call)
+      : check(site.op()),
+        features(integers({site.op(), "features"}, call[1])),
+        arrays(site, call[2]),
+        options(bag_options(site.op(), call[3], call[4])) {}
 
-  Call(handle call, handle tables_in) : Call(call) {
-    for (const handle table : tables_in) {
-      held.push_back(Array::input({op, "table"}, table));
-      tables.push_back(checked_table(check, held.back().view()));
-    }
-    shape = pooled_shape(check, tables, features, arrays.bags());
+  Checks check;
+  std::vector<std::int64_t> features;
+  BagArrays arrays;
+  BagOptions options;
+};
+
+/// A call that reads its tables. They come first, so that lists follow them to their device.
+struct Reading {
+  Reading(handle call_in, handle tables_in)
+      : site(op_of(call_in)), held(read_tables(tables_in)), call(site, call_in) {
+    tables.reserve(held.size());
+    for (const Array& table : held) tables.push_back(checked_table(call.check, table.view()));
+    shape = pooled_shape(call.check, tables, call.features, call.arrays.bags());
+  }
+
+  std::deque<Array> read_tables(handle tables_in) {
+    std::deque<Array> all;
+    for (const handle table : tables_in) all.push_back(site.input("table", table));
+    return all;
   }
 
   [[nodiscard]] DType dtype(bool wide) const {
     return wide ? sum_type(tables.front().view.dtype()) : tables.front().view.dtype();
   }
-  [[nodiscard]] BagBatch batch() const {
-    return {check, backend({}), tables, features, arrays.bags(), options};
+
+  /// Calls `body(device, batch)`, without the GIL.
+  template <class Body>
+  void run(const Body& body) const {
+    without_gil([&] {
+      const auto device = start_call(site.context());
+      body(*device,
+           BagBatch(call.check, *device, tables, call.features, call.arrays.bags(), call.options));
+    });
   }
 
-  const char* op;
-  Checks check;
-  std::vector<std::int64_t> features;
-  BagArrays arrays;
-  BagOptions options;
-  std::vector<Array> held;
+  Site site;
+  std::deque<Array> held;
+  Call call;
   std::vector<BagTable> tables;
   Shape shape;
 };
 
 /// The result is of the kind of the ids; if `wide`, of the type of sums.
-nb::object py_pool_tables(handle call_in, handle tables, bool wide, handle out) {
-  const Call call(call_in, tables);
-  Result result({call.op, "out"}, out, call.arrays.ids(), call.dtype(wide), call.shape);
-  without_gil([&] {
-    const BagBatch batch = call.batch();
-    batch.check_output({"out", result.view()}, call.dtype(wide), call.shape);
+nb::object py_pool_tables(handle call, handle tables, bool wide, handle out) {
+  Reading reading(call, tables);
+  Result result(reading.site, out, reading.call.arrays.ids(), reading.dtype(wide), reading.shape);
+  reading.run([&](const Backend& /*device*/, const BagBatch& batch) {
+    batch.check_output({"out", result.view()}, reading.dtype(wide), reading.shape);
     batch.pool(result.view());
   });
   return result.finish();
 }
 
 struct MergedResult {
-  MergedResult(const Array& like, DType dtype, std::int64_t most, std::int64_t width)
-      : rows(like, DType::kInt64, {most}),
-        values(like, dtype, {most, width}),
-        counts(like, DType::kFloat64, {most}) {}
+  MergedResult(Site& site, const Array& like, DType dtype, std::int64_t size, std::int64_t width)
+      : rows(site, like, DType::kInt64, {size}),
+        values(site, like, dtype, {size, width}),
+        counts(site, like, DType::kFloat64, {size}) {}
 
   Result rows;
   Result values;
   Result counts;
-  std::int64_t size = 0;
 };
 
-/// For each wanted table, its distinct rows, their sums and their counts; else None.
-nb::list py_tables_grad(handle call_in, handle tables, handle grad_in, handle wanted, bool wide) {
-  const Call call(call_in, tables);
-  const auto grad = Array::input({call.op, "grad"}, grad_in);
-  std::vector<bool> is_wanted;
-  is_wanted.reserve(call.tables.size());
-  for (std::size_t t = 0; t < call.tables.size(); ++t)
-    is_wanted.push_back(bool(nb::bool_(wanted[t])));
-
-  std::vector<std::optional<MergedResult>> results(call.tables.size());
-  without_gil([&] {
-    BagBatch batch = call.batch();
+/// For each table whose number is `wanted`, its distinct rows, their sums and their counts.
+nb::list py_tables_grad(handle call, handle tables, handle grad_in,
+                        const std::vector<std::size_t>& wanted, bool wide) {
+  Reading reading(call, tables);
+  const auto grad = reading.site.input("grad", grad_in);
+  const DType dtype = reading.dtype(wide);
+  std::vector<std::optional<MergedResult>> results(wanted.size());
+  reading.run([&](const Backend& device, const BagBatch& batch) {
     const Operand pooled = batch.gradient(grad);
-    const std::vector<RowTerms> terms = batch.terms(pooled);
-    std::vector<MergeJob> jobs;
-    for (std::size_t t = 0; t < terms.size(); ++t) {
-      if (!is_wanted[t]) continue;
-      const BagTable& table = call.tables[t];
-      MergedResult& out = results[t].emplace(
-          grad, call.dtype(wide), std::min(std::ssize(terms[t].ids), table.rows()), table.width());
-      const Merged merged{out.rows.view().as<std::int64_t>(), out.values.view().data(),
-                          call.dtype(wide), out.counts.view().as<double>()};
-      jobs.push_back({&terms[t], table.rows(), merged, &out.size});
+    const BagTerms terms = batch.terms(pooled);
+    std::vector<TableMerge> jobs;
+    for (const std::size_t t : wanted) {
+      const auto make = [&, t, slot = &results[jobs.size()]](std::int64_t size) {
+        const auto& out = slot->emplace(reading.site, grad, dtype, size, reading.tables[t].width());
+        return Merged{out.rows.view().as<std::int64_t>(), out.values.view().data(), dtype,
+                      out.counts.view().as<double>()};
+      };
+      jobs.push_back({terms.tables.at(t), reading.tables[t].rows(), make});
     }
-    merge_tables(backend({}), jobs);
+    device.merge_rows(jobs);
   });
   nb::list all;
   for (auto& out : results) {
-    all.append(
-        out ? nb::object(nb::make_tuple(out->rows.finish(out->size), out->values.finish(out->size),
-                                        out->counts.finish(out->size)))
-            : nb::none());
+    if (out)
+      all.append(nb::make_tuple(out->rows.finish(), out->values.finish(), out->counts.finish()));
   }
   return all;
 }
 
-nb::object py_tables_weights_grad(handle call_in, handle tables, handle grad_in) {
-  const Call call(call_in, tables);
-  const auto grad = Array::input({call.op, "grad"}, grad_in);
-  Result result(grad, call.dtype(false), call.arrays.ids().view().shape());
-  without_gil([&] {
-    const BagBatch batch = call.batch();
+nb::list py_tables_dense_grad(handle call, handle tables, handle grad_in,
+                              const std::vector<std::size_t>& wanted) {
+  Reading reading(call, tables);
+  const auto grad = reading.site.input("grad", grad_in);
+  std::deque<Result> results;
+  for (const std::size_t t : wanted) {
+    results.push_back(Result::sparse(reading.site, grad, reading.dtype(false),
+                                     reading.tables.at(t).view.shape()));
+  }
+  reading.run([&](const Backend& /*device*/, const BagBatch& batch) {
+    const Operand pooled = batch.gradient(grad);
+    const BagTerms terms = batch.terms(pooled);
+    for (std::size_t k = 0; k < wanted.size(); ++k) {
+      batch.sum_into(terms.tables[wanted[k]], results[k].view(), results[k].is_zero());
+    }
+  });
+  nb::list all;
+  for (Result& result : results) all.append(result.finish());
+  return all;
+}
+
+nb::object py_tables_weights_grad(handle call, handle tables, handle grad_in) {
+  Reading reading(call, tables);
+  const auto grad = reading.site.input("grad", grad_in);
+  Result result(reading.site, grad, reading.dtype(false), reading.call.arrays.ids().view().shape());
+  reading.run([&](const Backend& /*device*/, const BagBatch& batch) {
     batch.weights_gradient(batch.gradient(grad), result.view());
   });
   return result.finish();
 }
 
-/// From a tuple of the weights, moments, counter and prev_iter, which `held` keeps alive.
-TableState table_state(const char* op, handle arrays, std::deque<Array>& held) {
-  const auto view = [&](int at, const char* name) {
-    return held.emplace_back(Array::output({op, name}, arrays[at])).view();
+/// From a tuple of the weights, moments, counter, prev_iter and steps, which `held` keeps alive.
+/// The last is None on the CPU; without a half-life the two before it are too.
+TableState table_state(Site& site, handle arrays, std::deque<Array>& held) {
+  const auto view = [&](int at, const char* name, DType if_none) -> View {
+    const nb::object array = arrays[at];
+    if (array.is_none()) return {nullptr, if_none, {0}};
+    return held.emplace_back(site.output(name, array)).view();
   };
-  return {view(0, "the table"), view(1, "moments"), view(2, "counter"), view(3, "prev_iter")};
+  TableState state{view(0, "the table", DType::kBool), view(1, "moments", DType::kBool),
+                   view(2, "counter", DType::kFloat64), view(3, "prev_iter", DType::kInt64)};
+  if (site.is_gpu()) {
+    const View steps = view(4, "step", DType::kInt64);
+    Checks(site.op()).output({"step", steps}, DType::kInt64, {}, {});
+    state.steps = steps.as<std::int64_t>();
+  }
+  return state;
 }
 
 Clock clock_from(const char* op, handle clock) {
@@ -136,46 +176,51 @@ Clock clock_from(const char* op, handle clock) {
 
 void py_update_tables(handle call_in, handle states, handle grad_in,
                       const CheckedOptimizer& optimizer, handle clock_in) {
-  const Call call(call_in);
-  const auto grad = Array::input({call.op, "grad"}, grad_in);
-  const Clock clock = clock_from(call.op, clock_in);
+  Site site(op_of(call_in));
   std::deque<Array> held;
   std::vector<TableState> tables;
   tables.reserve(nb::len(states));
-  for (const handle arrays : states) tables.push_back(table_state(call.op, arrays, held));
+  for (const handle arrays : states) tables.push_back(table_state(site, arrays, held));
+  const Call call(site, call_in);
+  const auto grad = site.input("grad", grad_in);
+  const Clock clock = clock_from(site.op(), clock_in);
   without_gil([&] {
-    update_tables(call.check, backend({}), tables, call.features, grad, call.arrays.bags(),
-                  call.options, optimizer, clock);
+    update_tables(call.check, *start_call(site.context()), tables, call.features, grad,
+                  call.arrays.bags(), call.options, optimizer, clock);
   });
 }
 
 /// Each is a tuple of a name for errors, a table's state, the gradient (rows, values, and counts or
-/// None), the optimiser and the clock.
+/// None), the optimiser and the clock. All are on one device.
 void py_update_formed(const nb::list& updates_in) {
+  Site site("");
   std::deque<Array> held;
   std::vector<FormedUpdate> updates;
   for (const handle update : updates_in) {
-    const auto* op = nb::cast<const char*>(update[0]);
-    const Checks check(op);
-    const TableState table = table_state(op, update[1], held);
+    site.rename(op_of(update));
+    const Checks check(site.op());
+    const TableState table = table_state(site, update[1], held);
     const nb::object gradient = update[2];
-    const SparseRows grad{held.emplace_back(Array::ids({op, "rows"}, gradient[0])),
-                          held.emplace_back(Array::input({op, "values"}, gradient[1])),
+    const SparseRows grad{held.emplace_back(site.ids("rows", gradient[0])),
+                          held.emplace_back(site.input("values", gradient[1])),
                           checked_table(check, table.weights).rows()};
     std::optional<ConstView> counts;
-    if (!gradient[2].is_none())
-      counts = held.emplace_back(Array::input({op, "counts"}, gradient[2]));
+    if (!gradient[2].is_none()) counts = held.emplace_back(site.input("counts", gradient[2]));
     updates.push_back({check, table, grad, counts, nb::cast<const CheckedOptimizer*>(update[3]),
-                       clock_from(op, update[4])});
+                       clock_from(site.op(), update[4])});
   }
-  without_gil([&] { update_formed(backend({}), updates); });
+  without_gil([&] { update_formed(*start_call(site.context()), updates); });
 }
 
 void py_check_finite(const char* op, const char* name, handle values_in) {
-  const auto values = Array::input({op, name}, values_in);
+  Site site(op);
+  const auto values = site.input(name, values_in);
   const Checks check(op);
   check.floats({name, values});
-  without_gil([&] { check.finite(backend({}), {name, Operand(backend({}), values).view()}); });
+  without_gil([&] {
+    const auto device = start_call(site.context());
+    check.finite(*device, {name, Operand(*device, values).view()});
+  });
 }
 
 void py_prefer_huge_pages(handle array_in) {
@@ -193,6 +238,7 @@ void bind_fused(nb::module_& module) {
   module.def("optimizer", py_optimizer);
   define(module, "pool_tables", py_pool_tables);
   module.def("tables_grad", py_tables_grad);
+  module.def("tables_dense_grad", py_tables_dense_grad);
   module.def("tables_weights_grad", py_tables_weights_grad);
   module.def("update_tables", py_update_tables);
   module.def("update_formed", py_update_formed);

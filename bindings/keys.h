@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "array.h"
+#include "result.h"
 
 namespace hotrow::bindings {
 
@@ -17,7 +17,8 @@ class Keys {
   /// the rows in the shape and kind of the keys.
   template <class Body>
   nb::object rows(const Body& body) const {
-    Result result(array_, DType::kInt64, shape_);
+    Site host("Vocabulary");
+    Result result(host, array_, DType::kInt64, shape_);
     const auto count = std::ssize(strings_);
     without_gil([&] {
       if (count == 0) {

@@ -4,6 +4,7 @@
 #include "hotrow/hotrow.h"
 #include "numpy.h"
 #include "sharding.h"
+#include "site.h"
 
 namespace nb = nanobind;
 
@@ -21,6 +22,10 @@ NB_MODULE(_core, module) {
   module.def("version", hotrow::version);
   module.def("instruction_set", hotrow::instruction_set);
   module.def("get_num_threads", hotrow::get_num_threads);
+  module.def("cuda_device_count", hotrow::cuda_device_count);
+  module.def("check_cuda_devices", hotrow::check_cuda_devices,
+             nb::call_guard<nb::gil_scoped_release>());
+  module.def("set_strict", hotrow::bindings::set_strict);
   hotrow::bindings::bind_operators(module);
   hotrow::bindings::bind_bags(module);
   hotrow::bindings::bind_tables(module);

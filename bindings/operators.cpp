@@ -2,8 +2,8 @@
 // signatures, and a wrong type gets our message instead of a failed overload.
 #include <nanobind/stl/vector.h>
 
-#include "array.h"
 #include "numpy.h"
+#include "result.h"
 
 namespace hotrow::bindings {
 namespace {
@@ -11,107 +11,130 @@ namespace {
 using nb::handle;
 
 nb::object py_lookup_table(handle table_in, handle ids_in, handle out) {
-  const char* op = "lookup_table";
-  const auto table = Array::input({op, "table"}, table_in);
-  const auto ids = Array::ids({op, "ids"}, ids_in);
-  Result result({op, "out"}, out, table, table.view().dtype(), lookup_table_shape(table, ids));
-  without_gil([&] { lookup_table({}, table, ids, result.view()); });
+  Site site("lookup_table");
+  const auto table = site.input("table", table_in);
+  const auto ids = site.ids("ids", ids_in);
+  Result result(site, out, table, table.view().dtype(), lookup_table_shape(table, ids));
+  without_gil([&] { lookup_table(site.context(), table, ids, result.view()); });
   return result.finish();
 }
 
 nb::object py_lookup_table_grad(handle grad_in, handle ids_in, handle rows_in, handle sparse,
                                 handle padding_idx) {
   const char* op = "lookup_table_grad";
-  const auto grad = Array::input({op, "grad"}, grad_in);
-  const auto ids = Array::ids({op, "ids"}, ids_in);
+  Site site(op);
+  const auto grad = site.input("grad", grad_in);
+  const auto ids = site.ids("ids", ids_in);
   const Shape shape = lookup_table_grad_shape(grad, ids, integer({op, "rows"}, rows_in));
   GradOptions options{.padding_idx = optional_integer({op, "padding_idx"}, padding_idx)};
   if (nb::bool_(sparse)) {
-    Result rows(grad, DType::kInt64, {ids.view().size()});
-    Result values(grad, grad.view().dtype(), {ids.view().size(), shape[1]});
+    Result rows(site, grad, DType::kInt64, {ids.view().size()});
+    Result values(site, grad, grad.view().dtype(), {ids.view().size(), shape[1]});
     const std::int64_t count = without_gil([&] {
-      return lookup_table_sparse_grad({}, grad, ids, shape[0], rows.view(), values.view(), options);
+      return lookup_table_sparse_grad(site.context(), grad, ids, shape[0], rows.view(),
+                                      values.view(), options);
     });
     return nb::make_tuple(rows.finish(count), values.finish(count), shape[0]);
   }
-  Result result = Result::sparse(grad, shape);
+  Result result = Result::sparse(site, grad, grad.view().dtype(), shape);
   options.out_is_zero = result.is_zero();
-  without_gil([&] { lookup_table_grad({}, grad, ids, result.view(), options); });
+  without_gil([&] { lookup_table_grad(site.context(), grad, ids, result.view(), options); });
   return result.finish();
 }
 
 nb::object py_merge_rows(handle rows_in, handle values_in, handle height) {
   const char* op = "SparseRows";
-  const auto rows = Array::ids({op, "rows"}, rows_in);
-  const auto values = Array::input({op, "values"}, values_in);
+  Site site(op);
+  const auto values = site.input("values", values_in);
+  const auto rows = site.ids("rows", rows_in);
   const SparseRows sparse{rows, values, integer({op, "height"}, height)};
-  Result merged_rows(values, DType::kInt64, rows.view().shape());
-  Result merged_values(values, values.view().dtype(), values.view().shape());
-  const std::int64_t count =
-      without_gil([&] { return merge_rows({}, sparse, merged_rows.view(), merged_values.view()); });
+  Result merged_rows(site, values, DType::kInt64, rows.view().shape());
+  Result merged_values(site, values, values.view().dtype(), values.view().shape());
+  const std::int64_t count = without_gil(
+      [&] { return merge_rows(site.context(), sparse, merged_rows.view(), merged_values.view()); });
   return nb::make_tuple(merged_rows.finish(count), merged_values.finish(count));
+}
+
+nb::object py_to_dense(handle rows_in, handle values_in, handle height) {
+  const char* op = "SparseRows";
+  Site site(op);
+  const auto values = site.input("values", values_in);
+  const auto rows = site.ids("rows", rows_in);
+  const SparseRows sparse{rows, values, integer({op, "height"}, height)};
+  Result result = Result::sparse(site, values, values.view().dtype(), to_dense_shape(sparse));
+  without_gil([&] { to_dense(site.context(), sparse, result.view(), result.is_zero()); });
+  return result.finish();
 }
 
 nb::object py_index_select(handle x_in, handle index_in, handle dim_in, handle out) {
   const char* op = "index_select";
-  const auto x = Array::input({op, "x"}, x_in);
-  const auto index = Array::ids({op, "index"}, index_in);
+  Site site(op);
+  const auto x = site.input("x", x_in);
+  const auto index = site.ids("index", index_in);
   const std::int64_t dim = integer({op, "dim"}, dim_in);
-  Result result({op, "out"}, out, x, x.view().dtype(), index_select_shape(x, index, dim));
-  without_gil([&] { index_select({}, x, index, dim, result.view()); });
+  Result result(site, out, x, x.view().dtype(), index_select_shape(x, index, dim));
+  without_gil([&] { index_select(site.context(), x, index, dim, result.view()); });
   return result.finish();
 }
 
 nb::object py_index_select_grad(handle grad_in, handle index_in, handle size, handle dim_in) {
   const char* op = "index_select_grad";
-  const auto grad = Array::input({op, "grad"}, grad_in);
-  const auto index = Array::ids({op, "index"}, index_in);
+  Site site(op);
+  const auto grad = site.input("grad", grad_in);
+  const auto index = site.ids("index", index_in);
   const std::int64_t dim = integer({op, "dim"}, dim_in);
-  Result result =
-      Result::sparse(grad, index_select_grad_shape(grad, integer({op, "size"}, size), dim));
-  without_gil([&] { index_select_grad({}, grad, index, dim, result.view(), result.is_zero()); });
+  Result result = Result::sparse(site, grad, grad.view().dtype(),
+                                 index_select_grad_shape(grad, integer({op, "size"}, size), dim));
+  without_gil([&] {
+    index_select_grad(site.context(), grad, index, dim, result.view(), result.is_zero());
+  });
   return result.finish();
 }
 
 void py_index_add(handle target_in, handle index_in, handle source_in, handle dim_in) {
   const char* op = "index_add";
-  const auto target = Array::output({op, "target"}, target_in);
-  const auto index = Array::ids({op, "index"}, index_in);
-  const auto source = Array::input({op, "source"}, source_in);
+  Site site(op);
+  const auto target = site.output("target", target_in);
+  const auto index = site.ids("index", index_in);
+  const auto source = site.input("source", source_in);
   const std::int64_t dim = integer({op, "dim"}, dim_in);
-  without_gil([&] { index_add({}, target.view(), index, source, dim); });
+  without_gil([&] { index_add(site.context(), target.view(), index, source, dim); });
 }
 
 void py_rowwise_counter(handle prev_iter_in, handle counter_in, handle indices_in,
                         handle iteration_in, handle halflife_in) {
   const char* op = "rowwise_counter";
-  const auto prev_iter = Array::output({op, "prev_iter"}, prev_iter_in);
-  const auto counter = Array::output({op, "counter"}, counter_in);
-  const auto indices = Array::ids({op, "indices"}, indices_in);
+  Site site(op);
+  const auto prev_iter = site.output("prev_iter", prev_iter_in);
+  const auto counter = site.output("counter", counter_in);
+  const auto indices = site.ids("indices", indices_in);
   const std::int64_t iteration = integer({op, "iteration"}, iteration_in);
   const double halflife = real({op, "halflife"}, halflife_in);
-  without_gil(
-      [&] { rowwise_counter({}, prev_iter.view(), counter.view(), indices, iteration, halflife); });
+  without_gil([&] {
+    rowwise_counter(site.context(), prev_iter.view(), counter.view(), indices, iteration, halflife);
+  });
 }
 
 nb::object py_similarity_focus(handle x_in, handle axis_in, handle indexes_in) {
   const char* op = "similarity_focus";
-  const auto x = Array::input({op, "x"}, x_in);
+  Site site(op);
+  const auto x = site.input("x", x_in);
   const std::int64_t axis = integer({op, "axis"}, axis_in);
   const auto indexes = integers({op, "indexes"}, indexes_in);
-  Result result(x, x.view().dtype(), x.view().shape());
-  without_gil([&] { similarity_focus({}, x, axis, indexes, result.view()); });
+  Result result(site, x, x.view().dtype(), x.view().shape());
+  without_gil([&] { similarity_focus(site.context(), x, axis, indexes, result.view()); });
   return result.finish();
 }
 
 void py_rowwise_adagrad(handle table_in, handle moment_in, handle rows_in, handle values_in,
                         handle height, const nb::dict& settings) {
   const char* op = "rowwise_adagrad";
-  const auto table = Array::output({op, "table"}, table_in);
-  const auto moment = Array::output({op, "moment"}, moment_in);
-  const auto rows = Array::ids({op, "rows"}, rows_in);
-  const auto values = Array::input({op, "values"}, values_in);
-  const auto counter = optional_input({op, "counter"}, settings["counter"]);
+  Site site(op);
+  const auto table = site.output("table", table_in);
+  const auto moment = site.output("moment", moment_in);
+  const auto rows = site.ids("rows", rows_in);
+  const auto values = site.input("values", values_in);
+  const auto counter = site.optional_input("counter", settings["counter"]);
   const SparseRows grad{rows, values, integer({op, "height"}, height)};
   const RowwiseAdagradOptions options{
       .lr = real({op, "lr"}, settings["lr"]),
@@ -120,7 +143,7 @@ void py_rowwise_adagrad(handle table_in, handle moment_in, handle rows_in, handl
       .counter = counter,
       .halflife = optional_real({op, "halflife"}, settings["halflife"]),
       .seed = static_cast<std::uint64_t>(integer({op, "seed"}, settings["seed"]))};
-  without_gil([&] { rowwise_adagrad({}, table.view(), moment.view(), grad, options); });
+  without_gil([&] { rowwise_adagrad(site.context(), table.view(), moment.view(), grad, options); });
 }
 
 /// An encoder, and the arguments of `from_flat` that build it again when it is unpickled.
@@ -164,10 +187,11 @@ FlatEncoder py_ngram_encoder_from_flat(handle col_ids, handle limits_in, handle 
 }
 
 nb::object py_encode_ngrams(const FlatEncoder& flat, handle features_in) {
-  const auto features = Array::input({"ngram_from_categorical", "features"}, features_in);
+  Site site("ngram_from_categorical");
+  const auto features = site.input("features", features_in);
   const View& view = features.view();
-  Result result(features, DType::kInt64, {view.rank() > 0 ? view.dim(0) : 0});
-  without_gil([&] { flat.encoder({}, features, result.view()); });
+  Result result(site, features, DType::kInt64, {view.rank() > 0 ? view.dim(0) : 0});
+  without_gil([&] { flat.encoder(site.context(), features, result.view()); });
   return result.finish();
 }
 
@@ -185,6 +209,7 @@ void bind_operators(nb::module_& module) {
   define(module, "lookup_table", py_lookup_table);
   define(module, "lookup_table_grad", py_lookup_table_grad);
   define(module, "merge_rows", py_merge_rows);
+  define(module, "to_dense", py_to_dense);
   define(module, "index_select", py_index_select);
   define(module, "index_select_grad", py_index_select_grad);
   define(module, "index_add", py_index_add);

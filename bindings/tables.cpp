@@ -40,19 +40,19 @@ Tables py_tables(handle sizes_in, handle settings, handle given) {
 }
 
 nb::object py_forward(const Tables& tables, handle bags_in, handle out) {
-  const char* op = "Tables.forward";
-  const BagArrays arrays(op, bags_in);
+  Site site("Tables.forward");
+  const BagArrays arrays(site, bags_in);
   const Shape shape = without_gil([&] { return tables.output_shape(arrays.bags()); });
-  Result result({op, "out"}, out, arrays.ids(), tables.output_dtype(), shape);
-  without_gil([&] { tables.forward({}, arrays.bags(), result.view()); });
+  Result result(site, out, arrays.ids(), tables.output_dtype(), shape);
+  without_gil([&] { tables.forward(site.context(), arrays.bags(), result.view()); });
   return result.finish();
 }
 
 void py_update(Tables& tables, handle grad_in, handle bags_in) {
-  const char* op = "Tables.update";
-  const auto grad = Array::input({op, "grad"}, grad_in);
-  const BagArrays arrays(op, bags_in);
-  without_gil([&] { tables.update({}, grad, arrays.bags()); });
+  Site site("Tables.update");
+  const auto grad = site.input("grad", grad_in);
+  const BagArrays arrays(site, bags_in);
+  without_gil([&] { tables.update(site.context(), grad, arrays.bags()); });
 }
 
 void py_follow(Tables& tables, std::int64_t table, std::int64_t rows, handle recycled_in) {
@@ -63,14 +63,28 @@ void py_follow(Tables& tables, std::int64_t table, std::int64_t rows, handle rec
   });
 }
 
+/// A view or, of tables on a GPU, a copy.
 nb::object py_array(const Tables& tables, const std::string& part, std::int64_t table) {
   const auto get = [&] {
     if (part == "weights") return tables.weights(table);
     if (part == "moments") return tables.moments(table);
     return part == "counter" ? tables.counter(table) : tables.prev_iter(table);
   };
-  const SharedView shared = without_gil(get);
+  const SharedView shared = without_gil([&]() -> SharedView {
+    const Context place = tables.place();
+    if (place.device == Device::kCpu) return get();
+    check_cuda_devices();
+    const SharedView far = get();
+    const std::int64_t bytes = far.view.size() * size_of(far.view.dtype());
+    const Memory copy = host_backend().allocate_lasting(bytes);
+    backend_for(place)->transfer(copy.get(), far.view.data(), bytes);
+    return {{copy.get(), far.view.dtype(), far.view.shape()}, copy};
+  });
   return wrap_numpy(shared.view, owner_of(shared.owner));
+}
+
+void py_move(Tables& tables, int gpu) {
+  tables.move_to(gpu == kHost ? Context{} : Context{Device::kCuda, gpu});
 }
 
 }  // namespace
@@ -80,6 +94,7 @@ void bind_tables(nb::module_& module) {
   nb::class_<Tables>(module, "Tables")
       .def("step", &Tables::step, released)
       .def("set_step", &Tables::set_step, released)
+      .def("move_to", py_move, released)
       .def("set_lr", &Tables::set_lr, released);
   define(module, "tables", py_tables);
   define(module, "tables_forward", py_forward);

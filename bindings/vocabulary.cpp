@@ -15,7 +15,7 @@ std::vector<T> to_vector(handle state, const char* name) {
   check.dtype({name, array}, dtype_of<T>());
   check.rank({name, array}, 1);
   std::vector<T> values(array.view().size());
-  backend({}).copy(array, values);
+  host_backend().copy(array, values);
   return values;
 }
 

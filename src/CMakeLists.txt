@@ -13,8 +13,10 @@ add_library(hotrow
   backend/cpu/ngram.cpp
   backend/cpu/quantize.cpp
   backend/cpu/scan.cpp
+  backend/cpu/spread.cpp
   backend/cpu/sum.cpp
   backend/cpu/update.cpp
+  backend/fault.cpp
   common/dtype.cpp
   common/hash.cpp
   common/shape.cpp
@@ -26,6 +28,7 @@ add_library(hotrow
   ops/ngram.cpp
   ops/position_table.cpp
   ops/quantized.cpp
+  ops/row_array.cpp
   ops/rowwise_adagrad.cpp
   ops/rowwise_counter.cpp
   ops/similarity_focus.cpp
@@ -52,6 +55,8 @@ target_include_directories(hotrow PUBLIC $<BUILD_INTERFACE:${hotrow_SOURCE_DIR}/
 target_link_libraries(hotrow PRIVATE OpenMP::OpenMP_CXX Threads::Threads)
 set_source_files_properties(runtime/version.cpp PROPERTIES
                             COMPILE_DEFINITIONS HOTROW_VERSION="${PROJECT_VERSION}")
+
+add_subdirectory(backend/cuda)
 
 # The same kernels, compiled once for each instruction set, each in a namespace of its own.
 function(hotrow_add_kernels isa)

@@ -3,6 +3,7 @@
 
 // IWYU pragma: begin_exports
 #include "hotrow/context.h"
+#include "hotrow/cuda.h"
 #include "hotrow/dtype.h"
 #include "hotrow/embedding_bag.h"
 #include "hotrow/error.h"

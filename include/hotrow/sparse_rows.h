@@ -20,4 +20,11 @@ struct SparseRows {
 std::int64_t merge_rows(const Context& context, const SparseRows& sparse, const View& rows,
                         const View& values);
 
+/// `[height, width]`.
+Shape to_dense_shape(const SparseRows& sparse);
+
+/// Writes the whole matrix. `out_is_zero` is a promise that `out` already holds zeros.
+void to_dense(const Context& context, const SparseRows& sparse, const View& out,
+              bool out_is_zero = false);
+
 }  // namespace hotrow

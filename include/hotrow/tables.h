@@ -57,9 +57,15 @@ class Tables {
   /// One step: the backward pass and the optimiser. `grad` has the output's shape.
   void update(const Context& context, const ConstView& grad, const Bags& bags);
 
+  /// Copies all state to the context's device, where later calls must run. They start on the CPU.
+  /// On a GPU, only `forward` and `update` return without waiting for it.
+  void move_to(const Context& context);
+  /// The device that holds the arrays, without a stream.
+  [[nodiscard]] Context place() const;
+
   /// Adds fresh rows until the table has `rows`. No copy is made unless a `SharedView` is held.
   void grow(std::int64_t table, std::int64_t rows);
-  /// Gives these rows their first weights again, and clears their state.
+  /// Gives these rows their first weights again, and clears their state. `rows` is on the host.
   void reset_rows(std::int64_t table, const ConstView& rows);
 
   [[nodiscard]] std::int64_t size() const;

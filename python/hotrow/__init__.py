@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from hotrow import _core, optim
+from hotrow import _core, cuda, optim
 from hotrow._runtime import empty, get_num_threads, instruction_set, set_num_threads
 from hotrow.ops.bag import embedding_bag, embedding_bag_grad, embedding_bag_weights_grad
 from hotrow.ops.counter import rowwise_counter
@@ -42,6 +42,7 @@ __all__ = [
     "SparseRows",
     "Tables",
     "Vocabulary",
+    "cuda",
     "dequantize_rows",
     "embedding_bag",
     "embedding_bag_grad",

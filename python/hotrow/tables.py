@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import os
+import re
 import threading
 from collections.abc import Mapping, Sequence, Sized
 from typing import Any
@@ -79,6 +80,7 @@ class Tables:
         self._options = options
         self._vocabularies = vocabularies
         self._mapped: Mapping[str, NDArray[Any]] | None = None
+        self._device = "cpu"
         self._lock = threading.Lock()  # keeps a save from seeing half a step
         for vocabulary in self._distinct_vocabularies():
             vocabulary._followers.add(self)
@@ -111,9 +113,33 @@ class Tables:
         with self._lock:
             _core.tables_update(self._native, grad, (ids, offsets, weights))
 
+    def to(self, device: object) -> "Tables":
+        """Move all state to "cpu", "cuda" or "cuda:N", and return the tables.
+
+        Batches must then be on that device. Copies and loaded tables start on the CPU.
+        """
+        named = re.fullmatch(r"cpu|cuda(?::([0-9]{1,4}))?", str(device))
+        if named is None:
+            raise ValueError(f"Tables.to: device is {device!r}, but must be cpu, cuda or cuda:N")
+        if self._mapped is not None:
+            raise ValueError("Tables.to: the tables were loaded with mmap=True, so cannot move")
+        gpu = -1 if named[0] == "cpu" else int(named[1] or 0)
+        with self._lock:
+            self._native.move_to(gpu)
+            self._device = "cpu" if gpu < 0 else f"cuda:{gpu}"
+        return self
+
+    @property
+    def device(self) -> str:
+        """Either "cpu" or "cuda:N"."""
+        return self._device
+
     @property
     def weights(self) -> tuple[NDArray[Any], ...]:
-        """A view of each table. Ask again after a table has grown."""
+        """A view of each table. Ask again after a table has grown.
+
+        For tables on a GPU, these and the other arrays are read-only copies on the CPU.
+        """
         return self._arrays("weights")
 
     @property
@@ -188,7 +214,10 @@ class Tables:
         numbers = range(len(self._vocabularies))
         if self._mapped is not None:
             return tuple(self._mapped[f"{part}.{number}"] for number in numbers)
-        return tuple(_core.tables_array(self._native, part, number) for number in numbers)
+        arrays = tuple(_core.tables_array(self._native, part, number) for number in numbers)
+        for array in arrays if self._device != "cpu" else ():
+            array.flags.writeable = False
+        return arrays
 
     def _distinct_vocabularies(self) -> list[Vocabulary]:
         return list(dict.fromkeys(v for v in self._vocabularies if v is not None))

@@ -2,7 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <span>
+#include <string_view>
+#include <vector>
 
 #include "common/optimizers.h"
 #include "common/terms.h"
@@ -12,11 +16,22 @@ namespace hotrow {
 
 using Ids = std::span<const std::int64_t>;
 
-/// A gradient: term `i` goes to row `ids[i]`, unless that is `skip`.
+/// Memory on a back end's device.
+using Memory = std::shared_ptr<std::byte>;
+
+/// A gradient: term `i` goes to row `ids[i] - first_id`, unless that id is `skip`.
 struct RowTerms {
   Ids ids = {};
   Terms terms = {};
   std::int64_t skip = kNoId;
+  /// On a GPU, the tables of a batch of bags share one list, and each takes a range of its ids.
+  std::int64_t first_id = 0;
+};
+
+/// The gradient of each table of a batch of bags, and the memory that those point to.
+struct BagTerms {
+  std::vector<RowTerms> tables;
+  std::vector<Memory> kept;
 };
 
 /// A `[outer, size, inner]` array, whose middle dimension the ids index.
@@ -38,12 +53,28 @@ struct Merged {
   double* counts = nullptr;  ///< How many ids each row had, if wanted
 };
 
+struct TableMerge {
+  RowTerms gradient;
+  std::int64_t height;
+  std::function<Merged(std::int64_t size)> out;  ///< Called once, from any thread
+  std::int64_t size = 0;                         ///< Receives the number of distinct rows
+};
+
+/// For `TableMerge::out`, where there is room for any size.
+inline auto always(const Merged& out) {
+  return [out](std::int64_t /*size*/) { return out; };
+}
+
 struct TableUpdate {
+  std::string_view op;
   std::byte* weights;
   DType dtype;
   std::int64_t height;
   RowTerms gradient;
   Update update;
+  double largest_term;  ///< From `check_magnitudes`
+  /// If not null, the device counts the table's steps here, and calls `update.start_step` itself.
+  std::int64_t* steps = nullptr;
 };
 
 /// One feature of a batch of bags.
@@ -53,22 +84,7 @@ struct Feature {
   std::int64_t width;
   std::int64_t skip;
   std::int64_t column;  ///< Where its part of a pooled row starts
-};
-
-/// Where a feature's ids go, once the ids of each table lie together.
-struct Placement {
-  std::int64_t table_start;
-  std::int64_t in_table;
-};
-
-/// The arrays of `Terms`, for all tables, to be filled. Null ones are not wanted.
-struct Spread {
-  std::int64_t* ids;
-  std::int64_t* offsets;
-  std::byte* scales;
-  std::int64_t* winners;
-  DType dtype;             ///< Of the scales
-  std::int64_t row_pitch;  ///< Elements in a pooled row
+  std::int64_t number;  ///< Its table's, among those of the batch
 };
 
 }  // namespace hotrow

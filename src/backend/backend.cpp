@@ -1,16 +1,24 @@
 #include "backend/backend.h"
 
 #include "backend/cpu/backend.h"
-#include "hotrow/error.h"
+#include "backend/cuda/devices.h"
 
 namespace hotrow {
 
-const Backend& backend(const Context& context) {
-  if (context.device != Device::kCpu) {
-    throw ValueError("the context asks for a CUDA device, but hotrow was built without CUDA");
-  }
-  static const cpu::CpuBackend cpu_backend;
-  return cpu_backend;
+const Backend& host_backend() {
+  static const cpu::CpuBackend backend;
+  return backend;
+}
+
+std::unique_ptr<const Backend> backend_for(const Context& context) {
+  if (context.device == Device::kCuda) return cuda::open(context);
+  return std::make_unique<cpu::CpuBackend>();
+}
+
+std::unique_ptr<const Backend> start_call(const Context& context) {
+  auto device = backend_for(context);
+  if (context.device == Device::kCuda) cuda::raise_recorded(context.device_index);
+  return device;
 }
 
 }  // namespace hotrow

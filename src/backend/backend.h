@@ -2,10 +2,11 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
+#include <memory>
 #include <span>
 
 #include "backend/arguments.h"
+#include "backend/fault.h"
 #include "common/bags.h"
 #include "common/fresh_rows.h"
 #include "common/ngram.h"
@@ -16,12 +17,24 @@
 namespace hotrow {
 
 /// Views are contiguous and aligned unless a method says "any strides".
+///
+/// A `check` method throws the first fault that it finds. A GPU may record it instead, and then
+/// every method skips the data that was at fault.
 class Backend {
  public:
   Backend() = default;
   Backend(const Backend&) = delete;
   Backend& operator=(const Backend&) = delete;
   virtual ~Backend() = default;
+
+  /// Scratch, which must go before the back end does.
+  [[nodiscard]] virtual Memory allocate(std::int64_t bytes) const = 0;
+  /// Memory that may outlive the call.
+  [[nodiscard]] virtual Memory allocate_lasting(std::int64_t bytes) const = 0;
+  /// Copies between the host and the device, in either direction, and waits for that.
+  virtual void transfer(void* to, const void* from, std::int64_t bytes) const = 0;
+  /// Waits for the work of every stream.
+  virtual void wait() const = 0;
 
   /// Any strides; the same type.
   virtual void copy(const ConstView& from, const View& to) const = 0;
@@ -31,18 +44,18 @@ class Backend {
   /// 0, `step`, 2 * `step`, ...
   virtual void sequence(std::int64_t step, std::int64_t count, std::int64_t* out) const = 0;
 
-  /// The position of the first id outside `[0, limit)`.
-  [[nodiscard]] virtual std::optional<std::int64_t> find_id_outside(Ids ids,
-                                                                    std::int64_t limit) const = 0;
-  /// The position of the first offset that is below the one before it.
-  [[nodiscard]] virtual std::optional<std::int64_t> find_fall(Ids offsets) const = 0;
-  /// The largest magnitude in a float array: infinity or NaN if it holds one.
-  [[nodiscard]] virtual double largest_magnitude(const ConstView& values) const = 0;
-  /// The position of the first element of a float array that is not finite.
-  [[nodiscard]] virtual std::optional<std::int64_t> find_not_finite(
-      const ConstView& values) const = 0;
-  /// Writes the positions of the ids that differ from `skip`, and returns their number.
-  virtual std::int64_t positions_without(Ids ids, std::int64_t skip,
+  virtual void check_ids(const Subject& subject, Ids ids, IdLimit limit) const = 0;
+  /// Returns the offsets to use. They last as long as the back end.
+  [[nodiscard]] virtual const std::int64_t* check_offsets(const Subject& subject, Ids offsets,
+                                                          std::int64_t id_count) const = 0;
+  virtual void check_bag_ids(const Subject& subject, std::span<const Feature> features,
+                             const BagList& bags, bool several_tables) const = 0;
+  /// Refuses NaN, and floats of a size above `limit`. Returns the largest size; a device that
+  /// does not wait returns `limit`.
+  virtual double check_magnitudes(const Subject& subject, const ConstView& values,
+                                  double limit) const = 0;
+  /// Writes the positions of the ids below `limit` that are not `skip`. Returns their number.
+  virtual std::int64_t positions_without(Ids ids, std::int64_t skip, std::int64_t limit,
                                          std::int64_t* positions) const = 0;
 
   /// `x` may have any strides.
@@ -51,10 +64,10 @@ class Backend {
   /// Sets each row that the gradient names to its start plus its terms, in order. Slab `k` of the
   /// target takes the terms that follow those of the slabs before it.
   virtual void sum_rows(const Slabs& target, const RowTerms& gradient, Start start) const = 0;
-  /// Writes the distinct ids, sorted, and their sums. Returns their number.
-  [[nodiscard]] virtual std::int64_t merge_rows(const RowTerms& gradient, std::int64_t height,
-                                                const Merged& out) const = 0;
-  /// Sums each row's terms, which are of its table's `sum_type`, and applies the rule.
+  /// Writes the distinct rows of each table, sorted, and their sums.
+  virtual void merge_rows(std::span<TableMerge> tables) const = 0;
+  /// Sums each row's terms, which are of its table's `sum_type`, and applies the rule. It checks
+  /// that the sums are finite.
   virtual void update_rows(std::span<const TableUpdate> tables) const = 0;
   /// The rows are `ids`, which are distinct, or if that is null `first`, `first + 1`, ...
   virtual void start_rows(const FreshRows& fresh, const std::int64_t* ids, std::int64_t first,
@@ -63,9 +76,9 @@ class Backend {
   /// `out` is `[batch, columns]`, of the tables' type or of their `sum_type`.
   virtual void pool(std::span<const Feature> features, const BagList& bags,
                     const View& out) const = 0;
-  /// Points each id at the gradient of its bag.
-  virtual void spread_bags(std::span<const Feature> features, std::span<const Placement> placements,
-                           const BagList& bags, const Spread& spread) const = 0;
+  /// Points each id at the gradient of its bag. `grad` is of the type of sums.
+  [[nodiscard]] virtual BagTerms spread_bags(std::span<const Feature> features, std::int64_t tables,
+                                             const BagList& bags, const ConstView& grad) const = 0;
   /// For each id, the product of its row and the gradient of its bag.
   virtual void dot_bags(std::span<const Feature> features, const BagList& bags,
                         const ConstView& grad, const View& out) const = 0;
@@ -80,8 +93,13 @@ class Backend {
   virtual void focus(const ConstView& x, int axis, Ids indexes, const View& out) const = 0;
 };
 
-/// Throws ValueError if this build has no back end for the context's device.
-const Backend& backend(const Context& context);
+const Backend& host_backend();
+
+/// Throws ValueError if there is no such device.
+std::unique_ptr<const Backend> backend_for(const Context& context);
+
+/// The back end for one call of an operator. Throws a fault that an earlier call has recorded.
+std::unique_ptr<const Backend> start_call(const Context& context);
 
 /// The type in which floats of type `dtype` are added up.
 inline DType sum_type(DType dtype) {

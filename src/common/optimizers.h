@@ -2,9 +2,11 @@
 // `Rules`. `V` is one number or a vector of them; `root` is the square root for that type.
 #pragma once
 
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 
+#include "common/hash.h"
 #include "common/portable.h"
 
 namespace hotrow {
@@ -19,6 +21,16 @@ struct Step {
   Real forget2 = 0;          ///< 1 - beta2
   Real bias_correction = 0;  ///< sqrt(1 - beta2^t) / (1 - beta1^t)
 };
+
+/// `step` in the type of a table's sums.
+template <class Real>
+HOTROW_INLINE Step<Real> step_as(const Step<double>& step) {
+  // A zero gradient must not become 0 / 0 where eps is 0.
+  const double eps = step.eps < 1e-30 ? 1e-30 : step.eps;
+  return {static_cast<Real>(step.lr),      static_cast<Real>(eps),
+          static_cast<Real>(step.decay),   static_cast<Real>(step.forget1),
+          static_cast<Real>(step.forget2), static_cast<Real>(step.bias_correction)};
+}
 
 /// What a policy is unless it says otherwise.
 struct Rule {
@@ -118,6 +130,16 @@ struct Update {
   double clip_floor = 0;
 
   std::uint64_t seed = 0;  ///< For stochastic rounding
+  double beta1 = 0;
+  double beta2 = 0;
+
+  /// Settles all that depends on the step's number, which counts from 1.
+  HOTROW_INLINE void start_step(std::int64_t number) {
+    const auto steps = static_cast<double>(number);
+    step.bias_correction = sqrt(1 - pow(beta2, steps)) / (1 - pow(beta1, steps));
+    iteration = number;
+    seed = mix64(seed, number);
+  }
 };
 
 /// CowClip: what to scale a row's gradient by, if the row occurs `count` times in the batch.

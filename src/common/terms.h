@@ -17,6 +17,7 @@ struct Terms {
   /// Where each position's row starts, in elements. Null means `position * width`.
   const std::int64_t* offsets = nullptr;
   std::int64_t offset_limit = 0;  ///< Every offset is below this
+  std::int64_t offset_unit = 0;   ///< And a multiple of this
   /// A factor for each position, of the type that sums use. Null means 1.
   const void* scales = nullptr;
   /// Laid out like `data`: an element counts only for the position that is named here.

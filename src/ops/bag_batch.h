@@ -44,9 +44,11 @@ class BagBatch {
   /// Checks the gradient of the pooled result, and returns it in the type of sums.
   [[nodiscard]] Operand gradient(const ConstView& grad) const;
   /// For each table, its ids and what they add to its rows. Valid while `grad` and the batch are.
-  [[nodiscard]] std::vector<RowTerms> terms(const Operand& grad);
-  /// Refuses a gradient that is not finite, or that would not be once it is weighted and summed.
-  void check_finite(const Operand& grad, std::span<const RowTerms> terms) const;
+  [[nodiscard]] BagTerms terms(const Operand& grad) const;
+  /// Refuses a gradient or weights that are not finite. Returns a bound on the size of a term.
+  [[nodiscard]] double check_finite(const Operand& grad) const;
+  /// Writes one table's dense gradient.
+  void sum_into(const RowTerms& terms, const View& out, bool out_is_zero) const;
   /// The gradient of the weights, in the type of the tables.
   void weights_gradient(const Operand& grad, const View& out) const;
 
@@ -54,28 +56,18 @@ class BagBatch {
   [[nodiscard]] DType sum_dtype() const { return sum_type(tables_.front().view.dtype()); }
 
  private:
-  void check_offsets();
-  void check_ids() const;
-  [[nodiscard]] std::int64_t first_id(std::size_t feature) const {
-    return list_.offsets[feature * list_.batch];
-  }
-  template <class T>
-  T* keep(std::int64_t count) {
-    return reinterpret_cast<T*>(kept_.emplace_back(count * sizeof(T)).data());
-  }
-
   const Checks& check_;
   const Backend& device_;
   std::span<const BagTable> tables_;
-  Ids table_of_;
+
   const Bags& bags_;
   Shape shape_;
   Operand ids_;
   std::optional<Operand> offsets_;
+  std::optional<Temporary> even_offsets_;
   std::optional<Operand> weights_;
   std::vector<Feature> features_;
   BagList list_;
-  std::vector<Buffer> kept_;
 };
 
 }  // namespace hotrow

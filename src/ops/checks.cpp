@@ -3,21 +3,10 @@
 #include <array>
 #include <cmath>
 #include <limits>
-#include <vector>
 
 #include "ops/overlap.h"
 
 namespace hotrow {
-
-std::string element_name(const Argument& array, std::int64_t position) {
-  if (array.view.rank() == 0) return std::string(array.name);
-  Shape index = array.view.shape();
-  for (int d = index.rank() - 1; d >= 0; --d) {
-    index[d] = position % array.view.dim(d);
-    position /= array.view.dim(d);
-  }
-  return std::string(array.name) + to_string(index);
-}
 
 void Checks::rank(const Argument& array, int expected) const {
   if (array.view.rank() == expected) return;
@@ -140,15 +129,10 @@ std::int64_t Checks::padding(std::optional<std::int64_t> padding_idx, std::int64
 }
 
 Operand Checks::ids_below(const Backend& device, const Argument& ids, std::int64_t limit,
-                          std::optional<int> dim) const {
+                          int dim) const {
   id_type(ids);
   Operand wide(device, ids.view, DType::kInt64);
-  if (const auto position = device.find_id_outside(wide.ids(), limit)) {
-    const std::string rule =
-        dim ? "dimension " + std::to_string(*dim) + " has size " + std::to_string(limit)
-            : "the table has " + std::to_string(limit) + (limit == 1 ? " row" : " rows");
-    fail<IndexError>(element_name(ids, *position), " is ", wide.ids()[*position], ", but ", rule);
-  }
+  device.check_ids(subject(ids), wide.ids(), {limit, dim});
   return wide;
 }
 
@@ -161,32 +145,7 @@ Operand Checks::sparse_rows(const Backend& device, const SparseRows& sparse) con
 }
 
 double Checks::finite(const Backend& device, const Argument& values) const {
-  const double largest = device.largest_magnitude(values.view);
-  if (std::isfinite(largest)) return largest;
-  const std::int64_t position = device.find_not_finite(values.view).value_or(0);
-  const DType type = values.view.dtype();
-  const ConstView element(values.view.data() + (position * size_of(type)), type, {});
-  const double value = *Operand(device, element, DType::kFloat64).view().as<double>();
-  fail(element_name(values, position), " is ", std::isnan(value) ? std::abs(value) : value,
-       ", but must be finite");
-}
-
-void Checks::finite_sums(const Backend& device, const RowTerms& gradient, std::int64_t height,
-                         double bound) const {
-  const Terms& terms = gradient.terms;
-  const auto count = std::ssize(gradient.ids);
-  const double limit = terms.dtype == DType::kFloat64 ? std::numeric_limits<double>::max()
-                                                      : std::numeric_limits<float>::max();
-  if (bound * static_cast<double>(count) < limit / 2) return;
-  std::vector<std::int64_t> rows(count);
-  const Temporary sums(terms.dtype, {count, terms.width});
-  const std::int64_t distinct =
-      device.merge_rows(gradient, height, {rows.data(), sums.view().data(), terms.dtype});
-  if (const auto position =
-          device.find_not_finite({sums.view().data(), terms.dtype, {distinct, terms.width}})) {
-    fail("the gradients of row ", rows[*position / terms.width], " add up past the range of ",
-         name_of(terms.dtype), ", but their sum must be finite");
-  }
+  return device.check_magnitudes(subject(values), values.view, std::numeric_limits<double>::max());
 }
 
 }  // namespace hotrow

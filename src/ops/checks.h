@@ -32,6 +32,11 @@ class Checks {
     throw Error(message.str());
   }
 
+  [[nodiscard]] std::string_view op() const { return op_; }
+  [[nodiscard]] Subject subject(const Argument& array) const {
+    return {op_, array.name, array.view.shape()};
+  }
+
   void rank(const Argument& array, int expected) const;
   void shape(const Argument& array, const Shape& expected) const;
   void dtype(const Argument& array, DType expected) const;
@@ -66,21 +71,15 @@ class Checks {
 
   /// Returns the ids as int64. `dim` is the dimension that they index, if not a table's rows.
   [[nodiscard]] Operand ids_below(const Backend& device, const Argument& ids, std::int64_t limit,
-                                  std::optional<int> dim = std::nullopt) const;
+                                  int dim = -1) const;
   /// Checks all but the element type of the values, and returns the rows as int64.
   [[nodiscard]] Operand sparse_rows(const Backend& device, const SparseRows& sparse) const;
 
-  /// Returns the largest magnitude in a contiguous float array.
+  /// Returns a bound on the sizes in a contiguous float array.
   double finite(const Backend& device, const Argument& values) const;
-  /// Finite terms can still add up to infinity. `bound` is the most that one term can be.
-  void finite_sums(const Backend& device, const RowTerms& gradient, std::int64_t height,
-                   double bound) const;
 
  private:
   std::string_view op_;
 };
-
-/// Such as "ids[2, 0]", for the element at a flat position.
-std::string element_name(const Argument& array, std::int64_t position);
 
 }  // namespace hotrow

@@ -9,7 +9,8 @@ constexpr std::array<std::int64_t, 1> kOneFeature{0};
 
 void pool_one(const Checks& check, const Context& context, const BagTable& table, DType dtype,
               const Bags& bags, const View& out, const BagOptions& options) {
-  const BagBatch batch(check, backend(context), {&table, 1}, kOneFeature, bags, options);
+  const auto device = start_call(context);
+  const BagBatch batch(check, *device, {&table, 1}, kOneFeature, bags, options);
   batch.check_output({"out", out}, dtype, batch.shape());
   batch.pool(out);
 }
@@ -33,15 +34,13 @@ void embedding_bag(const Context& context, const QuantizedTable& table, const Ba
 void embedding_bag_grad(const Context& context, const ConstView& grad, const ConstView& table,
                         const Bags& bags, const View& out, const BagOptions& options) {
   const Checks check("embedding_bag_grad");
-  const Backend& device = backend(context);
+  const auto device = start_call(context);
   const BagTable source = checked_table(check, table);
-  BagBatch batch(check, device, {&source, 1}, kOneFeature, bags, options);
+  const BagBatch batch(check, *device, {&source, 1}, kOneFeature, bags, options);
   batch.check_output({"out", out}, table.dtype(), table.shape());
   check.writable({"out", out}, {{"grad", grad}});
   const Operand pooled = batch.gradient(grad);
-  const RowTerms terms = batch.terms(pooled).front();
-  if (!options.out_is_zero) device.zero(out);
-  device.sum_rows({out.data(), out.dtype(), 1, out.dim(0)}, terms, Start::kZero);
+  batch.sum_into(batch.terms(pooled).tables.front(), out, options.out_is_zero);
 }
 
 std::int64_t embedding_bag_sparse_grad(const Context& context, const ConstView& grad,
@@ -49,17 +48,20 @@ std::int64_t embedding_bag_sparse_grad(const Context& context, const ConstView& 
                                        const View& out_rows, const View& out_values,
                                        const BagOptions& options) {
   const Checks check("embedding_bag_grad");
-  const Backend& device = backend(context);
+  const auto device = start_call(context);
   const BagTable source = checked_table(check, table);
-  BagBatch batch(check, device, {&source, 1}, kOneFeature, bags, options);
+  const BagBatch batch(check, *device, {&source, 1}, kOneFeature, bags, options);
   const std::int64_t most = std::min(bags.ids.size(), table.dim(0));
   batch.check_output({"out_rows", out_rows}, DType::kInt64, {most});
   batch.check_output({"out_values", out_values}, table.dtype(), {most, table.dim(1)});
   check.writable({"out_rows", out_rows}, {{"grad", grad}});
   check.writable({"out_values", out_values}, {{"grad", grad}, {"out_rows", out_rows}});
   const Operand pooled = batch.gradient(grad);
-  return device.merge_rows(batch.terms(pooled).front(), table.dim(0),
-                           {out_rows.as<std::int64_t>(), out_values.data(), table.dtype()});
+  const BagTerms terms = batch.terms(pooled);
+  TableMerge merge{terms.tables.front(), table.dim(0),
+                   always({out_rows.as<std::int64_t>(), out_values.data(), table.dtype()})};
+  device->merge_rows({&merge, 1});
+  return merge.size;
 }
 
 void embedding_bag_weights_grad(const Context& context, const ConstView& grad,
@@ -69,7 +71,8 @@ void embedding_bag_weights_grad(const Context& context, const ConstView& grad,
   if (options.mode != Pooling::kSum)
     check.fail("the mode is not 'sum', but only sums have weights");
   const BagTable source = checked_table(check, table);
-  const BagBatch batch(check, backend(context), {&source, 1}, kOneFeature, bags, options);
+  const auto device = start_call(context);
+  const BagBatch batch(check, *device, {&source, 1}, kOneFeature, bags, options);
   batch.check_output({"out", out}, table.dtype(), bags.ids.shape());
   check.writable({"out", out}, {{"grad", grad}});
   batch.weights_gradient(batch.gradient(grad), out);

@@ -48,12 +48,12 @@ Shape index_select_shape(const ConstView& x, const ConstView& index, std::int64_
 void index_select(const Context& context, const ConstView& x, const ConstView& index,
                   std::int64_t dim, const View& out) {
   const Checks check("index_select");
-  const Backend& device = backend(context);
+  const auto device = start_call(context);
   const int axis = check.dim(dim, {"x", x});
   check.output({"out", out}, x.dtype(), index_select_shape(x, index, dim),
                {{"x", x}, {"index", index}});
-  const Operand ids = check.ids_below(device, {"index", index}, x.dim(axis), axis);
-  device.gather(x, axis, ids.ids(), out);
+  const Operand ids = check.ids_below(*device, {"index", index}, x.dim(axis), axis);
+  device->gather(x, axis, ids.ids(), out);
 }
 
 Shape index_select_grad_shape(const ConstView& grad, std::int64_t size, std::int64_t dim) {
@@ -65,13 +65,13 @@ Shape index_select_grad_shape(const ConstView& grad, std::int64_t size, std::int
 
 void index_select_grad(const Context& context, const ConstView& grad, const ConstView& index,
                        std::int64_t dim, const View& out, bool out_is_zero) {
-  add_slices(Checks("index_select_grad"), backend(context), {"out", out}, out, index,
+  add_slices(Checks("index_select_grad"), *start_call(context), {"out", out}, out, index,
              {"grad", grad}, dim, Start::kZero, !out_is_zero);
 }
 
 void index_add(const Context& context, const View& target, const ConstView& index,
                const ConstView& source, std::int64_t dim) {
-  add_slices(Checks("index_add"), backend(context), {"target", target}, target, index,
+  add_slices(Checks("index_add"), *start_call(context), {"target", target}, target, index,
              {"source", source}, dim, Start::kTarget, false);
 }
 

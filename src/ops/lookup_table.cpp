@@ -12,11 +12,11 @@ Shape lookup_table_shape(const ConstView& table, const ConstView& ids) {
 void lookup_table(const Context& context, const ConstView& table, const ConstView& ids,
                   const View& out) {
   const Checks check("lookup_table");
-  const Backend& device = backend(context);
+  const auto device = start_call(context);
   check.output({"out", out}, table.dtype(), lookup_table_shape(table, ids),
                {{"table", table}, {"ids", ids}});
-  const Operand rows = check.ids_below(device, {"ids", ids}, table.dim(0));
-  device.gather(table, 0, rows.ids(), out);
+  const Operand rows = check.ids_below(*device, {"ids", ids}, table.dim(0));
+  device->gather(table, 0, rows.ids(), out);
 }
 
 Shape lookup_table_grad_shape(const ConstView& grad, const ConstView& ids, std::int64_t rows) {
@@ -34,37 +34,38 @@ Shape lookup_table_grad_shape(const ConstView& grad, const ConstView& ids, std::
 void lookup_table_grad(const Context& context, const ConstView& grad, const ConstView& ids,
                        const View& out, const GradOptions& options) {
   const Checks check("lookup_table_grad");
-  const Backend& device = backend(context);
+  const auto device = start_call(context);
   check.rank({"out", out}, 2);
   check.output({"out", out}, grad.dtype(), lookup_table_grad_shape(grad, ids, out.dim(0)),
                {{"grad", grad}, {"ids", ids}});
   const std::int64_t skip = check.padding(options.padding_idx, out.dim(0));
-  const Operand rows = check.ids_below(device, {"ids", ids}, out.dim(0));
-  const Operand terms(device, grad);
-  if (!options.out_is_zero) device.zero(out);
-  device.sum_rows({out.data(), out.dtype(), 1, out.dim(0)},
-                  {rows.ids(), terms.terms(out.dim(1)), skip}, Start::kZero);
+  const Operand rows = check.ids_below(*device, {"ids", ids}, out.dim(0));
+  const Operand terms(*device, grad);
+  if (!options.out_is_zero) device->zero(out);
+  device->sum_rows({out.data(), out.dtype(), 1, out.dim(0)},
+                   {rows.ids(), terms.terms(out.dim(1)), skip}, Start::kZero);
 }
 
 std::int64_t lookup_table_sparse_grad(const Context& context, const ConstView& grad,
                                       const ConstView& ids, std::int64_t rows, const View& out_rows,
                                       const View& out_values, const GradOptions& options) {
   const Checks check("lookup_table_grad");
-  const Backend& device = backend(context);
+  const auto device = start_call(context);
   const Shape shape{ids.size(), lookup_table_grad_shape(grad, ids, rows)[1]};
   check.output({"out_rows", out_rows}, DType::kInt64, {shape[0]}, {{"grad", grad}, {"ids", ids}});
   check.output({"out_values", out_values}, grad.dtype(), shape,
                {{"grad", grad}, {"ids", ids}, {"out_rows", out_rows}});
   const std::int64_t skip = check.padding(options.padding_idx, rows);
-  const Operand wide = check.ids_below(device, {"ids", ids}, rows);
-  const Operand values(device, grad);
+  const Operand wide = check.ids_below(*device, {"ids", ids}, rows);
+  const Operand values(*device, grad);
 
-  const Scratch<std::int64_t> positions(shape[0]);
-  const std::int64_t count = device.positions_without(wide.ids(), skip, positions.data());
-  const Ids kept(positions.data(), count);
-  device.gather(wide.ids(), 0, kept, {out_rows.data(), DType::kInt64, {count}});
-  device.gather({values.view().data(), grad.dtype(), shape}, 0, kept,
-                {out_values.data(), grad.dtype(), {count, shape[1]}});
+  const Temporary listed(*device, DType::kInt64, {shape[0]});
+  auto* positions = listed.view().as<std::int64_t>();
+  const std::int64_t count = device->positions_without(wide.ids(), skip, rows, positions);
+  const Ids kept(positions, count);
+  device->gather(wide.ids(), 0, kept, {out_rows.data(), DType::kInt64, {count}});
+  device->gather({values.view().data(), grad.dtype(), shape}, 0, kept,
+                 {out_values.data(), grad.dtype(), {count, shape[1]}});
   return count;
 }
 

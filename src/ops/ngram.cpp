@@ -1,6 +1,8 @@
 #include "hotrow/ngram.h"
 
 #include <algorithm>
+#include <map>
+#include <mutex>
 
 #include "ops/checks.h"
 #include "ops/position_table.h"
@@ -12,6 +14,25 @@ struct detail::NGramPlan {
   std::vector<PositionTable> tables;
   std::vector<std::int64_t> weights;
   std::int64_t size = 1;
+
+  /// Table `k`, for the context's device. The first call on a GPU copies it there.
+  [[nodiscard]] Positions positions(const Context& context, const Backend& device,
+                                    std::size_t k) const {
+    const auto bytes = tables[k].bytes();
+    if (context.device == Device::kCpu) return tables[k].positions(bytes.data());
+    const std::scoped_lock lock(mutex_);
+    Memory& kept = copies_[{context.device_index, k}];
+    if (kept == nullptr) {
+      Memory copy = device.allocate_lasting(std::ssize(bytes));
+      device.transfer(copy.get(), bytes.data(), std::ssize(bytes));
+      kept = std::move(copy);
+    }
+    return tables[k].positions(kept.get());
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  mutable std::map<std::pair<int, std::size_t>, Memory> copies_;
 };
 
 namespace {
@@ -98,16 +119,17 @@ void NGramEncoder::operator()(const Context& context, const ConstView& features,
   check.output({"out", out}, DType::kInt64, {features.dim(0)}, {{"features", features}});
 
   const std::int64_t width = features.shape().slice(1, features.rank()).size();
+  const auto device = start_call(context);
   std::vector<NGramDigit> digits;
   for (std::size_t k = 0; k < plan_->columns.size(); ++k) {
     const std::int64_t column = plan_->columns[k];
     if (column >= width) {
       check.fail("columns[", k, "] is ", column, ", but features has ", width, " columns");
     }
-    digits.push_back({plan_->tables[k].positions(), offset_of(features, 1, features.rank(), column),
-                      plan_->weights[k]});
+    digits.push_back({plan_->positions(context, *device, k),
+                      offset_of(features, 1, features.rank(), column), plan_->weights[k]});
   }
-  backend(context).encode_ngrams(features, digits, out.as<std::int64_t>());
+  device->encode_ngrams(features, digits, out.as<std::int64_t>());
 }
 
 void ngram_from_categorical(const Context& context, const ConstView& features,

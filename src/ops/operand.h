@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "backend/backend.h"
 
@@ -12,18 +13,29 @@ inline bool is_aligned(const ConstView& view) {
   return !numeric || reinterpret_cast<std::uintptr_t>(view.data()) % size_of(view.dtype()) == 0;
 }
 
-/// A contiguous array that an operator owns for the length of a call.
+/// A contiguous array on a device, which an operator owns for the length of a call.
 class Temporary {
  public:
-  Temporary(DType dtype, const Shape& shape)
-      : buffer_(shape.append(size_of(dtype)).size()), view_(buffer_.data(), dtype, shape) {}
-
+  Temporary(const Backend& device, DType dtype, const Shape& shape)
+      : memory_(device.allocate(shape.append(size_of(dtype)).size())),
+        view_(memory_.get(), dtype, shape) {}
   [[nodiscard]] const View& view() const { return view_; }
 
  private:
-  Buffer buffer_;
+  Memory memory_;
   View view_;
 };
+
+/// 0, `step`, 2 * `step`, ...
+inline Temporary sequence(const Backend& device, std::int64_t step, std::int64_t count) {
+  Temporary numbers(device, DType::kInt64, {count});
+  device.sequence(step, count, numbers.view().as<std::int64_t>());
+  return numbers;
+}
+
+inline Ids ids_in(const ConstView& view) {
+  return {view.as<std::int64_t>(), static_cast<std::size_t>(view.size())};
+}
 
 /// An input that is contiguous, aligned and of type `dtype`: the array itself, or else a copy.
 /// For inputs whose size follows the batch; tables are read where they lie.
@@ -31,32 +43,27 @@ class Operand {
  public:
   Operand(const Backend& device, const ConstView& input, DType dtype) : view_(input) {
     if (!input.is_contiguous() || !is_aligned(input)) {
-      replace(input.dtype(), [&](const View& to) { device.copy(view_, to); });
+      Temporary copy(device, input.dtype(), input.shape());
+      device.copy(input, copy.view());
+      view_ = copy_.emplace(std::move(copy)).view();
     }
-    if (input.dtype() != dtype) replace(dtype, [&](const View& to) { device.convert(view_, to); });
+    if (input.dtype() != dtype) {
+      Temporary converted(device, dtype, input.shape());
+      device.convert(view_, converted.view());
+      view_ = copy_.emplace(std::move(converted)).view();
+    }
   }
   Operand(const Backend& device, const ConstView& input) : Operand(device, input, input.dtype()) {}
 
   [[nodiscard]] const ConstView& view() const { return view_; }
-  [[nodiscard]] Ids ids() const {
-    return {view_.as<std::int64_t>(), static_cast<std::size_t>(view_.size())};
-  }
+  [[nodiscard]] Ids ids() const { return ids_in(view_); }
   /// As one gradient row of `width` elements for each id.
   [[nodiscard]] Terms terms(std::int64_t width) const {
     return {.data = view_.data(), .dtype = view_.dtype(), .width = width};
   }
 
  private:
-  template <class Fill>
-  void replace(DType dtype, const Fill& fill) {
-    Buffer buffer(view_.shape().append(size_of(dtype)).size());
-    const View to(buffer.data(), dtype, view_.shape());
-    fill(to);
-    view_ = to;
-    buffer_ = std::move(buffer);
-  }
-
-  Buffer buffer_;
+  std::optional<Temporary> copy_;
   ConstView view_;
 };
 

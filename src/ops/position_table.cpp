@@ -29,6 +29,21 @@ PositionTable::PositionTable(std::span<const std::int64_t> values) {
   }
 }
 
+std::span<const std::byte> PositionTable::bytes() const {
+  if (positions_.direct != nullptr) {
+    return std::as_bytes(std::span(positions_.direct, positions_.span + 1));
+  }
+  if (positions_.slots == nullptr) return {};
+  return std::as_bytes(std::span(positions_.slots, std::size_t{1} << (64 - positions_.shift)));
+}
+
+Positions PositionTable::positions(const std::byte* data) const {
+  Positions moved = positions_;
+  if (moved.direct != nullptr) moved.direct = reinterpret_cast<const std::int32_t*>(data);
+  if (moved.slots != nullptr) moved.slots = reinterpret_cast<const Positions::Slot*>(data);
+  return moved;
+}
+
 bool PositionTable::try_hashing(std::span<const std::int64_t> values, int bits,
                                 std::uint64_t attempt) {
   constexpr int kMostEvictions = 200;

@@ -18,7 +18,10 @@ class PositionTable {
   explicit PositionTable(std::int64_t size)
       : positions_{.span = static_cast<std::uint64_t>(size)} {}
 
-  [[nodiscard]] const Positions& positions() const { return positions_; }
+  /// What a look-up reads.
+  [[nodiscard]] std::span<const std::byte> bytes() const;
+  /// The look-up, reading `bytes()` or a copy of them at `data`.
+  [[nodiscard]] Positions positions(const std::byte* data) const;
 
  private:
   bool try_hashing(std::span<const std::int64_t> values, int bits, std::uint64_t attempt);

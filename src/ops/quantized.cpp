@@ -9,12 +9,15 @@ namespace {
 
 /// Bags of one id each.
 void unpack(const Backend& device, const BagTable& table, Ids ids, const View& out) {
-  const Scratch<std::int64_t> offsets(std::ssize(ids) + 1);
-  device.sequence(1, std::ssize(ids) + 1, offsets.data());
-  const Feature feature{&table.view, table.bits, table.width(), kNoId, 0};
+  const std::int64_t count = std::ssize(ids);
+  const Temporary offsets = sequence(device, 1, count + 1);
+  const Feature feature{&table.view, table.bits, table.width(), kNoId, 0, 0};
   device.pool({&feature, 1},
-              {.ids = ids.data(), .offsets = offsets.data(), .batch = std::ssize(ids)},
-              {out.data(), DType::kFloat32, {std::ssize(ids), table.width()}});
+              {.ids = ids.data(),
+               .id_count = count,
+               .offsets = offsets.view().as<std::int64_t>(),
+               .batch = count},
+              {out.data(), DType::kFloat32, {count, table.width()}});
 }
 
 }  // namespace
@@ -32,17 +35,13 @@ Shape quantize_rows_shape(const ConstView& table, std::int64_t bits) {
 void quantize_rows(const Context& context, const ConstView& table, std::int64_t bits,
                    const View& out) {
   const Checks check("quantize_rows");
-  const Backend& device = backend(context);
+  const auto device = start_call(context);
   check.output({"out", out}, DType::kUInt8, quantize_rows_shape(table, bits), {{"table", table}});
-  const Operand values(device, table);
+  const Operand values(*device, table);
   // A row's range must be a float32, and at 4 bits its bias a float16.
   const double limit = bits == 4 ? 65504 : std::numeric_limits<float>::max() / 2;
-  const double largest = check.finite(device, {"table", values.view()});
-  if (largest > limit) {
-    check.fail("table holds a value of size ", largest, ", but rows of ", bits,
-               " bits hold values up to ", limit);
-  }
-  device.quantize(values.view(), static_cast<int>(bits), out);
+  device->check_magnitudes(check.subject({"table", table}), values.view(), limit);
+  device->quantize(values.view(), static_cast<int>(bits), out);
 }
 
 Shape dequantize_rows_shape(const QuantizedTable& table) {
@@ -52,22 +51,21 @@ Shape dequantize_rows_shape(const QuantizedTable& table) {
 
 void dequantize_rows(const Context& context, const QuantizedTable& table, const View& out) {
   const Checks check("dequantize_rows");
-  const Backend& device = backend(context);
+  const auto device = start_call(context);
   check.output({"out", out}, DType::kFloat32, dequantize_rows_shape(table),
                {{"packed", table.packed}});
-  const Scratch<std::int64_t> all(out.dim(0));
-  device.sequence(1, out.dim(0), all.data());
-  unpack(device, checked_table(check, table), Ids(all.data(), out.dim(0)), out);
+  const Temporary all = sequence(*device, 1, out.dim(0));
+  unpack(*device, checked_table(check, table), ids_in(all.view()), out);
 }
 
 void lookup_table(const Context& context, const QuantizedTable& table, const ConstView& ids,
                   const View& out) {
   const Checks check("lookup_table");
-  const Backend& device = backend(context);
+  const auto device = start_call(context);
   const BagTable checked = checked_table(check, table);
   check.output({"out", out}, DType::kFloat32, ids.shape().append(checked.width()),
                {{"table", table.packed}, {"ids", ids}});
-  unpack(device, checked, check.ids_below(device, {"ids", ids}, checked.rows()).ids(), out);
+  unpack(*device, checked, check.ids_below(*device, {"ids", ids}, checked.rows()).ids(), out);
 }
 
 }  // namespace hotrow

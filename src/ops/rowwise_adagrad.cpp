@@ -22,7 +22,7 @@ void check_counter(const Checks& check, const RowwiseAdagradOptions& options, co
 void rowwise_adagrad(const Context& context, const View& table, const View& moment,
                      const SparseRows& grad, const RowwiseAdagradOptions& options) {
   const Checks check("rowwise_adagrad");
-  const Backend& device = backend(context);
+  const auto device = start_call(context);
   check.floats({"table", table});
   check.rank({"table", table}, 2);
   check.writable({"table", table}, {{"rows", grad.rows}, {"values", grad.values}});
@@ -32,7 +32,7 @@ void rowwise_adagrad(const Context& context, const View& table, const View& mome
   check.not_negative("eps", options.eps);
   check.not_negative("weight_decay", options.weight_decay);
   check_counter(check, options, table, moment);
-  const SparseGradient gradient(check, device, table, grad);
+  const SparseGradient gradient(check, *device, table, grad);
 
   Update update{.rule = Rules::index_of<RowwiseAdagrad>(),
                 .step = {.lr = options.lr, .eps = options.eps, .decay = options.weight_decay},
@@ -43,8 +43,9 @@ void rowwise_adagrad(const Context& context, const View& table, const View& mome
     update.counts = options.counter->data();
     update.counts_stride = options.counter->strides()[0];
   }
-  const TableUpdate job{table.data(), table.dtype(), table.dim(0), gradient.terms(), update};
-  device.update_rows({&job, 1});
+  const TableUpdate job{check.op(),       table.data(), table.dtype(),     table.dim(0),
+                        gradient.terms(), update,       gradient.largest()};
+  device->update_rows({&job, 1});
 }
 
 }  // namespace hotrow

@@ -9,7 +9,7 @@ namespace hotrow {
 void rowwise_counter(const Context& context, const View& prev_iter, const View& counter,
                      const ConstView& indices, std::int64_t iteration, double halflife) {
   const Checks check("rowwise_counter");
-  const Backend& device = backend(context);
+  const auto device = start_call(context);
   check.dtype({"prev_iter", prev_iter}, DType::kInt64);
   check.dtype({"counter", counter}, DType::kFloat64);
   check.id_type({"indices", indices});
@@ -21,8 +21,8 @@ void rowwise_counter(const Context& context, const View& prev_iter, const View& 
   check.writable({"counter", counter}, {{"prev_iter", prev_iter}, {"indices", indices}});
   if (std::isnan(halflife)) check.fail("halflife is nan, but must be a number");
   if (halflife <= 0) return;
-  const Operand ids = check.ids_below(device, {"indices", indices}, counter.size());
-  device.count_rows(prev_iter, counter, ids.ids(), iteration, halflife);
+  const Operand ids = check.ids_below(*device, {"indices", indices}, counter.size());
+  device->count_rows(prev_iter, counter, ids.ids(), iteration, halflife);
 }
 
 }  // namespace hotrow

@@ -7,16 +7,39 @@ namespace hotrow {
 std::int64_t merge_rows(const Context& context, const SparseRows& sparse, const View& rows,
                         const View& values) {
   const Checks check("SparseRows");
-  const Backend& device = backend(context);
+  const auto device = start_call(context);
   check.summable({"values", sparse.values});
-  const Operand ids = check.sparse_rows(device, sparse);
+  const Operand ids = check.sparse_rows(*device, sparse);
   check.output({"the merged rows", rows}, DType::kInt64, sparse.rows.shape(),
                {{"rows", sparse.rows}, {"values", sparse.values}});
   check.output({"the merged values", values}, sparse.values.dtype(), sparse.values.shape(),
                {{"rows", sparse.rows}, {"values", sparse.values}, {"the merged rows", rows}});
-  const Operand terms(device, sparse.values);
-  return device.merge_rows({ids.ids(), terms.terms(values.dim(1))}, sparse.height,
-                           {rows.as<std::int64_t>(), values.data(), values.dtype()});
+  const Operand terms(*device, sparse.values);
+  TableMerge merge{{ids.ids(), terms.terms(values.dim(1))},
+                   sparse.height,
+                   always({rows.as<std::int64_t>(), values.data(), values.dtype()})};
+  device->merge_rows({&merge, 1});
+  return merge.size;
+}
+
+Shape to_dense_shape(const SparseRows& sparse) {
+  const Checks check("SparseRows");
+  check.summable({"values", sparse.values});
+  check.extent("height", sparse.height);
+  check.rank({"values", sparse.values}, 2);
+  return {sparse.height, sparse.values.dim(1)};
+}
+
+void to_dense(const Context& context, const SparseRows& sparse, const View& out, bool out_is_zero) {
+  const Checks check("SparseRows");
+  const auto device = start_call(context);
+  check.output({"out", out}, sparse.values.dtype(), to_dense_shape(sparse),
+               {{"rows", sparse.rows}, {"values", sparse.values}});
+  const Operand ids = check.sparse_rows(*device, sparse);
+  const Operand terms(*device, sparse.values);
+  if (!out_is_zero) device->zero(out);
+  device->sum_rows({out.data(), out.dtype(), 1, sparse.height},
+                   {ids.ids(), terms.terms(out.dim(1))}, Start::kZero);
 }
 
 }  // namespace hotrow

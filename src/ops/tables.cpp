@@ -1,51 +1,18 @@
 #include "hotrow/tables.h"
 
 #include <cmath>
-#include <cstring>
+
 #include <mutex>
 #include <numeric>
 #include <shared_mutex>
 
 #include "common/hash.h"
+#include "hotrow/cuda.h"
+#include "ops/row_array.h"
 #include "ops/training.h"
 
 namespace hotrow {
 namespace {
-
-/// An array of rows that can grow, and that views may outlive.
-class RowArray {
- public:
-  RowArray(DType dtype, const Shape& row_shape) : dtype_(dtype), shape_{0} {
-    for (const std::int64_t extent : row_shape) shape_ = shape_.append(extent);
-  }
-
-  /// May throw, and changes nothing that can be seen. `set_rows` then cannot fail.
-  void reserve(std::int64_t rows) {
-    const std::int64_t bytes = Shape{rows, row_bytes()}.size();
-    if (bytes <= buffer_->capacity()) return;
-    if (buffer_.use_count() == 1) {
-      buffer_->grow(bytes);
-      return;
-    }
-    // Moving the pages would leave the views dangling, so they keep the old ones.
-    auto larger = std::make_shared<Buffer>(Buffer::zeros(bytes + (bytes / 8)));
-    std::memcpy(larger->data(), buffer_->data(), shape_[0] * row_bytes());
-    buffer_ = std::move(larger);
-  }
-  void set_rows(std::int64_t rows) { shape_[0] = rows; }
-
-  [[nodiscard]] View view() const { return {buffer_->data(), dtype_, shape_}; }
-  [[nodiscard]] SharedView share() const { return {view(), buffer_}; }
-
- private:
-  [[nodiscard]] std::int64_t row_bytes() const {
-    return shape_.slice(1, shape_.rank()).append(size_of(dtype_)).size();
-  }
-
-  DType dtype_;
-  Shape shape_;
-  std::shared_ptr<Buffer> buffer_ = std::make_shared<Buffer>(Buffer::zeros(0));
-};
 
 struct Table {
   RowArray weights;
@@ -53,6 +20,10 @@ struct Table {
   RowArray counter{DType::kFloat64, {}};
   RowArray prev_iter{DType::kInt64, {}};
 };
+
+std::string device_name(const Context& context) {
+  return context.device == Device::kCpu ? "cpu" : "cuda:" + std::to_string(context.device_index);
+}
 
 }  // namespace
 
@@ -63,8 +34,35 @@ struct Tables::State {
   TablesOptions options;
   CheckedOptimizer optimizer;
   std::vector<Table> tables;
+  Context place;
   std::int64_t step = 0;
+  Memory gpu_steps;  // On a GPU it stands in for `step`, once for each table
   mutable std::shared_mutex mutex;
+
+  void check_place(const Checks& check, const Context& context) const {
+    if (context.device == Device::kCpu && place.device == Device::kCpu) return;
+    if (device_name(context) == device_name(place)) return;
+    check.fail("the batch is on ", device_name(context), ", but the tables are on ",
+               device_name(place));
+  }
+
+  /// For calls that come without a stream.
+  [[nodiscard]] std::unique_ptr<const Backend> idle_device() const {
+    auto device = backend_for(place);
+    device->wait();
+    return device;
+  }
+
+  [[nodiscard]] std::int64_t current_step() const {
+    std::int64_t current = step;
+    if (gpu_steps) idle_device()->transfer(&current, gpu_steps.get(), sizeof(current));
+    return current;
+  }
+
+  void write_steps(const Backend& device, const Memory& steps, std::int64_t value) const {
+    const std::vector<std::int64_t> each(tables.size(), value);
+    device.transfer(steps.get(), each.data(), std::ssize(each) * 8);
+  }
 
   [[nodiscard]] std::size_t number(const Checks& check, std::int64_t table) const {
     if (table >= 0 && table < std::ssize(tables)) return table;
@@ -84,24 +82,24 @@ struct Tables::State {
   }
 
   /// `ids` names the rows or, if it is null, they are `first`, `first + 1`, ...
-  void start_rows(std::size_t number, const std::int64_t* ids, std::int64_t first,
-                  std::int64_t count) const {
+  void start_rows(const Backend& device, std::size_t number, const std::int64_t* ids,
+                  std::int64_t first, std::int64_t count) const {
     const Table& table = tables[number];
     const View weights = table.weights.view();
     const bool counted = optimizer.settings().halflife.has_value();
     const double scale = options.init_scale.value_or(1 / std::sqrt(weights.dim(1)));
-    backend({}).start_rows(
-        {.weights = weights.data(),
-         .dtype = weights.dtype(),
-         .width = weights.dim(1),
-         .scale = static_cast<float>(scale),
-         .seed = mix64(~options.seed, number),
-         .moments = table.moments.view().as<float>(),
-         .moment_width = table.moments.view().dim(1),
-         .moment = static_cast<float>(optimizer.settings().initial_accumulator_value),
-         .counter = counted ? table.counter.view().as<double>() : nullptr,
-         .prev_iter = table.prev_iter.view().as<std::int64_t>()},
-        ids, first, count);
+    device.start_rows({.weights = weights.data(),
+                       .dtype = weights.dtype(),
+                       .width = weights.dim(1),
+                       .scale = static_cast<float>(scale),
+                       .seed = mix64(~options.seed, number),
+                       .moments = table.moments.view().as<float>(),
+                       .moment_width = table.moments.view().dim(1),
+                       .moment = static_cast<float>(optimizer.settings().initial_accumulator_value),
+                       .counter = counted ? table.counter.view().as<double>() : nullptr,
+                       .prev_iter = table.prev_iter.view().as<std::int64_t>()},
+                      ids, first, count);
+    device.wait();
   }
 };
 
@@ -151,8 +149,10 @@ DType Tables::output_dtype() const { return sum_type(state_->options.dtype); }
 void Tables::forward(const Context& context, const Bags& bags, const View& out) const {
   const std::shared_lock lock(state_->mutex);
   const Checks check("Tables.forward");
+  state_->check_place(check, context);
+  const auto device = start_call(context);
   const std::vector<BagTable> tables = state_->readable();
-  const BagBatch batch(check, backend(context), tables, state_->options.features, bags,
+  const BagBatch batch(check, *device, tables, state_->options.features, bags,
                        {.mode = state_->options.mode});
   batch.check_output({"out", out}, output_dtype(), batch.shape());
   batch.pool(out);
@@ -160,15 +160,46 @@ void Tables::forward(const Context& context, const Bags& bags, const View& out) 
 
 void Tables::update(const Context& context, const ConstView& grad, const Bags& bags) {
   const std::scoped_lock lock(state_->mutex);
+  const Checks check("Tables.update");
+  state_->check_place(check, context);
+  auto* steps = reinterpret_cast<std::int64_t*>(state_->gpu_steps.get());
   std::vector<TableState> tables;
   tables.reserve(state_->tables.size());
   for (const Table& t : state_->tables) {
-    tables.push_back({t.weights.view(), t.moments.view(), t.counter.view(), t.prev_iter.view()});
+    tables.push_back({t.weights.view(), t.moments.view(), t.counter.view(), t.prev_iter.view(),
+                      steps == nullptr ? nullptr : steps + tables.size()});
   }
-  update_tables(Checks("Tables.update"), backend(context), tables, state_->options.features, grad,
-                bags, {.mode = state_->options.mode}, state_->optimizer,
+  update_tables(check, *start_call(context), tables, state_->options.features, grad, bags,
+                {.mode = state_->options.mode}, state_->optimizer,
                 {state_->step + 1, state_->options.seed});
   ++state_->step;
+}
+
+void Tables::move_to(const Context& context) {
+  const std::scoped_lock lock(state_->mutex);
+  if (device_name(context) == device_name(state_->place)) return;
+  check_cuda_devices();
+  const bool to_gpu = context.device == Device::kCuda;
+  const auto gpu = backend_for(to_gpu ? context : state_->place);
+  const std::int64_t step = state_->current_step();
+  const auto copy = [&](const RowArray& array) { return array.copied_to(context.device, *gpu); };
+  std::vector<Table> moved;
+  moved.reserve(state_->tables.size());
+  for (const Table& t : state_->tables) {
+    moved.push_back({copy(t.weights), copy(t.moments), copy(t.counter), copy(t.prev_iter)});
+  }
+  Memory steps = to_gpu ? gpu->allocate_lasting(size() * 8) : nullptr;
+  if (to_gpu) state_->write_steps(*gpu, steps, step);
+
+  std::ranges::move(moved, state_->tables.begin());
+  state_->place = {context.device, to_gpu ? context.device_index : 0};
+  state_->step = step;
+  state_->gpu_steps = std::move(steps);
+}
+
+Context Tables::place() const {
+  const std::shared_lock lock(state_->mutex);
+  return state_->place;
 }
 
 void Tables::grow(std::int64_t table, std::int64_t rows) {
@@ -178,12 +209,14 @@ void Tables::grow(std::int64_t table, std::int64_t rows) {
   Table& own = state_->tables[number];
   const std::int64_t before = own.weights.view().dim(0);
   if (rows < before) check.fail("rows is ", rows, ", but the table already has ", before);
+  if (rows == before) return;
+  const auto device = state_->idle_device();
   std::vector<RowArray*> arrays{&own.weights, &own.moments};
   if (state_->optimizer.settings().halflife)
     arrays.insert(arrays.end(), {&own.counter, &own.prev_iter});
-  for (RowArray* array : arrays) array->reserve(rows);
+  for (RowArray* array : arrays) array->reserve(*device, rows);
   for (RowArray* array : arrays) array->set_rows(rows);
-  state_->start_rows(number, nullptr, before, rows - before);
+  state_->start_rows(*device, number, nullptr, before, rows - before);
 }
 
 void Tables::reset_rows(std::int64_t table, const ConstView& rows) {
@@ -191,12 +224,16 @@ void Tables::reset_rows(std::int64_t table, const ConstView& rows) {
   const Checks check("Tables.reset_rows");
   const std::size_t number = state_->number(check, table);
   const Operand ids =
-      check.ids_below(backend({}), {"rows", rows}, state_->tables[number].weights.view().dim(0));
+      check.ids_below(host_backend(), {"rows", rows}, state_->tables[number].weights.view().dim(0));
   // Each row once, so that no two threads write the same one.
   std::vector<std::int64_t> distinct(ids.ids().begin(), ids.ids().end());
   std::ranges::sort(distinct);
   distinct.erase(std::unique(distinct.begin(), distinct.end()), distinct.end());
-  state_->start_rows(number, distinct.data(), 0, std::ssize(distinct));
+  if (distinct.empty()) return;
+  const auto device = state_->idle_device();
+  const Temporary listed(*device, DType::kInt64, {std::ssize(distinct)});
+  device->transfer(listed.view().data(), distinct.data(), std::ssize(distinct) * 8);
+  state_->start_rows(*device, number, listed.view().as<std::int64_t>(), 0, std::ssize(distinct));
 }
 
 std::int64_t Tables::size() const { return std::ssize(state_->tables); }
@@ -216,12 +253,13 @@ SharedView Tables::prev_iter(std::int64_t table) const {
 
 std::int64_t Tables::step() const {
   const std::shared_lock lock(state_->mutex);
-  return state_->step;
+  return state_->current_step();
 }
 
 void Tables::set_step(std::int64_t step) {
   Checks("Tables").step("step", step);
   const std::scoped_lock lock(state_->mutex);
+  if (state_->gpu_steps) state_->write_steps(*state_->idle_device(), state_->gpu_steps, step);
   state_->step = step;
 }
 

@@ -1,16 +1,11 @@
 #include "ops/training.h"
 
-#include <algorithm>
-#include <cmath>
 #include <deque>
 
 #include "common/hash.h"
-#include "runtime/parallel.h"
 
 namespace hotrow {
 namespace {
-
-constexpr std::int64_t kIdsForAThread = 4096;
 
 int rule_named(const Checks& check, const std::string& name) {
   std::string names;
@@ -48,19 +43,6 @@ Operand checked_rows(const Checks& check, const Backend& device, const View& tab
   return rows;
 }
 
-/// As two parameters do that were made from one tensor.
-bool share_memory(std::span<const FormedUpdate> updates) {
-  std::vector<std::pair<std::uintptr_t, std::uintptr_t>> spans;
-  for (const FormedUpdate& update : updates) {
-    const View& table = update.table.weights;
-    const auto begin = reinterpret_cast<std::uintptr_t>(table.data());
-    spans.emplace_back(begin, begin + (table.size() * size_of(table.dtype())));
-  }
-  std::ranges::sort(spans);
-  const auto meet = [](const auto& a, const auto& b) { return b.first < a.second; };
-  return std::ranges::adjacent_find(spans, meet) != spans.end();
-}
-
 }  // namespace
 
 CheckedOptimizer::CheckedOptimizer(const Checks& check, Optimizer settings)
@@ -87,8 +69,8 @@ std::int64_t CheckedOptimizer::moment_width(std::int64_t width) const {
   return moments;
 }
 
-Update CheckedOptimizer::update(const Checks& check, const TableState& table, std::int64_t step,
-                                std::uint64_t seed) const {
+TableUpdate CheckedOptimizer::update(const Checks& check, const TableState& table,
+                                     std::int64_t step, std::uint64_t seed) const {
   const Argument weights{"the table", table.weights};
   const std::int64_t rows = checked_table(check, table.weights).rows();
   const Shape counted{settings_.halflife ? rows : 0};
@@ -99,18 +81,17 @@ Update CheckedOptimizer::update(const Checks& check, const TableState& table, st
   check.output({"prev_iter", table.prev_iter}, DType::kInt64, counted, {weights});
   if (step < 1) check.fail("the step is ", step, ", but steps count from 1");
 
-  const auto left = [&](double beta) { return 1 - std::pow(beta, static_cast<double>(step)); };
-  Update update{
-      .rule = rule_,
-      .step = {.lr = settings_.lr,
-               .eps = settings_.eps.value_or(0),
-               .decay = settings_.weight_decay,
-               .forget1 = 1 - settings_.beta1,
-               .forget2 = 1 - settings_.beta2,
-               .bias_correction = std::sqrt(left(settings_.beta2)) / left(settings_.beta1)},
-      .moments = table.moments.as<float>(),
-      .iteration = step,
-      .seed = mix64(seed, step)};
+  Update update{.rule = rule_,
+                .step = {.lr = settings_.lr,
+                         .eps = settings_.eps.value_or(0),
+                         .decay = settings_.weight_decay,
+                         .forget1 = 1 - settings_.beta1,
+                         .forget2 = 1 - settings_.beta2},
+                .moments = table.moments.as<float>(),
+                .seed = seed,
+                .beta1 = settings_.beta1,
+                .beta2 = settings_.beta2};
+  if (table.steps == nullptr) update.start_step(step);
   if (settings_.halflife) {
     update.halflife = *settings_.halflife;
     update.counts = table.counter.data();
@@ -122,7 +103,8 @@ Update CheckedOptimizer::update(const Checks& check, const TableState& table, st
     update.clip_ratio = settings_.cowclip->ratio;
     update.clip_floor = settings_.cowclip->floor;
   }
-  return update;
+  return {check.op(), table.weights.data(), table.weights.dtype(), rows, {}, update,
+          0,          table.steps};
 }
 
 void update_tables(const Checks& check, const Backend& device, std::span<const TableState> tables,
@@ -131,22 +113,18 @@ void update_tables(const Checks& check, const Backend& device, std::span<const T
   std::vector<BagTable> read;
   std::vector<TableUpdate> updates;
   for (const TableState& table : tables) {
-    updates.push_back({table.weights.data(),
-                       table.weights.dtype(),
-                       0,
-                       {},
-                       optimizer.update(check, table, clock.step, mix64(clock.seed, read.size()))});
+    updates.push_back(optimizer.update(check, table, clock.step, mix64(clock.seed, read.size())));
     read.push_back({table.weights});
     check_apart(check, table, {"grad", grad});
     check_apart(check, table, {"ids", bags.ids});
   }
-  BagBatch batch(check, device, read, features, bags, options);
+  const BagBatch batch(check, device, read, features, bags, options);
   const Operand pooled = batch.gradient(grad);
-  const std::vector<RowTerms> terms = batch.terms(pooled);
-  batch.check_finite(pooled, terms);
+  const double largest_term = batch.check_finite(pooled);
+  const BagTerms terms = batch.terms(pooled);
   for (std::size_t t = 0; t < tables.size(); ++t) {
-    updates[t].height = read[t].rows();
-    updates[t].gradient = terms[t];
+    updates[t].gradient = terms.tables[t];
+    updates[t].largest_term = largest_term;
   }
   device.update_rows(updates);
 }
@@ -154,51 +132,27 @@ void update_tables(const Checks& check, const Backend& device, std::span<const T
 SparseGradient::SparseGradient(const Checks& check, const Backend& device, const View& table,
                                const SparseRows& grad)
     : rows_(checked_rows(check, device, table, grad)),
-      values_(device, grad.values, sum_type(table.dtype())) {
-  check.finite_sums(device, terms(), grad.height, check.finite(device, {"values", values_.view()}));
-}
+      values_(device, grad.values, sum_type(table.dtype())),
+      largest_(check.finite(device, {"values", values_.view()})) {}
 
 void update_formed(const Backend& device, std::span<const FormedUpdate> updates) {
   std::deque<SparseGradient> gradients;
   std::deque<Operand> times;
   std::vector<TableUpdate> jobs;
   for (const auto& [check, table, grad, counts, optimizer, clock] : updates) {
-    const Update update = optimizer->update(check, table, clock.step, mix64(clock.seed, 0));
+    TableUpdate& job =
+        jobs.emplace_back(optimizer->update(check, table, clock.step, mix64(clock.seed, 0)));
     check_apart(check, table, {"rows", grad.rows});
     check_apart(check, table, {"values", grad.values});
-    RowTerms terms = gradients.emplace_back(check, device, table.weights, grad).terms();
+    job.gradient = gradients.emplace_back(check, device, table.weights, grad).terms();
+    job.largest_term = gradients.back().largest();
     if (counts) {
       check.dtype({"counts", *counts}, DType::kFloat64);
       check.shape({"counts", *counts}, grad.rows.shape());
-      terms.terms.times = times.emplace_back(device, *counts).view().as<double>();
-    }
-    jobs.push_back({table.weights.data(), table.weights.dtype(), grad.height, terms, update});
-  }
-  if (!share_memory(updates)) {
-    device.update_rows(jobs);
-    return;
-  }
-  for (const TableUpdate& job : jobs) device.update_rows({&job, 1});
-}
-
-// As in an update, a table with much of the work is split among the threads, and the others go to
-// one thread each.
-void merge_tables(const Backend& device, std::span<const MergeJob> jobs) {
-  const auto merge = [&](const MergeJob& job) {
-    *job.size = device.merge_rows(*job.terms, job.height, job.out);
-  };
-  std::int64_t total = 0;
-  for (const MergeJob& job : jobs) total += std::ssize(job.terms->ids);
-  const int workers = worker_count(total, kIdsForAThread);
-  std::vector<const MergeJob*> small;
-  for (const MergeJob& job : jobs) {
-    if (std::ssize(job.terms->ids) * 3 * workers > total) {
-      merge(job);
-    } else {
-      small.push_back(&job);
+      job.gradient.terms.times = times.emplace_back(device, *counts).view().as<double>();
     }
   }
-  parallel_tasks(std::ssize(small), workers, [&](std::int64_t i, int) { merge(*small[i]); });
+  device.update_rows(jobs);
 }
 
 }  // namespace hotrow

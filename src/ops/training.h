@@ -12,6 +12,8 @@ struct TableState {
   View moments;
   View counter;
   View prev_iter;
+  /// On a GPU, the steps so far. Counted there, they also advance when a CUDA graph is replayed.
+  std::int64_t* steps = nullptr;
 };
 
 /// An `Optimizer` that was checked, and the rule that it names.
@@ -23,9 +25,10 @@ class CheckedOptimizer {
   /// The moments of a row of `width` weights.
   [[nodiscard]] std::int64_t moment_width(std::int64_t width) const;
 
-  /// Checks a table's state. `step` counts from 1; `seed` is the table's own.
-  [[nodiscard]] Update update(const Checks& check, const TableState& table, std::int64_t step,
-                              std::uint64_t seed) const;
+  /// Checks a table's state, and settles all but the gradient. `step` counts from 1; `seed` is the
+  /// table's own.
+  [[nodiscard]] TableUpdate update(const Checks& check, const TableState& table, std::int64_t step,
+                                   std::uint64_t seed) const;
 
  private:
   Optimizer settings_;
@@ -33,7 +36,7 @@ class CheckedOptimizer {
 };
 
 struct Clock {
-  std::int64_t step;  ///< From 1
+  std::int64_t step;  ///< From 1; unused for a table that counts its own
   std::uint64_t seed;
 };
 
@@ -56,16 +59,6 @@ struct FormedUpdate {
 /// The same update, from gradients that were formed. All are checked before any table changes.
 void update_formed(const Backend& device, std::span<const FormedUpdate> updates);
 
-/// One table's part of a gradient, and where its distinct rows go.
-struct MergeJob {
-  const RowTerms* terms;
-  std::int64_t height;
-  Merged out;
-  std::int64_t* size;  ///< Receives the number of distinct rows
-};
-
-void merge_tables(const Backend& device, std::span<const MergeJob> jobs);
-
 /// Checks a formed gradient for `table`, finiteness included, and holds it as terms.
 class SparseGradient {
  public:
@@ -76,9 +69,12 @@ class SparseGradient {
     return {rows_.ids(), values_.terms(values_.view().dim(1))};
   }
 
+  [[nodiscard]] double largest() const { return largest_; }
+
  private:
   Operand rows_;
   Operand values_;
+  double largest_;
 };
 
 }  // namespace hotrow

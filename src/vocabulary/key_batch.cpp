@@ -12,7 +12,7 @@ KeyBatch::KeyBatch(const Checks& check, const ConstView& integers, const View& r
   check.dtype_in({"keys", integers}, std::array{kInt32, kInt64, kUInt64});
   check.output({"rows", rows}, kInt64, integers.shape(), {{"keys", integers}});
   const DType wide = integers.dtype() == kInt32 ? kInt64 : integers.dtype();
-  keys = wide_.emplace(backend({}), integers, wide).view().as<std::uint64_t>();
+  keys = wide_.emplace(host_backend(), integers, wide).view().as<std::uint64_t>();
 }
 
 KeyBatch::KeyBatch(const Checks& check, std::span<const std::string_view> texts, const View& rows)

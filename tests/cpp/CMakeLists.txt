@@ -1,11 +1,14 @@
 include(${hotrow_SOURCE_DIR}/cmake/googletest.cmake)
 
+add_subdirectory(emulator)
+
 add_executable(hotrow_tests
   main.cpp
   support.cpp
   bag_test.cpp
   core_test.cpp
   counter_test.cpp
+  cuda_test.cpp
   focus_test.cpp
   gather_test.cpp
   ngram_test.cpp
@@ -13,9 +16,13 @@ add_executable(hotrow_tests
   tables_test.cpp)
 hotrow_configure(hotrow_tests)
 target_include_directories(hotrow_tests PRIVATE ${hotrow_SOURCE_DIR}/tests)
-target_link_libraries(hotrow_tests PRIVATE hotrow GTest::gtest)
+target_link_libraries(hotrow_tests PRIVATE hotrow_emulated hotrow GTest::gtest)
 # These take longer to optimise than to run.
 target_compile_options(hotrow_tests PRIVATE -O1)
+
+add_test(NAME operators.emulated_gpu COMMAND hotrow_tests --gtest_brief=1)
+set_tests_properties(operators.emulated_gpu PROPERTIES TIMEOUT 900
+                     ENVIRONMENT "HOTROW_TEST_DEVICE=emulated;OMP_WAIT_POLICY=passive")
 
 foreach(isa baseline avx2 avx512)
   if(NOT TARGET hotrow_kernels_${isa})

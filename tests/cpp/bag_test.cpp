@@ -32,20 +32,20 @@ std::vector<Bytes> check_bags(DType dtype, const Way& way, int64_t rows, int64_t
   };
 
   const Array out(dtype, {count, width}, random.aligned_offset(dtype));
-  embedding_bag(kCpu, table, bags, out, options);
+  embedding_bag(here(), table, bags, out, options);
   check(out, expected.out);
   const Array dense(dtype, {rows, width}, random.aligned_offset(dtype));
-  embedding_bag_grad(kCpu, grad, table, bags, dense, options);
+  embedding_bag_grad(here(), grad, table, bags, dense, options);
   check(dense, expected.table_grad);
   const int64_t ids = std::ssize(expected.weights_grad);
   const Array by_weight(dtype, {ids}, random.aligned_offset(dtype));
-  embedding_bag_weights_grad(kCpu, grad, table, bags.unweighted(), by_weight,
+  embedding_bag_weights_grad(here(), grad, table, bags.unweighted(), by_weight,
                              {.padding_idx = options.padding_idx});
   check(by_weight, expected.weights_grad);
 
   Ids listed(std::min(ids, rows));
   const Array sums(dtype, {std::ssize(listed), width}, random.aligned_offset(dtype));
-  listed.resize(embedding_bag_sparse_grad(kCpu, grad, table, bags, listed, sums, options));
+  listed.resize(embedding_bag_sparse_grad(here(), grad, table, bags, listed, sums, options));
   const Ids used = bags.plain().ids;
   std::set<int64_t> distinct(used.begin(), used.end());
   distinct.erase(padding);
@@ -91,9 +91,9 @@ TEST(EmbeddingBag, FindsABadIdOrOffsetAtEveryPosition) {
     Ids ids(37);
     Ids falling = offsets;
     falling[position] = position - 2;
-    EXPECT_THROW(embedding_bag(kCpu, table, {ids, random.id_array(falling)}, out), ValueError);
+    EXPECT_THROW(embedding_bag(here(), table, {ids, random.id_array(falling)}, out), ValueError);
     ids[position] = position % 2 == 0 ? 5 : -1;
-    EXPECT_THROW(embedding_bag(kCpu, table, {random.id_array(ids), offsets}, out), IndexError);
+    EXPECT_THROW(embedding_bag(here(), table, {random.id_array(ids), offsets}, out), IndexError);
   }
   EXPECT_EQ(out.bytes(), before);
 }
@@ -125,23 +125,23 @@ void check_packed(Random& random, int bits, int64_t rows, int64_t width, int64_t
   const Array source(dtype, {rows, width}, random.values(rows * width, dtype),
                      random.below(2) * random.below(64));
   const Array packed(DType::kUInt8, quantize_rows_shape(source, bits), random.below(64));
-  quantize_rows(kCpu, source, bits, packed);
+  quantize_rows(here(), source, bits, packed);
   const Values values = unpack(packed.bytes(), bits, source.values(), width);
   const QuantizedTable table{packed, bits};
 
   const DType single = DType::kFloat32;
   const Array unpacked(single, dequantize_rows_shape(table), random.aligned_offset(single));
-  dequantize_rows(kCpu, table, unpacked);
+  dequantize_rows(here(), table, unpacked);
   EXPECT_TRUE(close(unpacked.values(), values, 0, 1e-6));
   const Array out(single, {count, width}, random.aligned_offset(single));
   const Ids ids = random.ids(count, rows);
-  lookup_table(kCpu, table, random.id_array(ids), out);
+  lookup_table(here(), table, random.id_array(ids), out);
   EXPECT_TRUE(close(out.values(), reference::index_select(values, {1, rows, width}, ids), 0, 1e-6));
   for (const Way& way : kWays) {
     const RandomBags bags(random, way, count, rows);
     const int64_t padding = random.below(2) - 1;
     embedding_bag(
-        kCpu, table, bags, out,
+        here(), table, bags, out,
         {.mode = way.mode, .padding_idx = padding < 0 ? std::nullopt : std::optional(padding)});
     const auto expected =
         reference::embedding_bag(values, width, bags.plain(padding), Values(count * width));

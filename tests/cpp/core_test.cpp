@@ -24,10 +24,10 @@ TEST(View, DescribesAContainer) {
   static_assert(!std::is_constructible_v<View, ConstView>);
 }
 
-TEST(Context, RefusesADeviceWithoutABackEnd) {
+TEST(Context, RefusesADeviceThatIsNotThere) {
   const Array table(DType::kFloat32, {1, 1});
   const Array out(DType::kFloat32, {1, 1});
-  EXPECT_THROW(lookup_table({.device = Device::kCuda}, table, Ids{0}, out), ValueError);
+  EXPECT_THROW(lookup_table({Device::kCuda, 99}, table, Ids{0}, out), ValueError);
 }
 
 // The answers are those of the xxHash library.

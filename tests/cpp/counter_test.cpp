@@ -22,7 +22,7 @@ void check_counter(Random& random, const Ids& start, const Ids& indices, int64_t
   at_each_thread_count([&] {
     Ids prev_iter = start;
     const Array counter(DType::kFloat64, {std::ssize(start)}, counts);
-    rowwise_counter(kCpu, prev_iter, counter, random.id_array(indices), iteration, halflife);
+    rowwise_counter(here(), prev_iter, counter, random.id_array(indices), iteration, halflife);
     EXPECT_TRUE(prev_iter == expected_iter);
     EXPECT_TRUE(close(counter.values(), expected, 1e-12));
     outcomes.insert(counter.bytes());
@@ -65,8 +65,9 @@ TEST(RowwiseCounter, ChangesNothingWhenTheLastIndexIsBad) {
   Values counter(1000, 2);
   Ids indices = Random().ids(300'000, 1000);
   indices.back() = 1000;
-  at_each_thread_count(
-      [&] { EXPECT_THROW(rowwise_counter(kCpu, prev_iter, counter, indices, 5, 10), IndexError); });
+  at_each_thread_count([&] {
+    EXPECT_THROW(rowwise_counter(here(), prev_iter, counter, indices, 5, 10), IndexError);
+  });
   EXPECT_TRUE(prev_iter == Ids(1000));
   EXPECT_TRUE(counter == Values(1000, 2));
 }
@@ -76,7 +77,7 @@ TEST(RowwiseCounter, ReadsNoIndexWhenSwitchedOff) {
   Values counter{2};
   const ConstView unreadable(nullptr, DType::kInt64, {100});
   for (const double halflife : {0, -1}) {
-    rowwise_counter(kCpu, prev_iter, counter, unreadable, 5, halflife);
+    rowwise_counter(here(), prev_iter, counter, unreadable, 5, halflife);
   }
   EXPECT_EQ(prev_iter, Ids{1});
   EXPECT_EQ(counter, Values{2});

@@ -11,7 +11,7 @@ void check_focus(Random& random, DType dtype, const Ids& extents, const Values& 
   const Values expected = reference::similarity_focus(x.values(), extents, axis, indexes);
   at_each_thread_count([&] {
     const Array out(dtype, shape, random.aligned_offset(dtype));
-    similarity_focus(kCpu, x, axis, indexes, out);
+    similarity_focus(here(), x, axis, indexes, out);
     EXPECT_TRUE(close(out.values(), expected));
   });
 }

@@ -17,7 +17,7 @@ void check_lookup(Random& random, DType dtype, int64_t rows, int64_t width, int6
   const Bytes expected = reference::index_select(table.bytes(), {1, rows, row_bytes}, ids);
   at_each_thread_count([&] {
     const Array out(dtype, {count, width}, out_offset);
-    lookup_table(kCpu, table, random.id_array(ids), out);
+    lookup_table(here(), table, random.id_array(ids), out);
     EXPECT_TRUE(out.bytes() == expected);
   });
 }
@@ -32,7 +32,7 @@ void check_select(Random& random, DType dtype, reference::Split split, int64_t c
       x.bytes(), {split.outer, split.size, split.inner * size_of(dtype)}, index);
   at_each_thread_count([&] {
     const Array out(dtype, {split.outer, count, split.inner}, random.aligned_offset(dtype));
-    index_select(kCpu, x, random.id_array(index), random.below(2) == 0 ? 1 : -2, out);
+    index_select(here(), x, random.id_array(index), random.below(2) == 0 ? 1 : -2, out);
     EXPECT_TRUE(out.bytes() == expected);
   });
 }
@@ -85,7 +85,7 @@ TEST(LookupTable, ReadsStridedTables) {
   const std::vector<float> values{0, 1, 2, 3, 4, 5};
   const auto look_up = [](const ConstView& table) {
     const Array out(DType::kFloat32, {2, 2});
-    lookup_table(kCpu, table, Ids{2, 0}, out);
+    lookup_table(here(), table, Ids{2, 0}, out);
     return out.values();
   };
   EXPECT_EQ(look_up({values.data(), DType::kFloat32, {3, 2}, {4, 12}}), (Values{2, 5, 0, 3}));
@@ -102,7 +102,7 @@ TEST(LookupTable, FindsABadIdAtEveryPosition) {
       for (int position = 0; position < 70; ++position) {
         Values ids(70, 9);
         ids[position] = static_cast<double>(bad);
-        EXPECT_EQ(error_of([&] { lookup_table(kCpu, table, Array(dtype, {70}, ids), out); }),
+        EXPECT_EQ(error_of([&] { lookup_table(here(), table, Array(dtype, {70}, ids), out); }),
                   "IndexError: lookup_table: ids[" + std::to_string(position) + "] is " +
                       std::to_string(bad) + ", but the table has 10 rows");
       }
@@ -118,7 +118,7 @@ TEST(LookupTable, NamesTheFirstBadIdAtAnyThreadCount) {
   ids[500'001] = ids.back() = 18;
   const Array out(DType::kUInt8, {std::ssize(ids), 1});
   at_each_thread_count([&] {
-    EXPECT_EQ(error_of([&] { lookup_table(kCpu, table, ids, out); }),
+    EXPECT_EQ(error_of([&] { lookup_table(here(), table, ids, out); }),
               "IndexError: lookup_table: ids[499999] is 17, but the table has 10 rows");
   });
 }
@@ -126,7 +126,7 @@ TEST(LookupTable, NamesTheFirstBadIdAtAnyThreadCount) {
 TEST(LookupTable, RefusesOutputsThatItCannotWrite) {
   const Array table(DType::kFloat32, {4, 2});
   const Array spare(DType::kFloat32, {4, 2});
-  const auto look_up = [&](const View& out) { lookup_table(kCpu, table, Ids{0, 1}, out); };
+  const auto look_up = [&](const View& out) { lookup_table(here(), table, Ids{0, 1}, out); };
   EXPECT_THROW(look_up(spare), ValueError);
   EXPECT_THROW(look_up({spare.data(), DType::kInt32, {2, 2}}), TypeError);
   EXPECT_THROW(look_up({spare.data() + 1, DType::kFloat32, {2, 2}}), ValueError);

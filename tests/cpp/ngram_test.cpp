@@ -37,7 +37,7 @@ void check_ngram(Random& random, DType dtype, int64_t rows, int64_t length, int6
   const NGramEncoder encoder(columns, vocabularies);
   at_each_thread_count([&] {
     const Array out(DType::kInt64, {rows}, random.aligned_offset(DType::kInt64));
-    encoder(kCpu, features, out);
+    encoder(here(), features, out);
     EXPECT_TRUE(close(out.values(), expected));
   });
 }
@@ -68,9 +68,9 @@ TEST(NGram, TakesIntegersExactly) {
   const NGramEncoder encoder({0}, {{5, kMost, kLeast, kMost - 1, -1}});
   const Ids features{kMost, kMost - 1, kMost - 2, kLeast, kLeast + 1, -1};
   Ids out(6);
-  encoder(kCpu, {features.data(), {6, 1}}, out);
+  encoder(here(), {features.data(), {6, 1}}, out);
   EXPECT_EQ(out, (Ids{1, 3, 0, 2, 0, 4}));
-  encoder(kCpu, {features.data(), DType::kUInt64, {6, 1}}, out);
+  encoder(here(), {features.data(), DType::kUInt64, {6, 1}}, out);
   EXPECT_EQ(out, (Ids{1, 3, 0, 0, 0, 0}));
 }
 
@@ -79,7 +79,7 @@ TEST(NGram, TakesColumnsOfPositions) {
   const NGramEncoder encoder = NGramEncoder::from_sizes({1, 0}, {3, kLarge});
   const Ids features{kLarge - 1, 2, kLarge, 1, 4, 3, -1, -1};
   Ids out(4);
-  encoder(kCpu, {features.data(), {4, 2}}, out);
+  encoder(here(), {features.data(), {4, 2}}, out);
   EXPECT_EQ(out, (Ids{(3 * kLarge) - 1, 1, 12, 0}));
   EXPECT_THROW(NGramEncoder::from_sizes({0}, {0}), ValueError);
   EXPECT_THROW(NGramEncoder::from_sizes({0, 1}, {kLarge, kLarge}), ValueError);
@@ -89,7 +89,7 @@ TEST(NGram, TakesCaffe2sArguments) {
   const NGramEncoder encoder = NGramEncoder::from_flat({1, 0}, {2, 3}, {7, 8, 4, 5, 6});
   const std::vector<float> features{6, 8, 5, 7};
   Ids out(2);
-  encoder(kCpu, {features.data(), {2, 2}}, out);
+  encoder(here(), {features.data(), {2, 2}}, out);
   EXPECT_EQ(out, (Ids{5, 2}));
   EXPECT_EQ(encoder.size(), 6);
   constexpr int64_t kMost = std::numeric_limits<int64_t>::max();

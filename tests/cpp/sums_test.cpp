@@ -11,7 +11,7 @@ using reference::Split;
 constexpr std::array kSummable{DType::kFloat16, DType::kBFloat16, DType::kFloat32,
                                DType::kFloat64, DType::kInt32,    DType::kInt64};
 
-// The order of the sums is fixed, so results are compared exactly.
+// On the CPU the sums are in the given order, so results are compared exactly.
 Values expected_sum(DType dtype, const Values& target, Split split, const Ids& index,
                     const Values& source) {
   if (size_of(dtype) == 8) return reference::index_add<double>(target, split, index, source);
@@ -25,14 +25,18 @@ void check_sums(Random& random, DType dtype, Split split, const Ids& index) {
   const Values start = random.values(shape.size(), dtype);
   const Values terms = random.values(source_shape.size(), dtype);
   const Array source(dtype, source_shape, terms, random.below(2) * random.below(64));
+  // A GPU adds a long run in chunks.
+  const bool chunked = on_gpu() && std::ranges::count(kFloats, dtype) > 0 && index.size() >= 32;
+  const double relative = chunked ? last_place(dtype) : 0;
+  const double absolute = chunked ? 1e-7 * static_cast<double>(index.size()) : 0;
   const Values added = expected_sum(dtype, start, split, index, terms);
   const Values summed = expected_sum(dtype, Values(start.size()), split, index, terms);
   at_each_thread_count([&] {
     const Array target(dtype, shape, start, random.aligned_offset(dtype));
-    index_add(kCpu, target, random.id_array(index), source, 1);
-    EXPECT_TRUE(close(target.values(), added));
-    index_select_grad(kCpu, source, random.id_array(index), 1, target);
-    EXPECT_TRUE(close(target.values(), summed));
+    index_add(here(), target, random.id_array(index), source, 1);
+    EXPECT_TRUE(close(target.values(), added, relative, absolute));
+    index_select_grad(here(), source, random.id_array(index), 1, target);
+    EXPECT_TRUE(close(target.values(), summed, relative, absolute));
   });
 }
 
@@ -72,12 +76,12 @@ TEST(IndexAdd, CarriesEvery16BitNumberThroughASum) {
     std::vector<std::uint16_t> bits(1 << 16);
     std::iota(bits.begin(), bits.end(), 0);
     const Array target(dtype, {1, 1 << 16}, Values(1 << 16));
-    index_add(kCpu, target, Ids{0}, {bits.data(), dtype, {1, 1 << 16}});
+    index_add(here(), target, Ids{0}, {bits.data(), dtype, {1, 1 << 16}});
     const Array source(dtype, {1, 1 << 16});
     std::ranges::copy(std::as_bytes(std::span(bits)), source.data());
     EXPECT_TRUE(close(target.values(), source.values()));
 
-    index_add(kCpu, target, Ids{0, 0}, ConstView(bits.data(), dtype, {2, 1 << 16}, {0, 2}));
+    index_add(here(), target, Ids{0, 0}, ConstView(bits.data(), dtype, {2, 1 << 16}, {0, 2}));
     Values tripled = source.values();
     for (double& value : tripled) value = static_cast<float>(3 * value);
     EXPECT_TRUE(close(target.values(), rounded(tripled, dtype)));
@@ -87,7 +91,7 @@ TEST(IndexAdd, CarriesEvery16BitNumberThroughASum) {
 TEST(IndexAdd, WrapsIntegersWithoutUndefinedBehaviour) {
   std::vector<std::int32_t> target(19, std::numeric_limits<std::int32_t>::max());
   const std::vector<std::int32_t> ones(19, 1);
-  index_add(kCpu, {target.data(), {1, 19}}, Ids{0}, {ones.data(), {1, 19}});
+  index_add(here(), {target.data(), {1, 19}}, Ids{0}, {ones.data(), {1, 19}});
   EXPECT_EQ(target, std::vector(19, std::numeric_limits<std::int32_t>::min()));
 }
 
@@ -95,12 +99,12 @@ TEST(LookupTableGrad, DropsPaddingFromBothForms) {
   const Ids ids{3, 1, 3, 0, 1};
   const Array grad(DType::kFloat32, {5, 1}, Values{1, 2, 4, 8, 16});
   const Array dense(DType::kFloat32, {4, 1});
-  lookup_table_grad(kCpu, grad, ids, dense, {.padding_idx = -1});
+  lookup_table_grad(here(), grad, ids, dense, {.padding_idx = -1});
   EXPECT_EQ(dense.values(), (Values{8, 18, 0, 0}));
 
   Ids rows(5);
   const Array values(DType::kFloat32, {5, 1}, Values(5));
-  ASSERT_EQ(lookup_table_sparse_grad(kCpu, grad, ids, 4, rows, values, {.padding_idx = 1}), 3);
+  ASSERT_EQ(lookup_table_sparse_grad(here(), grad, ids, 4, rows, values, {.padding_idx = 1}), 3);
   EXPECT_EQ(Ids(rows.begin(), rows.begin() + 3), (Ids{3, 3, 0}));
   EXPECT_EQ(reference::index_select(values.values(), {1, 5, 1}, {0, 1, 2}), (Values{1, 4, 8}));
 }
@@ -121,11 +125,12 @@ TEST(MergeRows, SortsAndSumsIdsOfAnyMagnitude) {
       at_each_thread_count([&] {
         Ids rows(count);
         std::vector<float> values(count);
-        ASSERT_EQ(merge_rows(kCpu, {ids, grad, height}, rows, {values.data(), {count, 1}}),
+        ASSERT_EQ(merge_rows(here(), {ids, grad, height}, rows, {values.data(), {count, 1}}),
                   std::ssize(sums));
         int64_t i = 0;
         for (const auto& [row, sum] : sums) {
-          ASSERT_TRUE(rows[i] == row && values[i] == sum) << "at " << i;
+          ASSERT_TRUE(rows[i] == row && std::abs(values[i] - sum) <= (on_gpu() ? 0.01 : 0))
+              << "at " << i;
           ++i;
         }
       });
@@ -153,7 +158,7 @@ void check_adagrad(Random& random, DType dtype, int64_t height, int64_t width, c
     const Array table(dtype, {height, width}, start, random.aligned_offset(dtype));
     const Array moment(DType::kFloat32, {height}, Values(height, 0.5));
     rowwise_adagrad(
-        kCpu, table, moment, {random.id_array(rows), grad, height},
+        here(), table, moment, {random.id_array(rows), grad, height},
         {.lr = 0.1, .weight_decay = 0.01, .counter = ConstView(counts), .halflife = 20});
     EXPECT_TRUE(close(table.values(), expected, last_place(dtype), 1e-5));
     EXPECT_TRUE(close(moment.values(), expected_moment, 1e-4));
@@ -182,7 +187,7 @@ TEST(RowwiseAdagrad, FindsANonFiniteGradientAtEveryPosition) {
         Values terms(38, 1);
         terms[position] = bad;
         const Array grad(dtype, {2, 19}, terms);
-        EXPECT_THROW(rowwise_adagrad(kCpu, table, moment, {Ids{0, 1}, grad, 2}, {}), ValueError);
+        EXPECT_THROW(rowwise_adagrad(here(), table, moment, {Ids{0, 1}, grad, 2}, {}), ValueError);
       }
     }
     EXPECT_EQ(table.values(), Values(38, 1));

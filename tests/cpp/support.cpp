@@ -169,7 +169,13 @@ testing::AssertionResult close(const Values& actual, const Values& expected, dou
   return testing::AssertionSuccess();
 }
 
+Context here() {
+  static const bool emulated = std::getenv("HOTROW_TEST_DEVICE") != nullptr;
+  return emulated ? Context{.device = Device::kCuda, .strict = true} : Context{};
+}
+
 void at_each_thread_count(const std::function<void()>& body) {
+  if (on_gpu()) return body();
   const int before = get_num_threads();
   for (const int threads : {1, 2, 5}) {
     SCOPED_TRACE(std::to_string(threads) + " threads");

@@ -21,7 +21,12 @@ using reference::Values;
 using std::int64_t;
 using Bytes = std::vector<std::byte>;
 
-inline constexpr Context kCpu;
+/// Where the tests run: the CPU or, if `HOTROW_TEST_DEVICE` is set, the emulated GPU in strict
+/// mode.
+Context here();
+inline bool on_gpu() { return here().device == Device::kCuda; }
+
+inline constexpr Context kEmulated{.device = Device::kCuda};
 inline constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 inline constexpr std::array kFloats{DType::kFloat16, DType::kBFloat16, DType::kFloat32,

@@ -34,6 +34,7 @@ Bytes check_step(const char* rule, DType dtype, const Way& way, int64_t rows, in
       .cowclip = clipped ? std::optional(CowClip{.ratio = 0.3, .floor = 0}) : std::nullopt};
   Tables tables({{1, 1}, {rows, width}},
                 {.optimizer = optimizer, .dtype = dtype, .mode = way.mode, .features = {1, 1}});
+  tables.move_to(here());
   Values expected = values_of(tables.weights(1));
   const RandomBags bags(random, way, 2 * batch, rows);
   const auto by_sample = [&](const Values& by_feature) {
@@ -47,7 +48,7 @@ Bytes check_step(const char* rule, DType dtype, const Way& way, int64_t rows, in
 
   const Array out(tables.output_dtype(), tables.output_shape(bags),
                   random.aligned_offset(tables.output_dtype()));
-  tables.forward(kCpu, bags, out);
+  tables.forward(here(), bags, out);
   EXPECT_TRUE(close(out.values(), by_sample(pooled.out), 0, 1e-5));
 
   Values counts(rows);
@@ -65,7 +66,7 @@ Bytes check_step(const char* rule, DType dtype, const Way& way, int64_t rows, in
                       expected.begin() + (row * width));
   }
   tables.update(
-      kCpu,
+      here(),
       Array(grad_type, {batch, 2 * width}, by_sample(terms), random.below(2) * random.below(64)),
       bags);
   EXPECT_TRUE(close(values_of(tables.weights(1)), expected, last_place(dtype), 1e-5));
@@ -97,13 +98,14 @@ TEST(Tables, GivesTheSameBitsAtAnyThreadCount) {
 
 TEST(Tables, FindsANonFiniteGradientAtEveryPosition) {
   Tables tables({{2, 16}, {2, 3}});
+  tables.move_to(here());
   const Bytes before = bytes_of(tables.weights(0));
   for (const DType dtype : kFloats) {
     for (int position = 0; position < 38; ++position) {
       Values terms(38, 1);
       terms[position] = position % 2 == 0 ? kNan : -kInfinity;
       const Array grad(dtype, {2, 19}, terms);
-      EXPECT_THROW(tables.update(kCpu, grad, {Ids{0, 1, 0, 1}, Ids{0, 1, 2, 3, 4}}), ValueError);
+      EXPECT_THROW(tables.update(here(), grad, {Ids{0, 1, 0, 1}, Ids{0, 1, 2, 3, 4}}), ValueError);
     }
   }
   EXPECT_EQ(bytes_of(tables.weights(0)), before);
@@ -117,7 +119,7 @@ TEST(Tables, GrowsWithoutLosingRowsOrViews) {
   Tables large({{200'000, 7}}, options);
   const std::vector<float> grad(7, 1);
   for (Tables* tables : {&growing, &large}) {
-    tables->update(kCpu, {grad.data(), {1, 7}}, {Ids{0, 2}, Ids{0, 2}});
+    tables->update({}, {grad.data(), {1, 7}}, {Ids{0, 2}, Ids{0, 2}});
   }
   const SharedView held = growing.weights(0);
   const Bytes trained = bytes_of(held);

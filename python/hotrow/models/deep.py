@@ -1,7 +1,7 @@
 """The `dcn` model's network: DCN-V2 (Wang and others, 2021), with low-rank crosses beside an MLP.
 
-It adds to the linear model's score. The tables stay on the CPU, where hotrow's operators run; only
-the dense layers go to `device`.
+It adds to the linear model's score. Its tables and layers are on `device`; the counts of the ids
+stay on the CPU.
 """
 
 import math
@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 import hotrow.torch as ht
+from hotrow import cuda
 from hotrow._storage import check_array, copy_into
 from hotrow.data.messages import InputError, quoted
 from hotrow.models.team import ALONE, Team
@@ -111,6 +112,7 @@ class Deep:
         self.join(ALONE, [True] * len(rows))
         with self.running():
             self._bags = ht.EmbeddingBagCollection([(0, dim)] * len(rows), dtype=torch.float32)
+            self._bags.to(self._device)
             self._tables: list[Tensor] = list(self._bags.weights)
             self._optimizer = ht.optim.RowwiseAdagrad(
                 self._tables, _ROW_LR, weight_decay=_ROW_DECAY, in_backward=True
@@ -119,9 +121,9 @@ class Deep:
             for table in self._tables:
                 self._optimizer.state[table] = {
                     "step": 0,
-                    "moments": torch.empty(0, 1, dtype=torch.float32),
-                    "counter": torch.empty(0, dtype=torch.float64),
-                    "prev_iter": torch.empty(0, dtype=torch.int64),
+                    "moments": self._bags.weights[0].new_empty(0, 1),
+                    "counter": torch.empty(0, dtype=torch.float64, device=self._device),
+                    "prev_iter": torch.empty(0, dtype=torch.int64, device=self._device),
                 }
 
     def join(self, team: Team, owned: Sequence[bool]) -> None:
@@ -138,6 +140,10 @@ class Deep:
         if int(number or 0) >= (count := torch.cuda.device_count()):
             found = f"only {count}, numbered from 0" if count else "none"
             raise InputError(f"--device {name}: of CUDA devices, torch finds {found}")
+        if cuda.device_count() == 0:
+            raise InputError(
+                f"--device {name}: hotrow was built without CUDA, or for a newer driver"
+            )
 
     @staticmethod
     @contextmanager
@@ -161,9 +167,11 @@ class Deep:
         with self.running():
             self._grow()
             for table, seen, reused in zip(self._tables, self._seen, recycled, strict=True):
-                table.detach().numpy()[reused] = 0
-                seen.numpy()[reused] = 0
-                self._optimizer.state[table]["moments"].numpy()[reused] = _ROW_ACCUMULATOR
+                if len(reused) > 0:
+                    seen.numpy()[reused] = 0
+                    where = torch.tensor(reused, device=self._device)
+                    table.detach()[where] = 0
+                    self._optimizer.state[table]["moments"][where] = _ROW_ACCUMULATOR
 
     def _grow(self) -> None:
         for number, (table, rows) in enumerate(zip(self._tables, self._rows, strict=True)):
@@ -187,7 +195,8 @@ class Deep:
                 fresh = np.unique(fresh)
                 random = np.random.default_rng([self._seed, number, self._dense.steps])
                 values = random.normal(0, _ROW_DEVIATION, (len(fresh), self._dim))
-                self._tables[number].detach().numpy()[fresh] = values
+                table = self._tables[number].detach()
+                table[torch.from_numpy(fresh)] = torch.from_numpy(values).to(table)
             counts.append(seen[own])
         return np.concatenate(counts) >= _ADMISSION
 
@@ -203,6 +212,7 @@ class Deep:
 
     def arrays(self, *, with_optimizer: bool) -> dict[str, NDArray[Any]]:
         with self.running():
+            cuda.check()
             state = self._state(with_optimizer)
             return {name: state[name].cpu().numpy().copy() for name in state}
 
@@ -230,12 +240,15 @@ class Deep:
         if learning:
             weights = weights * self._admitted(ids, offsets)
         with torch.set_grad_enabled(learning):
-            rows = self._bags(*map(torch.from_numpy, (ids, offsets, weights)))
+            rows = self._bags(
+                *(torch.from_numpy(a).to(self._device) for a in (ids, offsets, weights))
+            )
             if self._team.size > 1:
-                everyones = rows.detach().clone()
+                everyones = rows.detach().to("cpu", copy=True)
                 self._team.add_up(everyones.numpy())
-                rows = rows + (everyones - rows.detach())  # Exact: one of the two is 0.
-            rows = rows.to(self._device)
+                rows = rows + (
+                    everyones.to(self._device) - rows.detach()
+                )  # Exact: one of the two is 0.
             own = _network(rows, dense.weights if learning else dense.average).cpu()
             total = torch.from_numpy(scores) + own.detach()
             # The caller reports scores that are not finite.

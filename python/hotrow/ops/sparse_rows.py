@@ -26,5 +26,4 @@ class SparseRows:
 
     def to_dense(self) -> Any:
         """The whole ``[height, width]`` matrix, with zeros in the rows that are not listed."""
-        merged = self.merged()  # checks the fields, and names them in its errors
-        return _core.lookup_table_grad(merged.values, merged.rows, self.height, False, None)
+        return _core.to_dense(self.rows, self.values, self.height)

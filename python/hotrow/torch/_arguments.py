@@ -16,14 +16,20 @@ def tensor(op: str, name: str, value: object) -> Tensor:
     return value
 
 
-def array(op: str, name: str, value: Any, *, floats: bool = False) -> Tensor:
-    """A tensor, or a list that is made one. The operator checks the type of its elements."""
+def array(
+    op: str, name: str, value: Any, beside: Tensor | None = None, *, floats: bool = False
+) -> Tensor:
+    """A tensor, or a list that is made one on the device of ``beside``, or on the CPU.
+
+    The operator checks the type of its elements.
+    """
     if isinstance(value, Tensor):
         return value
+    device = "cpu" if beside is None else beside.device
     try:
         if isinstance(value, np.ndarray):
-            return torch.from_numpy(value.copy())
-        made = torch.tensor(value, dtype=torch.float64 if floats else None)
+            return torch.from_numpy(value.copy()).to(device)
+        made = torch.tensor(value, dtype=torch.float64 if floats else None, device=device)
     except (TypeError, ValueError, RuntimeError) as error:
         raise TypeError(
             f"{op}: {name} is a {type(value).__name__} that is not an array of numbers: {error}"

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from hotrow import _core
+from hotrow.torch._devices import has_kernels
 
 
 class Rows(NamedTuple):
@@ -46,15 +47,27 @@ class Bags:
         """For each wanted table: in its type or, if ``wide``, in that of its sums."""
         detached = [table.detach() for table in tables]
         summed_wide = wide or self.scale_grad_by_freq
-        found = _core.tables_grad(self.native(), detached, grad.detach(), wanted, summed_wide)
-        gradients = [None if each is None else Rows(*each) for each in found]
-        if self.scale_grad_by_freq:
-            for number, each in enumerate(gradients):
-                if each is not None:
-                    values = each.values.div_(each.counts.to(each.values.dtype)[:, None])
-                    narrowed = values if wide else values.to(tables[number].dtype)
-                    gradients[number] = each._replace(values=narrowed)
+        numbers = [number for number, want in enumerate(wanted) if want]
+        found = _core.tables_grad(self.native(), detached, grad.detach(), numbers, summed_wide)
+        gradients: list[Rows | None] = [None] * len(tables)
+        for number, (rows, values, counts) in zip(numbers, found, strict=True):
+            if self.scale_grad_by_freq:
+                values = values.div_(counts.to(values.dtype)[:, None])
+                values = values if wide else values.to(tables[number].dtype)
+            gradients[number] = Rows(rows, values, counts)
         return gradients
+
+    def dense_gradients(
+        self, grad: Tensor, tables: Sequence[Tensor], wanted: list[int]
+    ) -> list[Tensor]:
+        """For the tables of these numbers."""
+        if not self.scale_grad_by_freq:
+            detached = [table.detach() for table in tables]
+            return _core.tables_dense_grad(self.native(), detached, grad.detach(), wanted)
+        gradients = self.gradients(grad, tables, [t in wanted for t in range(len(tables))])
+        return [
+            to_dense(g, len(t)) for g, t in zip(gradients, tables, strict=True) if g is not None
+        ]
 
     def weights_gradient(self, grad: Tensor, tables: Sequence[Tensor]) -> Tensor:
         detached = [table.detach() for table in tables]
@@ -79,7 +92,7 @@ def merged(grad: Tensor) -> Tensor:
     """``grad.coalesce()`` for a gradient of whole rows: quicker, and with float32 sums."""
     if grad.is_coalesced():
         return grad
-    if grad.sparse_dim() != 1 or grad.dim() != 2 or not grad.is_cpu:
+    if grad.sparse_dim() != 1 or grad.dim() != 2 or not has_kernels(grad):
         return grad.coalesce()
     rows, values = grad._indices()[0], grad._values().detach()
     if not bool((rows[1:] > rows[:-1]).all()):

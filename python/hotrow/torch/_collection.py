@@ -9,12 +9,13 @@ from torch import Tensor, nn
 from hotrow._typing import Mode
 from hotrow.torch import _arguments as given
 from hotrow.torch._bags import Bags
+from hotrow.torch._devices import ChecksBeforeSaving
 from hotrow.torch._functional import pool
 from hotrow.torch._memory import empty_table, on_huge_pages
 from hotrow.torch._sharding import FixedShard, mark_tables
 
 
-class EmbeddingBagCollection(nn.Module):
+class EmbeddingBagCollection(ChecksBeforeSaving):
     """Pools bags from many tables, of any sizes and widths, in one call.
 
     Args:
@@ -76,16 +77,17 @@ class EmbeddingBagCollection(nn.Module):
         """
         if self._shard is not None:
             return self._shard.forward(self, ids, offsets, per_sample_weights)
-        return pool(list(self.weights), self._bags(ids, offsets, per_sample_weights), self.sparse)
+        tables = list(self.weights)
+        return pool(tables, self._bags(ids, offsets, per_sample_weights, tables[0]), self.sparse)
 
-    def _bags(self, ids: Any, offsets: Any, weights: Any) -> Bags:
+    def _bags(self, ids: Any, offsets: Any, weights: Any, beside: Tensor | None = None) -> Bags:
         op = "EmbeddingBagCollection"
         return Bags(
             op,
             self.features,
-            given.array(op, "ids", ids),
-            None if offsets is None else given.array(op, "offsets", offsets),
-            None if weights is None else given.array(op, "weights", weights, floats=True),
+            given.array(op, "ids", ids, beside),
+            None if offsets is None else given.array(op, "offsets", offsets, beside),
+            None if weights is None else given.array(op, "weights", weights, beside, floats=True),
             self.mode,
         )
 

@@ -13,6 +13,7 @@ import hotrow
 from hotrow import _core
 from hotrow.torch import _arguments, _in_backward
 from hotrow.torch._bags import Bags, add_to_grad, merged, to_sparse
+from hotrow.torch._devices import ChecksBeforeSaving
 from hotrow.torch._links import link_of
 from hotrow.torch._memory import with_rows
 from hotrow.torch._sharding import Shard, mark_tables
@@ -38,7 +39,7 @@ def _newcomers(update: _Update, height: int) -> tuple[Tensor, Tensor]:
     return torch.from_numpy(fresh), torch.from_numpy(keys[positions[first]])
 
 
-class DynamicEmbedding(nn.Module):
+class DynamicEmbedding(ChecksBeforeSaving):
     """Looks up raw 64-bit keys, or strings, through a ``Vocabulary``: no size, no collisions.
 
     In training mode each call is one ``update`` of the vocabulary; in evaluation mode nothing
@@ -85,9 +86,12 @@ class DynamicEmbedding(nn.Module):
         """Returns ``keys.shape + (embedding_dim,)``."""
         if self._shard is not None:
             return self._shard.forward(self, keys)
+        keys = keys.cpu() if isinstance(keys, Tensor) else keys  # the vocabulary is on the host
         rows = (self.vocabulary.update if self.training else self.vocabulary.lookup)(keys)
         keys = keys.clone() if isinstance(keys, Tensor) else copy.copy(keys)
-        result: Tensor = _LookUp.apply(self.weight, self, keys, torch.as_tensor(rows))
+        result: Tensor = _LookUp.apply(
+            self.weight, self, keys, torch.as_tensor(rows, device=self.weight.device)
+        )
         return result
 
     def _follow_vocabulary(self) -> None:
@@ -99,14 +103,14 @@ class DynamicEmbedding(nn.Module):
     def _follow(self, vocabulary: hotrow.Vocabulary, update: _Update) -> None:
         if vocabulary is not self.vocabulary:
             return
-        weight, reused = self.weight, torch.from_numpy(update.recycled)
+        weight, reused = self.weight, torch.from_numpy(update.recycled).to(self.weight.device)
         if len(weight) == vocabulary.rows and len(reused) == 0:
             return
         fresh, keys = _newcomers(update, len(weight))
         grad, weight.grad = weight.grad, None
         weight.data = with_rows(weight, vocabulary.rows, 0)
         values = _core.normal_rows(keys, self.embedding_dim, self._seed, 0)
-        weight.data[fresh] = values.to(weight.dtype)
+        weight.data[fresh] = values.to(weight)
         self._rows_started += len(fresh)
         if grad is not None:
             grad = merged(grad if grad.is_sparse else grad.to_sparse(1))
@@ -187,7 +191,7 @@ class _LookUp(torch.autograd.Function):
             return None, None, None, None
         if layer._rows_started != ctx.rows_started:
             # A later call may have given some of these rows to other keys.
-            now = torch.as_tensor(layer.vocabulary.lookup(ctx.keys)).reshape(-1)
+            now = torch.as_tensor(layer.vocabulary.lookup(ctx.keys), device=rows.device).reshape(-1)
             kept = (now == rows) | (rows == 0)
             rows, grad = rows[kept], grad[kept]
         bags = Bags("DynamicEmbedding", [0], rows[:, None])

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from hotrow.torch import _arguments as given
 from hotrow.torch._bags import Bags
+from hotrow.torch._devices import ChecksBeforeSaving, has_kernels
 from hotrow.torch._functional import look_up, pool
 from hotrow.torch._library import ops
 from hotrow.torch._memory import on_huge_pages
@@ -32,7 +33,7 @@ def _bags_of(nested: Any, name: str) -> tuple[Tensor, Tensor]:
     return nested.values(), nested.offsets()
 
 
-class _Table(nn.Module):
+class _Table(ChecksBeforeSaving):
     weight: Tensor
     max_norm: float | None
     norm_type: float
@@ -59,12 +60,13 @@ class _Table(nn.Module):
 class Embedding(_Table, nn.Embedding):
     """Takes the arguments, calls and ``state_dict`` of ``torch.nn.Embedding``.
 
-    Ids are checked, and gradients are the same on every run. Off the CPU it runs torch's code.
+    Ids are checked, and gradients are the same on every run. On a device for which hotrow has no
+    kernels, it runs torch's code.
     """
 
     def forward(self, input: Tensor) -> Tensor:
         table = self.weight
-        if not table.is_cpu:
+        if not has_kernels(table):
             return super().forward(input)
         if given.tensor("Embedding", "input", input).is_nested:
             if input.layout != torch.jagged or not input.is_contiguous():
@@ -78,14 +80,15 @@ class Embedding(_Table, nn.Embedding):
 class EmbeddingBag(_Table, nn.EmbeddingBag):
     """Takes the arguments, calls and ``state_dict`` of ``torch.nn.EmbeddingBag``.
 
-    Ids and offsets are checked, and 16-bit rows add up in float32. Off the CPU it is torch's.
+    Ids and offsets are checked, and 16-bit rows add up in float32. On a device for which hotrow
+    has no kernels, it runs torch's code.
     """
 
     def forward(
         self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None
     ) -> Tensor:
         table, weights = self.weight, per_sample_weights
-        if not table.is_cpu:
+        if not has_kernels(table):
             return super().forward(input, offsets, weights)
         given.tensor("EmbeddingBag", "input", input)
         for name, value in ("offsets", offsets), ("per_sample_weights", weights):

@@ -41,14 +41,14 @@ def lookup_table(
     """``hotrow.lookup_table``. The row ``padding_idx`` gets no gradient."""
     op = "lookup_table"
     padding_idx = given.padding(op, padding_idx, given.tensor(op, "table", table))
-    return look_up(table, given.array(op, "ids", ids), padding_idx, False, sparse)
+    return look_up(table, given.array(op, "ids", ids, table), padding_idx, False, sparse)
 
 
 def index_select(x: Tensor, index: Ids, dim: int = 0) -> Tensor:
     """``hotrow.index_select``."""
     op = "index_select"
     result: Tensor = ops.index_select(
-        given.tensor(op, "x", x), given.array(op, "index", index), given.integer(op, "dim", dim)
+        given.tensor(op, "x", x), given.array(op, "index", index, x), given.integer(op, "dim", dim)
     )
     return result
 
@@ -65,14 +65,15 @@ def embedding_bag(
 ) -> Tensor:
     """``hotrow.embedding_bag``: ``offsets`` has one entry more than there are bags."""
     op = "embedding_bag"
+    given.tensor(op, "table", table)
     bags = Bags(
         op,
         [0],
-        given.array(op, "ids", ids),
-        None if offsets is None else given.array(op, "offsets", offsets),
-        None if weights is None else given.array(op, "weights", weights, floats=True),
+        given.array(op, "ids", ids, table),
+        None if offsets is None else given.array(op, "offsets", offsets, table),
+        None if weights is None else given.array(op, "weights", weights, table, floats=True),
         given.mode(op, mode),
-        given.padding(op, padding_idx, given.tensor(op, "table", table)),
+        given.padding(op, padding_idx, table),
     )
     return pool([table], bags, sparse)
 
@@ -110,7 +111,7 @@ def rowwise_counter(
     ops.rowwise_counter(
         given.tensor(op, "prev_iter", prev_iter),
         given.tensor(op, "counter", counter),
-        given.array(op, "indices", indices),
+        given.array(op, "indices", indices, counter),
         given.integer(op, "iteration", iteration),
         given.real(op, "halflife", halflife),
     )

@@ -7,7 +7,7 @@ the same ones: a layer that is called twice takes one step, on the sum of its gr
 import weakref
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
@@ -26,6 +26,19 @@ class Use:
     links: Sequence[Link | None]
     bags: Bags
     grad: Tensor
+    stream: torch.cuda.Stream | None = field(init=False)  # the one that is writing `grad`
+
+    def __post_init__(self) -> None:
+        self.stream = torch.cuda.current_stream(self.grad.device) if self.grad.is_cuda else None
+
+    def await_grad(self) -> None:
+        if (
+            self.stream is not None
+            and (own := torch.cuda.current_stream(self.grad.device)) != self.stream
+        ):
+            own.wait_stream(self.stream)
+            for tensor in filter(torch.is_tensor, (self.grad, *vars(self.bags).values())):
+                tensor.record_stream(own)
 
 
 class _Pass:
@@ -74,6 +87,7 @@ def refuse_accumulation(links: Iterable[Link]) -> None:
 def _update(uses: Sequence[Use]) -> None:
     times_used: dict[Link, int] = defaultdict(int)
     for use in uses:
+        use.await_grad()
         for link in filter(None, use.links):
             times_used[link] += 1
     refuse_accumulation(times_used)

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 import hotrow
-from hotrow.torch._bags import Bags, to_dense
+from hotrow.torch._bags import Bags
+from hotrow.torch._devices import raise_faults
 
 _Kernel = TypeVar("_Kernel", bound=Callable[..., Any])
 
@@ -73,9 +74,7 @@ def _lookup_table_grad(
     width = grad.shape[-1]
     bags = Bags("lookup_table_grad", [0], ids.reshape(-1, 1), None, None, "sum", padding_idx, True)
     table = _shape_only(grad, rows, width)
-    (gradient,) = bags.gradients(grad.reshape(ids.numel(), width), [table], [True])
-    assert gradient is not None
-    return to_dense(gradient, rows)
+    return bags.dense_gradients(grad.reshape(ids.numel(), width), [table], [0])[0]
 
 
 def _shape_only(like: Tensor, rows: int, width: int) -> Tensor:
@@ -172,8 +171,7 @@ def _embedding_bag(tables: list[Tensor], *bags: Any) -> Tensor:
 def _embedding_bag_grad(
     grad: Tensor, wanted: list[int], tables: list[Tensor], *bags: Any
 ) -> list[Tensor]:
-    gradients = Bags(*bags).gradients(grad, tables, [t in wanted for t in range(len(tables))])
-    return [to_dense(g, len(t)) for g, t in zip(gradients, tables, strict=True) if g is not None]
+    return Bags(*bags).dense_gradients(grad, tables, wanted)
 
 
 @_operator(
@@ -226,7 +224,7 @@ def _similarity_focus(x: Tensor, axis: int, indexes: list[int]) -> Tensor:
 def _ngram_from_categorical(
     features: Tensor, columns: list[int], vocabularies: Sequence[Tensor]
 ) -> Tensor:
-    lists: list[Any] = [values.detach().numpy() for values in vocabularies]
+    lists: list[Any] = [values.detach().cpu().numpy() for values in vocabularies]
     ids: Tensor = hotrow.ngram_from_categorical(features.detach(), columns, lists)
     return ids
 
@@ -257,4 +255,5 @@ def _renorm_rows(
         hotrow.lookup_table(table.detach()[:, :0], ids)
     else:
         Bags(op, [0], ids, offsets).pool([table[:, :0]])
+    raise_faults([table])  # torch's kernel must not meet a bad id
     torch.embedding_renorm_(table.detach(), ids, max_norm, norm_type)

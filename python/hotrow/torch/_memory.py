@@ -28,7 +28,7 @@ def with_rows(table: Tensor, rows: int, fill: float) -> Tensor:
     storage = table.untyped_storage()
     if getattr(storage, "_hotrow_rows", 0) < rows or table.storage_offset() != 0:
         capacity = rows + rows // 2
-        larger = empty_table(capacity, *shape[1:], dtype=table.dtype)
+        larger = empty_table(capacity, *shape[1:], dtype=table.dtype, device=table.device)
         larger[: len(table)] = table
         larger[len(table) :] = 0
         storage = larger.untyped_storage()

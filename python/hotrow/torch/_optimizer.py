@@ -2,6 +2,7 @@
 
 import dataclasses
 import weakref
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar
 
@@ -13,6 +14,7 @@ from hotrow.optim import CowClip
 from hotrow.optim import Optimizer as Settings
 from hotrow.torch import _arguments
 from hotrow.torch._bags import Bags
+from hotrow.torch._devices import raise_faults
 from hotrow.torch._links import Gradient, Link, attach
 from hotrow.torch._memory import empty_table, with_rows
 from hotrow.torch._sharding import shards_of
@@ -36,7 +38,24 @@ def _gradient_of(link: Link, grad: Tensor) -> Gradient:
         rows = grad._indices()[0]
         return rows, grad._values().detach(), link.counts_of(rows)
     values = _as_table(grad.detach().to_dense())
-    return torch.arange(values.shape[0]), values, None
+    return torch.arange(values.shape[0], device=values.device), values, None
+
+
+def _arrays_of(table: Tensor, state: dict[str, Any], counted: bool) -> tuple[Tensor | None, ...]:
+    counter = (state["counter"], state["prev_iter"]) if counted else (None, None)
+    return table, state["moments"], *counter, state["step"] if table.is_cuda else None
+
+
+def _next_step(state: dict[str, Any]) -> int:
+    """A GPU counts the steps itself, in a tensor, so that a CUDA graph can repeat one."""
+    step = state["step"]
+    return step + 1 if isinstance(step, int) else 1
+
+
+def _count_step(table: Tensor, state: dict[str, Any]) -> None:
+    if isinstance(state["step"], int):
+        state["step"] += 1
+    torch.autograd.graph.increment_version(table)
 
 
 class FusedOptimizer(torch.optim.Optimizer):
@@ -98,12 +117,16 @@ class FusedOptimizer(torch.optim.Optimizer):
             self._cache[id(group)] = cached
         return cached[1]
 
-    def _empty_state(self, native: _core.Optimizer, width: int) -> dict[str, Any]:
+    def _empty_state(
+        self, native: _core.Optimizer, width: int, device: torch.device
+    ) -> dict[str, Any]:
         return {
             "step": 0,
-            "moments": empty_table(0, native.moment_width(width), dtype=torch.float32),
-            "counter": empty_table(0, dtype=torch.float64),
-            "prev_iter": empty_table(0, dtype=torch.int64),
+            "moments": empty_table(
+                0, native.moment_width(width), dtype=torch.float32, device=device
+            ),
+            "counter": empty_table(0, dtype=torch.float64, device=device),
+            "prev_iter": empty_table(0, dtype=torch.int64, device=device),
         }
 
     def _state_of(
@@ -112,7 +135,9 @@ class FusedOptimizer(torch.optim.Optimizer):
         """Made at the first update, and resized when the table has been."""
         state: dict[str, Any] = self.state[parameter]
         if not state:
-            state.update(self._empty_state(native, shape[1]))
+            state.update(self._empty_state(native, shape[1], parameter.device))
+        if parameter.is_cuda and isinstance(state["step"], int):
+            state["step"] = torch.full((), state["step"], device=parameter.device)
         rows = shape[0]
         for name in _ARRAYS if group["halflife"] is not None else _ARRAYS[:1]:
             array = state[name]
@@ -121,13 +146,16 @@ class FusedOptimizer(torch.optim.Optimizer):
             if hasattr(parameter, "_hotrow_grows"):
                 state[name] = with_rows(array[:rows], rows, _start_of(name, group))
             elif array.shape[0] == 0:
-                state[name] = empty_table(rows, *array.shape[1:], dtype=array.dtype)
+                state[name] = empty_table(
+                    rows, *array.shape[1:], dtype=array.dtype, device=array.device
+                )
                 state[name].fill_(_start_of(name, group))
         return state
 
     def _update_rows(self, gradients: Sequence[tuple[Link, Gradient]]) -> None:
         natives = [self._native(group) for group in self.param_groups]
-        updates, states, copies = [], [], []
+        updates: dict[torch.device, list[object]] = defaultdict(list)
+        states, copies = [], []
         for link, gradient in gradients:
             group, native = self.param_groups[link.group_number], natives[link.group_number]
             table = own = link.table.detach()
@@ -136,17 +164,17 @@ class FusedOptimizer(torch.optim.Optimizer):
                 if table.data_ptr() != own.data_ptr():
                     copies.append((own, table))
             state = self._state_of(link.table, table.shape, group, native)
-            arrays = (table, state["moments"], state["counter"], state["prev_iter"])
-            clock = (state["step"] + 1, group["seed"] + link.number)
+            arrays = _arrays_of(table, state, group["halflife"] is not None)
+            clock = (_next_step(state), group["seed"] + link.number)
             name = f"{type(self).__name__}, parameter {link.number}"
-            updates.append((name, arrays, gradient, native, clock))
+            updates[table.device].append((name, arrays, gradient, native, clock))
             states.append(state)
-        _core.update_formed(updates)
+        for on_one_device in updates.values():
+            _core.update_formed(on_one_device)
         for own, table in copies:
             own.copy_(table.view(own.shape))
         for (link, _), state in zip(gradients, states, strict=True):
-            state["step"] += 1
-            torch.autograd.graph.increment_version(link.table)
+            _count_step(link.table, state)
 
     def _update_bags(self, links: Sequence[Link], bags: Bags, grad: Tensor) -> bool:
         """The fully fused step. False, with nothing done, unless the tables can share one call."""
@@ -161,18 +189,17 @@ class FusedOptimizer(torch.optim.Optimizer):
         group = first.group
         native = self._native(group)
         states = [self._state_of(link.table, link.table.shape, group, native) for link in links]
-        step = states[0]["step"]
-        if any(state["step"] != step for state in states):
+        step, counted = _next_step(states[0]), group["halflife"] is not None
+        if any(_next_step(state) != step for state in states):
             return False
         arrays = [
-            (link.table.detach(), state["moments"], state["counter"], state["prev_iter"])
+            _arrays_of(link.table.detach(), state, counted)
             for link, state in zip(links, states, strict=True)
         ]
-        clock = (step + 1, group["seed"] + first.number)
+        clock = (step, group["seed"] + first.number)
         _core.update_tables(bags.native(), arrays, grad.detach(), native, clock)
         for link, state in zip(links, states, strict=True):
-            state["step"] += 1
-            torch.autograd.graph.increment_version(link.table)
+            _count_step(link.table, state)
         return True
 
     def _reset_rows(self, link: Link, rows: Tensor) -> None:
@@ -211,6 +238,10 @@ class FusedOptimizer(torch.optim.Optimizer):
         for link in self._links.values():
             link.updated_in_backward = False
 
+    def state_dict(self) -> dict[str, Any]:
+        raise_faults(self._links)
+        return super().state_dict()
+
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Unlike torch's, keeps the state's own types, and checks its shapes."""
         groups = state_dict["param_groups"]
@@ -244,7 +275,7 @@ class FusedOptimizer(torch.optim.Optimizer):
         rows, width = _as_table(parameter.detach()).shape
         if hasattr(parameter, "_hotrow_grows"):
             rows = len(saved["moments"])
-        state = self._empty_state(self._native(group), width)
+        state = self._empty_state(self._native(group), width, parameter.device)
         for name in _ARRAYS:
             counted = name == "moments" or group["halflife"] is not None
             shape, dtype = (rows if counted else 0, *state[name].shape[1:]), state[name].dtype
@@ -254,5 +285,7 @@ class FusedOptimizer(torch.optim.Optimizer):
                     f"{saved[name].dtype} {list(saved[name].shape)}, but must be "
                     f"{dtype} {list(shape)}"
                 )
-            state[name] = empty_table(*shape, dtype=dtype).copy_(saved[name])
+            state[name] = empty_table(*shape, dtype=dtype, device=parameter.device).copy_(
+                saved[name]
+            )
         return {**state, "step": int(saved["step"])}

@@ -18,33 +18,41 @@ inline std::int64_t row_grain(std::int64_t bytes) {
   return kGrainBytes / std::max(bytes, kCacheLine);
 }
 
+/// The flat position of the first float that is NaN, or of a size above `limit`; else the size.
+std::int64_t find_above(const ConstView& values, double limit);
+
 class CpuBackend final : public Backend {
  public:
+  [[nodiscard]] Memory allocate(std::int64_t bytes) const override;
+  [[nodiscard]] Memory allocate_lasting(std::int64_t bytes) const override;
+  void transfer(void* to, const void* from, std::int64_t bytes) const override;
+  void wait() const override {}
   void copy(const ConstView& from, const View& to) const override;
   void convert(const ConstView& from, const View& to) const override;
   void zero(const View& out) const override;
   void sequence(std::int64_t step, std::int64_t count, std::int64_t* out) const override;
 
-  [[nodiscard]] std::optional<std::int64_t> find_id_outside(Ids ids,
-                                                            std::int64_t limit) const override;
-  [[nodiscard]] std::optional<std::int64_t> find_fall(Ids offsets) const override;
-  [[nodiscard]] double largest_magnitude(const ConstView& values) const override;
-  [[nodiscard]] std::optional<std::int64_t> find_not_finite(const ConstView& values) const override;
-  std::int64_t positions_without(Ids ids, std::int64_t skip,
+  void check_ids(const Subject& subject, Ids ids, IdLimit limit) const override;
+  [[nodiscard]] const std::int64_t* check_offsets(const Subject& subject, Ids offsets,
+                                                  std::int64_t id_count) const override;
+  void check_bag_ids(const Subject& subject, std::span<const Feature> features, const BagList& bags,
+                     bool several_tables) const override;
+  double check_magnitudes(const Subject& subject, const ConstView& values,
+                          double limit) const override;
+  std::int64_t positions_without(Ids ids, std::int64_t skip, std::int64_t limit,
                                  std::int64_t* positions) const override;
 
   void gather(const ConstView& x, int dim, Ids ids, const View& out) const override;
 
   void sum_rows(const Slabs& target, const RowTerms& gradient, Start start) const override;
-  [[nodiscard]] std::int64_t merge_rows(const RowTerms& gradient, std::int64_t height,
-                                        const Merged& out) const override;
+  void merge_rows(std::span<TableMerge> tables) const override;
   void update_rows(std::span<const TableUpdate> tables) const override;
   void start_rows(const FreshRows& fresh, const std::int64_t* ids, std::int64_t first,
                   std::int64_t count) const override;
 
   void pool(std::span<const Feature> features, const BagList& bags, const View& out) const override;
-  void spread_bags(std::span<const Feature> features, std::span<const Placement> placements,
-                   const BagList& bags, const Spread& spread) const override;
+  [[nodiscard]] BagTerms spread_bags(std::span<const Feature> features, std::int64_t tables,
+                                     const BagList& bags, const ConstView& grad) const override;
   void dot_bags(std::span<const Feature> features, const BagList& bags, const ConstView& grad,
                 const View& out) const override;
   void quantize(const ConstView& table, int bits, const View& out) const override;

@@ -5,6 +5,17 @@
 
 namespace hotrow::cpu {
 
+Memory CpuBackend::allocate(std::int64_t bytes) const {
+  const auto buffer = std::make_shared<Buffer>(bytes);
+  return {buffer, buffer->data()};
+}
+
+Memory CpuBackend::allocate_lasting(std::int64_t bytes) const { return allocate(bytes); }
+
+void CpuBackend::transfer(void* to, const void* from, std::int64_t bytes) const {
+  std::copy_n(static_cast<const std::byte*>(from), bytes, static_cast<std::byte*>(to));
+}
+
 void CpuBackend::copy(const ConstView& from, const View& to) const {
   if (from.rank() == 0) {
     std::memcpy(to.data(), from.data(), size_of(from.dtype()));

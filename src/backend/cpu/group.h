@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <vector>
 
 #include "backend/cpu/backend.h"
 #include "runtime/parallel.h"
@@ -37,5 +38,29 @@ class RowGroups {
   Scratch<std::int64_t> starts_;
   Groups groups_{};
 };
+
+/// About the bytes that a gradient's rows cost.
+inline std::int64_t cost_of(const RowTerms& gradient) {
+  const std::int64_t row_bytes = gradient.terms.width * size_of(gradient.terms.dtype);
+  return std::ssize(gradient.ids) * std::max(row_bytes, 2 * kCacheLine);
+}
+
+/// Calls `body(job)` on each. One with much of the work is split among the threads. The others go
+/// to one thread each, which spares them the waits between the steps of the sort.
+template <class Job, class Body>
+void for_each_table(std::span<Job> jobs, const Body& body) {
+  std::int64_t total = 0;
+  for (const Job& job : jobs) total += cost_of(job.gradient);
+  const int workers = worker_count(total, kGrainBytes);
+  std::vector<Job*> small;
+  for (Job& job : jobs) {
+    if (cost_of(job.gradient) * 3 * workers > total) {
+      body(job);
+    } else {
+      small.push_back(&job);
+    }
+  }
+  parallel_tasks(std::ssize(small), workers, [&](std::int64_t i, int) { body(*small[i]); });
+}
 
 }  // namespace hotrow::cpu

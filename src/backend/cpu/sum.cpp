@@ -26,6 +26,26 @@ void add_unsorted(const Slabs& target, const RowTerms& gradient, int workers) {
   });
 }
 
+void merge_one(TableMerge& job) {
+  const RowTerms& gradient = job.gradient;
+  const Terms& terms = gradient.terms;
+  const RowGroups grouped(gradient, job.height);
+  const Groups& groups = grouped.groups();
+  job.size = groups.count;
+  const Merged out = job.out(job.size);
+  const auto kernel = kernels().sum_groups;
+  const int workers =
+      worker_count(std::ssize(gradient.ids), row_grain(terms.width * size_of(terms.dtype)));
+  grouped.for_each_range(workers, [&](auto first, auto last, int) {
+    std::copy(groups.rows + first, groups.rows + last, out.rows + first);
+    for (auto group = first; out.counts != nullptr && group < last; ++group) {
+      out.counts[group] = static_cast<double>(groups.starts[group + 1] - groups.starts[group]);
+    }
+    kernel(groups, first, last, terms, SumInto::kList,
+           out.sums + (first * terms.width * size_of(out.dtype)), out.dtype);
+  });
+}
+
 }  // namespace
 
 void CpuBackend::sum_rows(const Slabs& target, const RowTerms& gradient, Start start) const {
@@ -61,23 +81,8 @@ void CpuBackend::sum_rows(const Slabs& target, const RowTerms& gradient, Start s
   });
 }
 
-std::int64_t CpuBackend::merge_rows(const RowTerms& gradient, std::int64_t height,
-                                    const Merged& out) const {
-  const Terms& terms = gradient.terms;
-  const RowGroups grouped(gradient, height);
-  const Groups& groups = grouped.groups();
-  const auto kernel = kernels().sum_groups;
-  const int workers =
-      worker_count(std::ssize(gradient.ids), row_grain(terms.width * size_of(terms.dtype)));
-  grouped.for_each_range(workers, [&](auto first, auto last, int) {
-    std::copy(groups.rows + first, groups.rows + last, out.rows + first);
-    for (auto group = first; out.counts != nullptr && group < last; ++group) {
-      out.counts[group] = static_cast<double>(groups.starts[group + 1] - groups.starts[group]);
-    }
-    kernel(groups, first, last, terms, SumInto::kList,
-           out.sums + (first * terms.width * size_of(out.dtype)), out.dtype);
-  });
-  return groups.count;
+void CpuBackend::merge_rows(std::span<TableMerge> tables) const {
+  for_each_table(tables, merge_one);
 }
 
 }  // namespace hotrow::cpu

@@ -1,3 +1,4 @@
+#include <limits>
 #include <vector>
 
 #include "backend/cpu/group.h"
@@ -9,15 +10,41 @@ std::int64_t row_bytes_of(const TableUpdate& job) {
   return job.gradient.terms.width * size_of(job.gradient.terms.dtype);
 }
 
-std::int64_t cost_of(const TableUpdate& job) {
-  return std::ssize(job.gradient.ids) * std::max(row_bytes_of(job), 2 * kCacheLine);
+/// Finite terms can still add up to infinity.
+void check_sums(const Backend& device, const TableUpdate& job) {
+  const Terms& terms = job.gradient.terms;
+  const auto count = std::ssize(job.gradient.ids);
+  const double limit = terms.dtype == DType::kFloat64 ? std::numeric_limits<double>::max()
+                                                      : std::numeric_limits<float>::max();
+  if (job.largest_term * static_cast<double>(count) < limit / 2) return;
+  const Scratch<std::int64_t> rows(count);
+  const Buffer sums(Shape{count, row_bytes_of(job)}.size());
+  TableMerge merge{job.gradient, job.height, always({rows.data(), sums.data(), terms.dtype})};
+  device.merge_rows({&merge, 1});
+  const ConstView merged(sums.data(), terms.dtype, {merge.size, terms.width});
+  if (const std::int64_t at = find_above(merged, limit); at < merged.size()) {
+    raise({job.op, {}, merged.shape()},
+          {Fault::Kind::kSum, rows[at / terms.width], 8 * size_of(terms.dtype)});
+  }
+}
+
+/// As two parameters do that were made from one tensor.
+bool share_memory(std::span<const TableUpdate> tables) {
+  std::vector<std::pair<std::uintptr_t, std::uintptr_t>> spans;
+  for (const TableUpdate& job : tables) {
+    const auto begin = reinterpret_cast<std::uintptr_t>(job.weights);
+    spans.emplace_back(begin, begin + (job.height * job.gradient.terms.width * size_of(job.dtype)));
+  }
+  std::ranges::sort(spans);
+  const auto meet = [](const auto& a, const auto& b) { return b.first < a.second; };
+  return std::ranges::adjacent_find(spans, meet) != spans.end();
 }
 
 void update_one(const TableUpdate& job) {
   if (job.gradient.ids.empty() || job.gradient.terms.width == 0) return;
   const RowGroups grouped(job.gradient, job.height);
   const auto kernel = kernels().update_groups;
-  const int workers = worker_count(cost_of(job), kGrainBytes);
+  const int workers = worker_count(cost_of(job.gradient), kGrainBytes);
   // Spare lines keep the threads' scratch apart under the adjacent-line prefetcher.
   const std::int64_t pitch =
       round_up(row_bytes_of(job) * std::min(kMostRowsAhead, grouped.groups().count), kCacheLine) +
@@ -31,21 +58,13 @@ void update_one(const TableUpdate& job) {
 
 }  // namespace
 
-// A table with much of the work is split among the threads. The others go to one thread each,
-// which spares them the waits between the steps of the sort.
 void CpuBackend::update_rows(std::span<const TableUpdate> tables) const {
-  std::int64_t total = 0;
-  for (const TableUpdate& job : tables) total += cost_of(job);
-  const int workers = worker_count(total, kGrainBytes);
-  std::vector<const TableUpdate*> small;
-  for (const TableUpdate& job : tables) {
-    if (cost_of(job) * 3 * workers > total) {
-      update_one(job);
-    } else {
-      small.push_back(&job);
-    }
+  for (const TableUpdate& job : tables) check_sums(*this, job);
+  if (share_memory(tables)) {
+    std::ranges::for_each(tables, update_one);
+  } else {
+    for_each_table(tables, update_one);
   }
-  parallel_tasks(std::ssize(small), workers, [&](std::int64_t i, int) { update_one(*small[i]); });
 }
 
 void CpuBackend::start_rows(const FreshRows& fresh, const std::int64_t* ids, std::int64_t first,

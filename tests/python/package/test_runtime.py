@@ -63,3 +63,16 @@ def test_the_manuals_examples_print_what_they_say(page):
     failed, attempted = doctest.testfile(str(ROOT / page), module_relative=False)
     assert attempted > 0
     assert failed == 0
+
+
+def test_a_gpu_that_is_not_there_is_refused_and_the_tables_stay():
+    tables = hotrow.Tables([(2, 1)])
+    with pytest.raises(
+        ValueError, match=r"the device is cuda:99, but (CUDA finds|hotrow was built)"
+    ):
+        tables.to("cuda:99")
+    with pytest.raises(ValueError, match="device is 'gpu', but must be cpu, cuda or cuda:N"):
+        tables.to("gpu")
+    hotrow.cuda.check()
+    assert tables.to("cpu").device == "cpu"
+    assert tables.forward([1], [0, 1]).tolist() == tables.weights[0][1:].tolist()

@@ -11,12 +11,6 @@ float store_half(std::byte* to, float value) {
   return load<Float16>(to, 1)[0];
 }
 
-HOTROW_INLINE std::uint8_t code_of(float value, float bias, float inverse_scale, float highest) {
-  // Beside 2^23, a float has no fraction: the sum is rounded to the nearest even whole number.
-  const float code = min(max((value - bias) * inverse_scale, 0.0F), highest) + 0x1p23F;
-  return static_cast<std::uint8_t>(bit_cast<std::uint32_t>(code));
-}
-
 }  // namespace
 
 void pack_row(const float* values, std::int64_t width, int bits, std::byte* out) {

@@ -19,12 +19,7 @@ class RowUpdater {
         table_(reinterpret_cast<T*>(table)),
         width_(width),
         moment_width_(Policy::kRowwise ? 1 : Policy::kMoments * width),
-        step_{static_cast<Real>(update.step.lr),
-              // A zero gradient must not become 0 / 0 where eps is 0.
-              max(static_cast<Real>(update.step.eps), static_cast<Real>(1e-30)),
-              static_cast<Real>(update.step.decay), static_cast<Real>(update.step.forget1),
-              static_cast<Real>(update.step.forget2),
-              static_cast<Real>(update.step.bias_correction)} {}
+        step_(step_as<Real>(update.step)) {}
 
   /// What `prepare` settles for a row.
   struct Rates {

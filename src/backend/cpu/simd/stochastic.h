@@ -2,14 +2,12 @@
 #pragma once
 
 #include "backend/cpu/simd/formats.h"
+#include "common/noise.h"
 
 namespace hotrow::cpu::HOTROW_ISA {
 
-/// Random bits that depend on the key and the column alone, whatever the vector's width.
 HOTROW_INLINE Words noise(std::uint64_t key, std::int64_t column) {
-  Words x = (iota<std::uint32_t>() + static_cast<std::uint32_t>(key + column)) * 0x9E3779B1U;
-  x = (x ^ (x >> 15) ^ static_cast<std::uint32_t>(key >> 32)) * 0x85EBCA77U;
-  return (x ^ (x >> 13)) * 0xC2B2AE3DU;
+  return noise_at(key, iota<std::uint32_t>() + static_cast<std::uint32_t>(column));
 }
 
 /// One of the two neighbours that the format holds exactly; the nearer is the likelier.

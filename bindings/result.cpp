@@ -1,0 +1,59 @@
+#include "result.h"
+
+#include "dlpack.h"
+#include "numpy.h"
+
+namespace hotrow::bindings {
+namespace {
+
+Buffer allocate(DType dtype, const Shape& shape, bool zeros) {
+  const std::int64_t bytes = Shape{shape.size(), size_of(dtype)}.size();
+  return zeros ? Buffer::zeros(bytes) : Buffer(bytes);
+}
+
+std::optional<Array> on_gpu(Site& site, const Array& like, DType dtype, const Shape& shape) {
+  if (!site.is_gpu()) return std::nullopt;
+  const nb::gil_scoped_acquire held;
+  return site.empty(like, dtype, shape);
+}
+
+}  // namespace
+
+Result::Result(std::optional<Array> array, const Array& like, DType dtype, const Shape& shape,
+               bool zeros)
+    : like_(like),
+      array_(std::move(array)),
+      buffer_(array_ ? Buffer() : allocate(dtype, shape, zeros)),
+      view_(array_ ? array_->view() : View(buffer_.data(), dtype, shape)),
+      is_zero_(zeros && !array_) {}
+
+Result::Result(Site& site, const Array& like, DType dtype, const Shape& shape)
+    : Result(on_gpu(site, like, dtype, shape), like, dtype, shape, false) {}
+
+Result::Result(Site& site, nb::handle out, const Array& like, DType dtype, const Shape& shape)
+    : Result(out.is_none() ? on_gpu(site, like, dtype, shape) : site.output("out", out), like,
+             dtype, shape, false) {
+  if (dtype >= DType::kBytes1) check_same_numpy_type({site.op(), "out"}, out, like.source());
+}
+
+Result Result::sparse(Site& site, const Array& like, DType dtype, const Shape& shape) {
+  // Clearing a pooled block beats faulting in a fresh one, up to the size that the pool keeps.
+  return {on_gpu(site, like, dtype, shape), like, dtype, shape,
+          shape.size() > Buffer::kPoolBytes / 2 / size_of(dtype)};
+}
+
+nb::object Result::finish() {
+  if (array_) return nb::borrow(array_->source());
+  if (is_numpy(like_.source())) return wrap_numpy(view_, owner_of(std::move(buffer_)), like_);
+  return wrap_dlpack(view_, std::move(buffer_), like_.source());
+}
+
+nb::object Result::finish(std::int64_t rows) {
+  if (array_) return array_->source()[nb::slice(rows)];
+  Shape shape = view_.shape();
+  shape[0] = rows;
+  view_ = View(view_.data(), view_.dtype(), shape);
+  return finish();
+}
+
+}  // namespace hotrow::bindings

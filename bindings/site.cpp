@@ -1,0 +1,87 @@
+#include "site.h"
+
+#include <atomic>
+
+namespace hotrow::bindings {
+namespace {
+
+std::atomic<bool> is_strict{false};
+
+std::string device_name(int gpu) { return gpu == kHost ? "cpu" : "cuda:" + std::to_string(gpu); }
+
+nb::object library_of(Name name, nb::handle array, int gpu) {
+  // Kept for good: a static object would be released after Python has ended.
+  static const nb::handle kFind =
+      nb::object(nb::module_::import_("hotrow._gpu_arrays").attr("library_of")).release();
+  nb::object library = kFind(array, gpu);
+  if (!library.is_none()) return library;
+  throw TypeError(name.str() + " is on a GPU, so must be a torch tensor or a CuPy array");
+}
+
+}  // namespace
+
+void set_strict(bool strict) { is_strict = strict; }
+
+Array Site::input(const char* argument, nb::handle source) {
+  return admit(argument, source, Array::readable({op_, argument}, source));
+}
+
+Array Site::ids(const char* argument, nb::handle source) {
+  return admit(argument, source, Array::readable_ids({op_, argument}, source));
+}
+
+Array Site::output(const char* argument, nb::handle source) {
+  return admit(argument, source, Array::writable({op_, argument}, source));
+}
+
+std::optional<Array> Site::optional_input(const char* argument, nb::handle source) {
+  if (source.is_none()) return std::nullopt;
+  return input(argument, source);
+}
+
+Array Site::admit(const char* argument, nb::handle given, Array array) {
+  const Name name{op_, argument};
+  const int gpu = array.borrowed_.gpu;
+  if (first_ == nullptr) {
+    first_ = argument;
+    gpu_ = gpu;
+    if (gpu == kHost) return array;
+    library_ = library_of(name, given, gpu);
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    auto* stream = reinterpret_cast<void*>(nb::cast<std::uintptr_t>(library_.attr("stream")()));
+    context_ = {Device::kCuda, gpu, stream, this, is_strict};
+    return array;
+  }
+  if (is_gpu() && !array.source().is(given) && array.view().dtype() <= DType::kFloat64) {
+    const auto dtype = name_of(array.view().dtype());
+    return Array::readable(
+        name, library_.attr("upload")(array.source(), nb::str(dtype.data(), dtype.size())));
+  }
+  if (gpu != gpu_) {
+    throw ValueError(name.str() + " is on " + device_name(gpu) + ", but " + first_ + " is on " +
+                     device_name(gpu_) + ": a call's arrays must be on one device");
+  }
+  // Another library may still be writing its array, on a stream of its own.
+  if (is_gpu() && !library_of(name, given, gpu).is(library_)) {
+    throw TypeError(name.str() + " and " + first_ +
+                    " are of two libraries, but on a GPU must be of one");
+  }
+  return array;
+}
+
+Array Site::empty(const Array& like, DType dtype, const Shape& shape) {
+  nb::list extents;
+  for (const std::int64_t extent : shape) extents.append(extent);
+  const nb::object type = dtype == like.view().dtype()
+                              ? nb::object(like.source().attr("dtype"))
+                              : nb::str(name_of(dtype).data(), name_of(dtype).size());
+  return Array::readable({op_, "the result"}, library_.attr("empty")(extents, type));
+}
+
+void* Site::allocate(std::int64_t bytes) {
+  const nb::gil_scoped_acquire held;
+  const nb::object& lent = scratch_.emplace_back(library_.attr("scratch")(bytes));
+  return reinterpret_cast<void*>(nb::cast<std::uintptr_t>(lent[0]));  // NOLINT(*-no-int-to-ptr)
+}
+
+}  // namespace hotrow::bindings

@@ -1,0 +1,23 @@
+# Sets HOTROW_WITH_CUDA from HOTROW_CUDA, and finds the toolkit.
+set(HOTROW_WITH_CUDA OFF)
+string(TOUPPER "${HOTROW_CUDA}" wanted)
+if(wanted STREQUAL "AUTO")
+  include(CheckLanguage)
+  check_language(CUDA)
+  if(CMAKE_CUDA_COMPILER)
+    find_package(CUDAToolkit 12 QUIET)
+    set(HOTROW_WITH_CUDA ${CUDAToolkit_FOUND})
+  endif()
+elseif(HOTROW_CUDA)
+  set(HOTROW_WITH_CUDA ON)
+endif()
+
+if(HOTROW_WITH_CUDA)
+  if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+    # Ampere and Hopper; the driver compiles for any other card from Turing on.
+    set(CMAKE_CUDA_ARCHITECTURES 75-virtual 80-real 90-real CACHE STRING "GPUs to compile for")
+  endif()
+  enable_language(CUDA)
+  find_package(CUDAToolkit 12 REQUIRED)
+endif()
+message(STATUS "hotrow: CUDA is ${HOTROW_WITH_CUDA}")

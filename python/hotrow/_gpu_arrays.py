@@ -1,0 +1,61 @@
+"""What a call on a GPU borrows from the library of its arrays: the stream and the allocator."""
+
+import functools
+import sys
+from typing import Any
+
+from numpy.typing import NDArray
+
+
+class _Torch:
+    def __init__(self, index: int) -> None:
+        self._torch = sys.modules["torch"]
+        self._device = self._torch.device("cuda", index)
+
+    def stream(self) -> int:
+        return int(self._torch.cuda.current_stream(self._device).cuda_stream)
+
+    def empty(self, shape: list[int], dtype: Any) -> Any:
+        dtype = getattr(self._torch, dtype) if isinstance(dtype, str) else dtype
+        return self._torch.empty(shape, dtype=dtype, device=self._device)
+
+    def upload(self, array: NDArray[Any], dtype: str) -> Any:
+        return self._torch.tensor(array, dtype=getattr(self._torch, dtype), device=self._device)
+
+    def scratch(self, size: int) -> tuple[int, object]:
+        """An address, and what keeps it."""
+        block = self.empty([size], "uint8")
+        return block.data_ptr(), block
+
+
+class _CuPy:
+    def __init__(self, index: int) -> None:
+        self._cupy, self._index = sys.modules["cupy"], index
+
+    def stream(self) -> int:
+        return int(self._cupy.cuda.get_current_stream(self._index).ptr)
+
+    def empty(self, shape: list[int], dtype: Any) -> Any:
+        with self._cupy.cuda.Device(self._index):
+            return self._cupy.empty(shape, dtype)
+
+    def upload(self, array: NDArray[Any], dtype: str) -> Any:
+        with self._cupy.cuda.Device(self._index):
+            return self._cupy.asarray(array, dtype)
+
+    def scratch(self, size: int) -> tuple[int, object]:
+        block = self.empty([size], "uint8")
+        return block.data.ptr, block
+
+
+def library_of(array: object, index: int) -> _Torch | _CuPy | None:
+    """The same object for all arrays of one library on one GPU."""
+    for module, name in ("torch", "Tensor"), ("cupy", "ndarray"):
+        if isinstance(array, getattr(sys.modules.get(module), name, ())):
+            return _library(module, index)
+    return None
+
+
+@functools.cache
+def _library(module: str, index: int) -> _Torch | _CuPy:
+    return _Torch(index) if module == "torch" else _CuPy(index)

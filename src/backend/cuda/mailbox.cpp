@@ -1,0 +1,77 @@
+#include "backend/cuda/mailbox.h"
+
+#include <atomic>
+#include <map>
+#include <mutex>
+
+#include "backend/cuda/backend.h"
+
+namespace hotrow::cuda {
+namespace {
+
+/// Never destroyed: a kernel may still be running when the program ends.
+struct Mailboxes {
+  static Mailboxes& instance() {
+    static auto* const all = new Mailboxes;
+    return *all;
+  }
+
+  std::mutex mutex;
+  std::map<int, Mailbox*> by_device;
+};
+
+}  // namespace
+
+Label label_of(const Subject& subject) {
+  Label label{};
+  subject.op.copy(label.op, sizeof(label.op) - 1);
+  subject.name.copy(label.name, sizeof(label.name) - 1);
+  const bool fits = subject.shape.rank() <= Label::kMostRank;
+  const Shape shape = fits ? subject.shape : Shape{subject.shape.size()};
+  label.rank = shape.rank();
+  std::ranges::copy(shape, label.extents);
+  return label;
+}
+
+Mailbox* mailbox_of(int device_index) {
+  Mailboxes& all = Mailboxes::instance();
+  const std::scoped_lock lock(all.mutex);
+  if (const auto found = all.by_device.find(device_index); found != all.by_device.end()) {
+    return found->second;
+  }
+  // The first use may fall in the capture of a graph, which would forbid the allocation.
+  cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+  check(cudaThreadExchangeStreamCaptureMode(&mode));
+  void* memory = nullptr;
+  const cudaError_t status =
+      cudaHostAlloc(&memory, sizeof(Mailbox), cudaHostAllocMapped | cudaHostAllocPortable);
+  check(cudaThreadExchangeStreamCaptureMode(&mode));
+  check(status);
+  return all.by_device[device_index] = new (memory) Mailbox{};
+}
+
+void raise_posted(int device_index, std::string_view note) {
+  Mailboxes& all = Mailboxes::instance();
+  const std::scoped_lock lock(all.mutex);
+  const auto found = all.by_device.find(device_index);
+  if (found == all.by_device.end()) return;
+  Mailbox& box = *found->second;
+  if (box.posted == box.taken) return;
+  std::atomic_thread_fence(std::memory_order_acquire);
+  const Label label = box.label;
+  const Fault fault = box.fault;
+  std::atomic_thread_fence(std::memory_order_release);
+  box.taken = box.posted;
+  raise({label.op, label.name, Shape(std::span(label.extents, label.rank))}, fault, note);
+}
+
+std::vector<int> devices_with_mailboxes() {
+  Mailboxes& all = Mailboxes::instance();
+  const std::scoped_lock lock(all.mutex);
+  std::vector<int> indexes;
+  indexes.reserve(all.by_device.size());
+  for (const auto& [index, box] : all.by_device) indexes.push_back(index);
+  return indexes;
+}
+
+}  // namespace hotrow::cuda

@@ -1,0 +1,123 @@
+"""The layers and the deep model on a GPU, beside their twins on the CPU."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+from torch.testing import assert_close
+
+import hotrow
+import hotrow.torch as ht
+from support import gpu
+
+LAYERS = {
+    "Embedding": lambda: ht.Embedding(9, 5, padding_idx=1),
+    "EmbeddingBag": lambda: ht.EmbeddingBag(9, 8, mode="max"),
+    "collection": lambda: ht.EmbeddingBagCollection(
+        [(9, 4), (20, 132), (9, 3)], features=[1, 0, 1], mode="mean"
+    ),
+    "DynamicEmbedding": lambda: ht.DynamicEmbedding(4, max_rows=6),
+}
+OPTIMIZERS = {
+    "fused": lambda p: ht.optim.RowwiseAdagrad(
+        p, 0.1, eps=0.1, weight_decay=0.1, halflife=3, in_backward=True
+    ),
+    "sparse": lambda p: ht.optim.Adam(p, 0.1, eps=0.1, cowclip=ht.optim.CowClip(0.1)),
+    "dense": lambda p: torch.optim.SGD(p, 0.1),
+}
+
+
+def step(layer, optimizer, ids):
+    optimizer.zero_grad()
+    layer(ids).square().mean().backward()
+    optimizer.step()
+
+
+def batches(count, bags=60):
+    return torch.randint(9, (count, bags, 7), generator=torch.Generator().manual_seed(0))
+
+
+@pytest.mark.parametrize(
+    ("kind", "rule"),
+    [(k, r) for k in LAYERS for r in OPTIMIZERS if (k, r) != ("DynamicEmbedding", "dense")],
+)
+def test_trains_as_on_the_cpu_and_resumes(kind, rule):
+    torch.manual_seed(0)
+    expected = LAYERS[kind]()
+    layer = copy.deepcopy(expected).to(gpu.DEVICE)
+    theirs, ours = (OPTIMIZERS[rule](each.parameters()) for each in (expected, layer))
+    for ids in batches(3):
+        step(expected, theirs, ids)
+        step(layer, ours, ids.to(gpu.DEVICE))
+        saved, ours = ours.state_dict(), OPTIMIZERS[rule](layer.parameters())
+        ours.load_state_dict(saved)
+    assert_close([table.cpu() for table in layer.parameters()], list(expected.parameters()))
+
+
+def test_one_id_that_fills_the_batch_gives_the_same_bits_on_every_run():
+    source = torch.randn(300_000, 8, dtype=torch.float64, device=gpu.DEVICE)
+    ids = torch.zeros(len(source), dtype=torch.int64, device=gpu.DEVICE)
+    sums = [hotrow.lookup_table_grad(source, ids, 1) for _ in range(3)]
+    assert all(torch.equal(each, sums[0]) for each in sums)
+    assert_close(sums[0][0], source.sum(0))
+
+
+@pytest.mark.parametrize("rule", [ht.optim.RowwiseAdagrad, ht.optim.Adam])
+def test_a_captured_step_replays_with_new_ids(rule):
+    layers = [LAYERS["collection"]().to(gpu.DEVICE)]
+    layers.append(copy.deepcopy(layers[0]))
+    pairs = [(each, rule(each.parameters(), halflife=3, in_backward=True)) for each in layers]
+    first, *rest = batches(4).to(gpu.DEVICE)
+    ids, stream, graph = first.clone(), torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        step(*pairs[0], ids)
+    with torch.cuda.graph(graph, stream=stream):
+        step(*pairs[0], ids)
+    step(*pairs[1], first)
+    for batch in rest:
+        ids.copy_(batch)
+        graph.replay()
+        step(*pairs[1], batch)
+    assert_close(*(list(each.parameters()) for each in layers), rtol=0, atol=0)
+    ids[0, 0] = 99
+    graph.replay()
+    with pytest.raises(IndexError, match=r"ids\[0, 0\] is 99"):
+        hotrow.cuda.check()
+
+
+def test_work_is_queued_on_the_callers_stream_without_waiting():
+    table = torch.zeros(2, 1, device=gpu.DEVICE)
+    ids = torch.ones(1, dtype=torch.int64, device=gpu.DEVICE)
+    with torch.cuda.stream(stream := torch.cuda.Stream()):
+        torch.cuda.synchronize()
+        hotrow.lookup_table(table, ids)  # loads the kernels
+        torch.cuda._sleep(10**9)
+        table += 1
+        rows = hotrow.lookup_table(table, ids)
+        assert not stream.query()
+        assert rows.tolist() == [[1]]
+
+
+def test_tables_grow_with_their_vocabulary(library):
+    def trained(device, send):
+        words = hotrow.Vocabulary(max_rows=5)
+        tables = hotrow.Tables([(words, 4)]).to(device)
+        for keys in np.arange(12).reshape(4, 3):
+            tables.update(send(np.ones((1, 4), np.float32)), send(words.update(keys)), [0, 3])
+        return tables.weights[0]
+
+    assert trained("cuda", library.send) == pytest.approx(trained("cpu", np.asarray), abs=1e-6)
+
+
+def test_the_deep_model_learns_as_on_the_cpu():
+    cells = np.random.default_rng(0).integers(0, 6, (1500, 3))
+    labels = (cells[:, 0] + cells[:, 1]) % 2
+    found = [
+        hotrow.Classifier(model="dcn", epochs=2, device=device)
+        .fit(cells.astype(str), labels)
+        .predict_proba(cells.astype(str))
+        for device in (gpu.DEVICE, "cpu")
+    ]
+    assert found[0] == pytest.approx(found[1], abs=0.01)

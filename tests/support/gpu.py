@@ -1,0 +1,99 @@
+"""Moves NumPy arrays to a GPU and back."""
+
+import importlib
+
+import numpy as np
+
+from support.arrays import BFLOAT16
+
+DEVICE = "cuda"
+
+
+class Torch:
+    def __init__(self):
+        self.torch = importlib.import_module("torch")
+
+    def send(self, array):
+        """Keeps the strides, where torch can."""
+        torch, whole = self.torch, np.array(array, order="C")
+        if array.dtype == BFLOAT16:
+            tensor = torch.from_numpy(whole.view(np.int16)).view(torch.bfloat16)
+        else:
+            tensor = torch.from_numpy(whole)
+        if any(stride <= 0 or stride % array.itemsize for stride in array.strides):
+            return tensor.to(DEVICE)
+        strides = [stride // array.itemsize for stride in array.strides]
+        return torch.empty_strided(array.shape, strides, dtype=tensor.dtype, device=DEVICE).copy_(
+            tensor
+        )
+
+    def holds(self, value):
+        return isinstance(value, self.torch.Tensor)
+
+    def fetch(self, tensor):
+        assert tensor.device.type == DEVICE
+        if tensor.dtype == self.torch.bfloat16:
+            return tensor.cpu().view(self.torch.int16).numpy().view(BFLOAT16)
+        return tensor.cpu().numpy()
+
+
+class CuPy:
+    def __init__(self):
+        self.cupy = importlib.import_module("cupy")
+
+    def send(self, array):
+        return self.cupy.asarray(array)
+
+    def holds(self, value):
+        return isinstance(value, self.cupy.ndarray)
+
+    def fetch(self, array):
+        return array.get()
+
+
+class _StaysOnTheHostError(Exception):
+    pass
+
+
+def through(library, function):
+    """`function`, on copies of its NumPy arguments on the GPU. Writes and results come back.
+
+    A call with an array that no GPU library holds runs as it is.
+    """
+
+    def call(*arguments):
+        sent = []
+
+        def send(value):
+            if isinstance(value, dict):
+                return {name: send(item) for name, item in value.items()}
+            if isinstance(value, tuple):
+                return tuple(map(send, value))
+            if isinstance(value, np.ndarray):
+                known = value.dtype == BFLOAT16 or value.dtype.char in "?bBhHiIlLefdFD"
+                if not known or not value.dtype.isnative or value.nbytes > 2**30:
+                    raise _StaysOnTheHostError
+                sent.append((value, library.send(value)))
+                return sent[-1][1]
+            if hasattr(value, "__dlpack__"):
+                raise _StaysOnTheHostError
+            return value
+
+        def fetch(value):
+            if isinstance(value, tuple):
+                return tuple(map(fetch, value))
+            given = [array for array, twin in sent if twin is value]
+            return given[0] if given else library.fetch(value) if library.holds(value) else value
+
+        try:
+            moved = send(arguments)
+        except _StaysOnTheHostError:
+            return function(*arguments)
+        try:
+            return fetch(function(*moved))
+        finally:
+            for array, twin in sent:
+                if (now := library.fetch(twin)).tobytes() != array.tobytes():
+                    array[...] = now
+
+    return call
