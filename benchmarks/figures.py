@@ -36,7 +36,7 @@ class Figures:
 
 
 def result_from(fields: dict[str, Any]) -> Result:
-    parts = {
+    parts: dict[str, Any] = {
         "group": Group(**fields["group"]),
         "ours": Timing(**fields["ours"]),
         "peers": {name: Timing(**timing) for name, timing in fields["peers"].items()},

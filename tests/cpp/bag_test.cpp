@@ -61,6 +61,7 @@ TEST(EmbeddingBag, PoolsRowsOfEveryWidthAndType) {
   for (const DType dtype : kFloats) {
     for (const Way& way : kWays) {
       for (const int width : kWidths) check_bags(dtype, way, 9, width, 7, 6);
+      check_bags(dtype, way, 9, 2101, 3, 9);  // Past the columns that are pooled at once
       check_bags(dtype, way, 9, 5, 0, 6);
       check_bags(dtype, way, 9, 5, 3, 0);
     }

@@ -37,6 +37,10 @@ class Bags:
         arrays = (self.ids, self.offsets, weights)
         return (self.op, self.features, arrays, self.mode, self.padding_idx)
 
+    def with_arrays(self, ids: Tensor, offsets: Tensor | None, weights: Tensor | None) -> "Bags":
+        options = (self.mode, self.padding_idx, self.scale_grad_by_freq)
+        return Bags(self.op, self.features, ids, offsets, weights, *options)
+
     def pool(self, tables: Sequence[Tensor]) -> Tensor:
         pooled: Tensor = _core.pool_tables(self.native(), [t.detach() for t in tables], False, None)
         return pooled

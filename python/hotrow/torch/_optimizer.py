@@ -232,7 +232,9 @@ class FusedOptimizer(torch.optim.Optimizer):
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         self._end_step()
-        super().zero_grad(set_to_none)
+        # After a fused step there is nothing to clear, and torch's method is slow even then.
+        if any(p.grad is not None for group in self.param_groups for p in group["params"]):
+            super().zero_grad(set_to_none)
 
     def _end_step(self) -> None:
         for link in self._links.values():

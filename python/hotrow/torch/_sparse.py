@@ -1,6 +1,5 @@
 """Autograd for tables whose gradient is sparse, or is never formed."""
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -90,7 +89,7 @@ class _Pool(torch.autograd.Function):
     ) -> Tensor:
         # Copies, since a version check misses writes through NumPy.
         offsets = None if bags.offsets is None else bags.offsets.clone()
-        ctx.bags = dataclasses.replace(bags, ids=bags.ids.clone(), offsets=offsets, weights=None)
+        ctx.bags = bags.with_arrays(bags.ids.clone(), offsets, None)
         ctx.sparse, ctx.tables, ctx.is_lookup = sparse, tables, looked_up is not None
         reads_rows = bags.mode == "max" or ctx.needs_input_grad[3]
         ctx.save_for_backward(weights, *(tables if reads_rows else ()))
@@ -101,7 +100,7 @@ class _Pool(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        bags = dataclasses.replace(ctx.bags, weights=ctx.saved_tensors[0])
+        bags = ctx.bags.with_arrays(ctx.bags.ids, ctx.bags.offsets, ctx.saved_tensors[0])
         tables = ctx.tables
         if ctx.is_lookup:
             grad = grad.reshape(len(bags.ids), grad.shape[-1])

@@ -264,7 +264,8 @@ void CudaBackend::update_rows(std::span<const TableUpdate> tables) const {
   for (const TableUpdate& job : tables) {
     listed.push_back({job.weights, job.dtype, job.gradient.terms.width, job.update, job.steps});
   }
-  auto* twins = static_cast<Table*>(upload(listed.data(), std::ssize(listed) * sizeof(Table)));
+  auto* twins =
+      static_cast<Table*>(upload(listed.data(), std::ssize(listed) * std::int64_t{sizeof(Table)}));
   std::vector<Pass> passes;
   for (std::size_t first = 0; first < tables.size();) {
     const auto jobs = tables.subspan(first, sharing_ids(tables.subspan(first)));
