@@ -152,14 +152,15 @@ def step(heights: list[int], length: int, width: int, distribution: str) -> Cont
 def focus(slices: int, side: int) -> Contest:
     x = torch.rand(BATCHES, slices, 1, side, side, device=DEVICE)
     every = torch.arange(slices, device=DEVICE)
+    one, struck = torch.tensor([1.0, -1.0], device=DEVICE)  # a Python number would be copied over
 
     def loop(number: int) -> Tensor:
         left, mask = x[number % BATCHES, :, 0].clone(), torch.zeros_like(x[0])
         for _ in range(side):
             best = left.view(slices, -1).argmax(1)
             row, column = best // side, best % side
-            mask[every, 0, row, column] = 1
-            left[every, row] = left[every, :, column] = -1
+            mask[every, 0, row, column] = one
+            left[every, row] = left[every, :, column] = struck
         return mask
 
     return against_torch(

@@ -4,7 +4,8 @@ A call there is queued on the library's current stream, and does not wait. So a 
 gradient is skipped, and raised by a later call, by a save, or by ``check``.
 """
 
-from hotrow import _core
+# If the extension were the first to import `_gpu_arrays`, two threads could deadlock there.
+from hotrow import _core, _gpu_arrays  # noqa: F401
 
 __all__ = ["check", "device_count", "set_strict"]
 

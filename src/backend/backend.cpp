@@ -17,7 +17,7 @@ std::unique_ptr<const Backend> backend_for(const Context& context) {
 
 std::unique_ptr<const Backend> start_call(const Context& context) {
   auto device = backend_for(context);
-  if (context.device == Device::kCuda) cuda::raise_recorded(context.device_index);
+  if (context.device == Device::kCuda) cuda::raise_recorded(context);
   return device;
 }
 

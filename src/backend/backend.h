@@ -33,6 +33,8 @@ class Backend {
   [[nodiscard]] virtual Memory allocate_lasting(std::int64_t bytes) const = 0;
   /// Copies between the host and the device, in either direction, and waits for that.
   virtual void transfer(void* to, const void* from, std::int64_t bytes) const = 0;
+  /// A little of the host's memory, where this call's kernels can read it. It does not wait.
+  [[nodiscard]] virtual const std::byte* stage(std::span<const std::byte> bytes) const = 0;
   /// Waits for the work of every stream.
   virtual void wait() const = 0;
 

@@ -15,11 +15,13 @@ struct detail::NGramPlan {
   std::vector<std::int64_t> weights;
   std::int64_t size = 1;
 
-  /// Table `k`, for the context's device. The first call on a GPU copies it there.
+  /// Table `k`, for the context's device. A GPU keeps a copy of a large one.
   [[nodiscard]] Positions positions(const Context& context, const Backend& device,
                                     std::size_t k) const {
     const auto bytes = tables[k].bytes();
-    if (context.device == Device::kCpu) return tables[k].positions(bytes.data());
+    if (context.device == Device::kCpu || bytes.size() <= kStagedBytes) {
+      return tables[k].positions(device.stage(bytes));
+    }
     const std::scoped_lock lock(mutex_);
     Memory& kept = copies_[{context.device_index, k}];
     if (kept == nullptr) {
@@ -31,6 +33,8 @@ struct detail::NGramPlan {
   }
 
  private:
+  static constexpr std::size_t kStagedBytes = 32 << 10;
+
   mutable std::mutex mutex_;
   mutable std::map<std::pair<int, std::size_t>, Memory> copies_;
 };

@@ -30,8 +30,8 @@ class Torch:
     def holds(self, value):
         return isinstance(value, self.torch.Tensor)
 
-    def fetch(self, tensor):
-        assert tensor.device.type == DEVICE
+    def fetch(self, tensor, source=None):
+        assert tensor.device.type == (source or DEVICE)
         if tensor.dtype == self.torch.bfloat16:
             return tensor.cpu().view(self.torch.int16).numpy().view(BFLOAT16)
         return tensor.cpu().numpy()
@@ -56,13 +56,13 @@ class _StaysOnTheHostError(Exception):
 
 
 def through(library, function):
-    """`function`, on copies of its NumPy arguments on the GPU. Writes and results come back.
+    """`function`, on copies of its arrays on the GPU. Writes and results come back.
 
     A call with an array that no GPU library holds runs as it is.
     """
 
     def call(*arguments):
-        sent = []
+        sent, tensors = [], []
 
         def send(value):
             if isinstance(value, dict):
@@ -75,15 +75,18 @@ def through(library, function):
                     raise _StaysOnTheHostError
                 sent.append((value, library.send(value)))
                 return sent[-1][1]
-            if hasattr(value, "__dlpack__"):
-                raise _StaysOnTheHostError
+            if library.holds(value):
+                tensors.append(value)
+                return send(library.fetch(value, "cpu"))
             return value
 
         def fetch(value):
             if isinstance(value, tuple):
                 return tuple(map(fetch, value))
             given = [array for array, twin in sent if twin is value]
-            return given[0] if given else library.fetch(value) if library.holds(value) else value
+            if given or not library.holds(value):
+                return given[0] if given else value
+            return value.cpu() if tensors else library.fetch(value)
 
         try:
             moved = send(arguments)

@@ -20,6 +20,7 @@ from hotrow import cuda
 from hotrow._storage import check_array, copy_into
 from hotrow.data.messages import InputError, quoted
 from hotrow.models.team import ALONE, Team
+from hotrow.torch._devices import raise_faults
 from hotrow.torch._memory import with_rows
 
 _MOST_DIM = 1024
@@ -212,7 +213,7 @@ class Deep:
 
     def arrays(self, *, with_optimizer: bool) -> dict[str, NDArray[Any]]:
         with self.running():
-            cuda.check()
+            raise_faults(self._tables)
             state = self._state(with_optimizer)
             return {name: state[name].cpu().numpy().copy() for name in state}
 

@@ -135,7 +135,7 @@ class DynamicEmbedding(ChecksBeforeSaving):
     def set_extra_state(self, state: dict[str, Any]) -> None:
         _check_format(state)
         arrays = {
-            name: t.numpy().view(state["dtypes"][name]) for name, t in state["arrays"].items()
+            name: t.cpu().numpy().view(state["dtypes"][name]) for name, t in state["arrays"].items()
         }
         self.vocabulary = hotrow.Vocabulary._restore((state["settings"], arrays))
         self._seed, self._rows_started = state["seed"], state["rows_started"]

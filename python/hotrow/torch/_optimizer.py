@@ -79,6 +79,10 @@ class FusedOptimizer(torch.optim.Optimizer):
         super().add_param_group(group)
         self._link()
 
+    def __getstate__(self) -> dict[str, Any]:
+        raise_faults(self._links)
+        return super().__getstate__()
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         self.defaults.pop("differentiable", None)  # torch adds it, but it is no option here
@@ -134,10 +138,15 @@ class FusedOptimizer(torch.optim.Optimizer):
     ) -> dict[str, Any]:
         """Made at the first update, and resized when the table has been."""
         state: dict[str, Any] = self.state[parameter]
-        if not state:
-            state.update(self._empty_state(native, shape[1], parameter.device))
-        if parameter.is_cuda and isinstance(state["step"], int):
-            state["step"] = torch.full((), state["step"], device=parameter.device)
+        if parameter.is_cuda and not isinstance(state.get("step"), Tensor):
+            if torch.cuda.is_current_stream_capturing():
+                raise RuntimeError(
+                    f"{type(self).__name__}: take one step before capturing a CUDA graph, or each "
+                    "replay would start the optimiser's state afresh"
+                )
+            state["step"] = torch.full((), state.get("step", 0), device=parameter.device)
+        if "moments" not in state:
+            state.update(self._empty_state(native, shape[1], parameter.device) | state)
         rows = shape[0]
         for name in _ARRAYS if group["halflife"] is not None else _ARRAYS[:1]:
             array = state[name]
@@ -210,7 +219,11 @@ class FusedOptimizer(torch.optim.Optimizer):
 
     @torch.compiler.disable
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
-        """Update every parameter that has a gradient. If one is not finite, none changes."""
+        """Update every parameter that has a gradient.
+
+        If one is not finite, none changes. A GPU skips only the rows that it reaches, unless in
+        strict mode.
+        """
         if "found_inf" in vars(self):
             del vars(self)["found_inf"], vars(self)["grad_scale"]  # as the scaler would have
             raise RuntimeError(

@@ -26,6 +26,9 @@ class CpuBackend final : public Backend {
   [[nodiscard]] Memory allocate(std::int64_t bytes) const override;
   [[nodiscard]] Memory allocate_lasting(std::int64_t bytes) const override;
   void transfer(void* to, const void* from, std::int64_t bytes) const override;
+  [[nodiscard]] const std::byte* stage(std::span<const std::byte> bytes) const override {
+    return bytes.data();
+  }
   void wait() const override {}
   void copy(const ConstView& from, const View& to) const override;
   void convert(const ConstView& from, const View& to) const override;

@@ -10,7 +10,7 @@ std::unique_ptr<const Backend> cuda::open(const Context& context) {
                    ", but hotrow was built without CUDA");
 }
 
-void cuda::raise_recorded(int /*device_index*/) {}
+void cuda::raise_recorded(const Context& /*context*/) {}
 
 int cuda_device_count() { return 0; }
 

@@ -43,6 +43,14 @@ CurrentDevice::~CurrentDevice() {
   if (previous_ != index_) static_cast<void>(cudaSetDevice(previous_));
 }
 
+RelaxedCapture::RelaxedCapture() {
+  static_cast<void>(cudaThreadExchangeStreamCaptureMode(&other_));
+}
+
+RelaxedCapture::~RelaxedCapture() {
+  static_cast<void>(cudaThreadExchangeStreamCaptureMode(&other_));
+}
+
 CudaBackend::CudaBackend(const Context& context)
     : context_(context), current_(context.device_index) {}
 
@@ -61,7 +69,10 @@ Memory CudaBackend::allocate_lasting(std::int64_t bytes) const {
   if (bytes == 0) return nullptr;
   void* data = nullptr;
   check(cudaMalloc(&data, bytes));
-  return {static_cast<std::byte*>(data), [](void* owned) { static_cast<void>(cudaFree(owned)); }};
+  return {static_cast<std::byte*>(data), [](void* owned) {
+            const RelaxedCapture relaxed;
+            static_cast<void>(cudaFree(owned));
+          }};
 }
 
 std::byte* CudaBackend::scratch_bytes(std::int64_t bytes) const {
@@ -106,7 +117,15 @@ std::unique_ptr<const Backend> open(const Context& context) {
   throw ValueError(asked + ", but CUDA finds no GPU: " + cudaGetErrorString(census().status));
 }
 
-void raise_recorded(int device_index) { raise_posted(device_index, kEarlier); }
+void raise_recorded(const Context& context) {
+  if (!is_posted(context.device_index)) return;
+  // Kernels that are still queued may meet the same bad data, and must find the mailbox full.
+  auto* stream = static_cast<cudaStream_t>(context.stream);
+  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+  check(cudaStreamIsCapturing(stream, &capture));
+  if (capture == cudaStreamCaptureStatusNone) check(cudaStreamSynchronize(stream));
+  raise_posted(context.device_index, kEarlier);
+}
 
 }  // namespace cuda
 
@@ -116,7 +135,7 @@ void check_cuda_devices() {
   for (const int index : cuda::devices_with_mailboxes()) {
     const cuda::CurrentDevice current(index);
     cuda::check(cudaDeviceSynchronize());
-    cuda::raise_recorded(index);
+    cuda::raise_posted(index, cuda::kEarlier);
   }
 }
 

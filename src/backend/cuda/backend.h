@@ -25,6 +25,18 @@ class CurrentDevice {
   int previous_ = 0;
 };
 
+/// Lets this thread allocate and free for a while, though a CUDA graph is being captured.
+class RelaxedCapture {
+ public:
+  RelaxedCapture();
+  RelaxedCapture(const RelaxedCapture&) = delete;
+  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
+  ~RelaxedCapture();
+
+ private:
+  cudaStreamCaptureMode other_ = cudaStreamCaptureModeRelaxed;
+};
+
 class CudaBackend final : public Backend {
  public:
   explicit CudaBackend(const Context& context);
@@ -46,6 +58,9 @@ class CudaBackend final : public Backend {
   [[nodiscard]] Memory allocate(std::int64_t bytes) const override;
   [[nodiscard]] Memory allocate_lasting(std::int64_t bytes) const override;
   void transfer(void* to, const void* from, std::int64_t bytes) const override;
+  [[nodiscard]] const std::byte* stage(std::span<const std::byte> bytes) const override {
+    return static_cast<const std::byte*>(upload(bytes.data(), std::ssize(bytes)));
+  }
   void wait() const override;
   void copy(const ConstView& from, const View& to) const override;
   void convert(const ConstView& from, const View& to) const override;

@@ -8,7 +8,7 @@ namespace hotrow::cuda {
 /// Throws ValueError if there is no such GPU.
 std::unique_ptr<const Backend> open(const Context& context);
 
-/// Throws the fault that the GPU has recorded, if any, without waiting for it.
-void raise_recorded(int device_index);
+/// Throws the fault that the GPU has recorded, if any. Without one, it does not wait.
+void raise_recorded(const Context& context);
 
 }  // namespace hotrow::cuda

@@ -16,6 +16,12 @@ struct Mailboxes {
     return *all;
   }
 
+  [[nodiscard]] Mailbox* with_fault(int device_index) const {
+    const auto found = by_device.find(device_index);
+    if (found == by_device.end()) return nullptr;
+    return found->second->posted != found->second->taken ? found->second : nullptr;
+  }
+
   std::mutex mutex;
   std::map<int, Mailbox*> by_device;
 };
@@ -39,24 +45,24 @@ Mailbox* mailbox_of(int device_index) {
   if (const auto found = all.by_device.find(device_index); found != all.by_device.end()) {
     return found->second;
   }
-  // The first use may fall in the capture of a graph, which would forbid the allocation.
-  cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
-  check(cudaThreadExchangeStreamCaptureMode(&mode));
+  const RelaxedCapture relaxed;
   void* memory = nullptr;
-  const cudaError_t status =
-      cudaHostAlloc(&memory, sizeof(Mailbox), cudaHostAllocMapped | cudaHostAllocPortable);
-  check(cudaThreadExchangeStreamCaptureMode(&mode));
-  check(status);
+  check(cudaHostAlloc(&memory, sizeof(Mailbox), cudaHostAllocMapped | cudaHostAllocPortable));
   return all.by_device[device_index] = new (memory) Mailbox{};
+}
+
+bool is_posted(int device_index) {
+  Mailboxes& all = Mailboxes::instance();
+  const std::scoped_lock lock(all.mutex);
+  return all.with_fault(device_index) != nullptr;
 }
 
 void raise_posted(int device_index, std::string_view note) {
   Mailboxes& all = Mailboxes::instance();
   const std::scoped_lock lock(all.mutex);
-  const auto found = all.by_device.find(device_index);
-  if (found == all.by_device.end()) return;
-  Mailbox& box = *found->second;
-  if (box.posted == box.taken) return;
+  Mailbox* full = all.with_fault(device_index);
+  if (full == nullptr) return;
+  Mailbox& box = *full;
   std::atomic_thread_fence(std::memory_order_acquire);
   const Label label = box.label;
   const Fault fault = box.fault;

@@ -31,6 +31,8 @@ struct Mailbox {
 /// The mailbox of a GPU, which must be the current one. It is made at the first use.
 Mailbox* mailbox_of(int device_index);
 
+bool is_posted(int device_index);
+
 /// Throws the fault in the GPU's mailbox, if there is one, and empties that.
 void raise_posted(int device_index, std::string_view note);
 

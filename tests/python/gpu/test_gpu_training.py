@@ -87,12 +87,23 @@ def test_a_captured_step_replays_with_new_ids(rule):
         hotrow.cuda.check()
 
 
+def test_a_first_step_cannot_be_captured():
+    layer = ht.Embedding(9, 4, device=gpu.DEVICE)
+    optimizer, ids = ht.optim.Adam(layer.parameters(), in_backward=True), batches(1).to(gpu.DEVICE)
+    with (
+        pytest.raises(RuntimeError, match="take one step"),
+        torch.cuda.graph(torch.cuda.CUDAGraph()),
+    ):
+        step(layer, optimizer, ids)
+
+
 def test_work_is_queued_on_the_callers_stream_without_waiting():
     table = torch.zeros(2, 1, device=gpu.DEVICE)
     ids = torch.ones(1, dtype=torch.int64, device=gpu.DEVICE)
     with torch.cuda.stream(stream := torch.cuda.Stream()):
         torch.cuda.synchronize()
-        hotrow.lookup_table(table, ids)  # loads the kernels
+        table += 0  # loading a kernel may wait
+        hotrow.lookup_table(table, ids)
         torch.cuda._sleep(10**9)
         table += 1
         rows = hotrow.lookup_table(table, ids)
