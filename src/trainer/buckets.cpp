@@ -11,6 +11,27 @@
 namespace hotrow::trainer {
 namespace {
 
+constexpr int kZoneBits = 11;
+constexpr std::int64_t kMostCutsPerBucket = 4;
+
+// Where each resolution's bits start in a packed word.
+constexpr auto kFirstBits = [] {
+  std::array<int, Buckets::kResolutions.size() + 1> bits{};
+  for (std::size_t level = 0; level < Buckets::kResolutions.size(); ++level) {
+    const Word last_bucket = (kMostCutsPerBucket * Buckets::kResolutions[level]) + 1;
+    bits[level + 1] = bits[level] + static_cast<int>(std::bit_width(last_bucket));
+  }
+  return bits;
+}();
+static_assert(kFirstBits.back() <= std::numeric_limits<Word>::digits);
+
+// Counts up, modulo 2^32, in the order of the floats. Both zeros are 0.
+std::uint32_t ordinal(float number) {
+  const auto bits = std::bit_cast<std::uint32_t>(number);
+  const std::uint32_t sign = -(bits >> 31);
+  return ((bits & 0x7FFFFFFF) ^ sign) - sign;
+}
+
 struct Run {
   float value;
   std::int64_t count;
@@ -69,7 +90,7 @@ Buckets::Buckets(std::vector<float> sample) {
 Buckets::Buckets(const Stored& stored, const std::string& prefix) {
   for (std::size_t level = 0; level < cuts_.size(); ++level) {
     const auto cuts = get<float>(stored, prefix + "/" + std::to_string(kResolutions[level]));
-    if (std::ssize(cuts) > 4 * std::int64_t{kResolutions[level]}) {
+    if (std::ssize(cuts) > kMostCutsPerBucket * kResolutions[level]) {
       throw ValueError("the array '" + prefix + "' has too many cuts");
     }
     cuts_[level].assign(cuts.begin(), cuts.end());
@@ -86,18 +107,37 @@ void Buckets::save(State& state, const std::string& prefix) const {
   }
 }
 
+// NaN is in the first.
+std::uint32_t Buckets::Zones::of(float number) const {
+  const float above = number > lowest ? number : lowest;
+  return (ordinal(above < highest ? above : highest) - ordinal(lowest)) >> shift;
+}
+
 // All searches take each step together, with no branch on the data, so that none waits for another.
-void Buckets::find_spans(std::span<const float> numbers, std::span<std::int32_t> spans) const {
-  std::fill_n(spans.begin(), numbers.size(), 0);
-  for (auto step = static_cast<std::int32_t>(all_cuts_.size() / 2); step > 0; step /= 2) {
+void Buckets::find(std::span<const Word> numbers, Word* packed) const {
+  const auto number = [&](std::size_t i) { return std::bit_cast<float>(numbers[i]); };
+  const std::size_t count = numbers.size();
+  std::array<std::uint32_t, kTileRows> spans;  // NOLINT(*-member-init)
+  const Zones zones = zones_;
+  for (std::size_t i = 0; i < count; ++i) spans[i] = zones.of(number(i));
+#pragma GCC unroll 4
+  for (std::size_t i = 0; i < count; ++i) spans[i] = cuts_before_zone_[spans[i]];
+  for (std::uint32_t step = first_step_; step > 0; step /= 2) {
     const float* cuts = &all_cuts_[step - 1];
-    for (std::size_t i = 0; i < numbers.size(); ++i) {
-      spans[i] += step * static_cast<std::int32_t>(cuts[spans[i]] <= numbers[i]);
+#pragma GCC unroll 4
+    for (std::size_t i = 0; i < count; ++i) {
+      spans[i] += step & -static_cast<std::uint32_t>(cuts[spans[i]] <= number(i));
     }
   }
-  for (std::size_t i = 0; i < numbers.size(); ++i) {
-    spans[i] += static_cast<std::int32_t>(!std::isnan(numbers[i]));
-  }
+#pragma GCC unroll 4
+  for (std::size_t i = 0; i < count; ++i) packed[i] = packed_[spans[i]];
+  for (std::size_t i = 0; i < count; ++i) packed[i] &= -static_cast<Word>(!std::isnan(number(i)));
+}
+
+void Buckets::unpack(std::span<const Word> packed, int level, Word* buckets) {
+  const int shift = kFirstBits[level];
+  const Word mask = (Word{1} << (kFirstBits[level + 1] - shift)) - 1;
+  std::ranges::transform(packed, buckets, [=](Word word) { return (word >> shift) & mask; });
 }
 
 void Buckets::merge_cuts() {
@@ -105,15 +145,30 @@ void Buckets::merge_cuts() {
   std::ranges::sort(all_cuts_);
   all_cuts_.erase(std::ranges::unique(all_cuts_).begin(), all_cuts_.end());
 
-  levels_.resize(2);
-  levels_[1].fill(1);
-  for (const float cut : all_cuts_) {
-    Levels& levels = levels_.emplace_back();
+  const auto pack = [&](float number) {
+    Word word = 0;
     for (std::size_t level = 0; level < cuts_.size(); ++level) {
-      levels[level] = 1 + (std::ranges::upper_bound(cuts_[level], cut) - cuts_[level].begin());
+      const Word below = std::ranges::upper_bound(cuts_[level], number) - cuts_[level].begin();
+      word |= (below + 1) << kFirstBits[level];
     }
-  }
-  all_cuts_.resize(std::bit_ceil(all_cuts_.size() + 1), std::numeric_limits<float>::infinity());
+    return word;
+  };
+  packed_.push_back(pack(-std::numeric_limits<float>::infinity()));
+  for (const float cut : all_cuts_) packed_.push_back(pack(cut));
+  index_cuts();
+}
+
+void Buckets::index_cuts() {
+  if (!all_cuts_.empty()) zones_ = {all_cuts_.front(), all_cuts_.back()};
+  zones_.shift = static_cast<int>(std::bit_width(zones_.of(zones_.highest) >> kZoneBits));
+  std::vector<std::uint16_t> sizes(zones_.of(zones_.highest) + 1);
+  for (const float cut : all_cuts_) ++sizes[zones_.of(cut)];
+  cuts_before_zone_.resize(sizes.size());
+  std::exclusive_scan(sizes.begin(), sizes.end(), cuts_before_zone_.begin(), std::uint16_t{0});
+  first_step_ = std::bit_floor(std::ranges::max(sizes));
+  // No number, not even infinity, is at or above NaN.
+  all_cuts_.insert(all_cuts_.end(), 2 * std::size_t{first_step_},
+                   std::numeric_limits<float>::quiet_NaN());
 }
 
 }  // namespace hotrow::trainer

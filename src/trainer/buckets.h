@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "trainer/batch.h"
 #include "trainer/state.h"
 
 namespace hotrow::trainer {
@@ -23,21 +24,32 @@ class Buckets {
   void save(State& state, const std::string& prefix) const;
 
   [[nodiscard]] std::int64_t size(int level) const { return std::ssize(cuts_[level]) + 2; }
-  [[nodiscard]] std::int64_t spans() const { return std::ssize(levels_); }
 
-  /// Where each number lies among the cuts of all resolutions. Span 0 is for missing numbers.
-  void find_spans(std::span<const float> numbers, std::span<std::int32_t> spans) const;
-  /// A span's bucket at one resolution. Bucket 0 is for missing numbers.
-  std::int32_t operator()(std::int32_t span, int level) const { return levels_[span][level]; }
+  static constexpr std::int64_t kTileRows = 128;
+  /// Gives up to `kTileRows` floats their buckets at all resolutions, packed into a word each.
+  void find(std::span<const Word> numbers, Word* packed) const;
+  /// Their buckets at one resolution. Bucket 0 is for missing numbers.
+  static void unpack(std::span<const Word> packed, int level, Word* buckets);
 
  private:
-  using Levels = std::array<std::uint16_t, kResolutions.size()>;
+  /// A number's leading bits give its zone, which leaves only a few cuts to search.
+  struct Zones {
+    float lowest = 0;
+    float highest = 0;
+    int shift = 0;
+
+    [[nodiscard]] std::uint32_t of(float number) const;
+  };
 
   void merge_cuts();
+  void index_cuts();
 
   std::array<std::vector<float>, kResolutions.size()> cuts_;  // Where buckets start, bar the first.
-  std::vector<float> all_cuts_;  // Their union, padded with infinity to a power of two.
-  std::vector<Levels> levels_;   // For missing, and then for each span between those cuts.
+  std::vector<float> all_cuts_;  // Their union, padded for the last zone's search.
+  std::vector<Word> packed_;     // For each span between those cuts.
+  Zones zones_;
+  std::vector<std::uint16_t> cuts_before_zone_;
+  std::uint32_t first_step_ = 0;
 };
 
 }  // namespace hotrow::trainer

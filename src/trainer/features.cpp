@@ -13,7 +13,6 @@ namespace hotrow::trainer {
 namespace {
 
 constexpr std::int64_t kKeysPerThread = 8192;
-constexpr std::int64_t kTileRows = 128;
 
 }  // namespace
 
@@ -138,17 +137,14 @@ void Features::column_codes(const Slice& rows, Batch& codes) const {
       codes.lanes[term].starts.push_back(lane.starts[row] - lane.starts[begin]);
     }
   }
-  std::array<float, kTileRows> numbers{};
-  std::array<std::int32_t, kTileRows> spans{};
+  std::array<Word, Buckets::kTileRows> packed{};
   for (const NumberSource& number : numbers_) {
-    for (std::int64_t first = 0; first < rows.size(); first += kTileRows) {
-      const std::int64_t count = std::min(kTileRows, rows.size() - first);
-      const Word* from = &batch->lanes[number.lane].words[begin + first];
-      for (std::int64_t i = 0; i < count; ++i) numbers[i] = std::bit_cast<float>(from[i]);
-      number.buckets.find_spans(std::span(numbers).first(count), spans);
+    for (std::int64_t first = 0; first < rows.size(); first += Buckets::kTileRows) {
+      const std::int64_t count = std::min(Buckets::kTileRows, rows.size() - first);
+      const std::span numbers(batch->lanes[number.lane].words);
+      number.buckets.find(numbers.subspan(begin + first, count), packed.data());
       for (const auto& [level, term] : number.level_terms) {
-        Word* to = &codes.lanes[term].words[first];
-        for (std::int64_t i = 0; i < count; ++i) to[i] = number.buckets(spans[i], level);
+        Buckets::unpack(std::span(packed).first(count), level, &codes.lanes[term].words[first]);
       }
     }
   }

@@ -179,3 +179,31 @@ def test_ranks_of_many_rows_stay_close_in_bounded_memory():
         metrics.add(scores, labels)
     assert metrics.auc() == pytest.approx(exact, abs=1e-5)
     assert len(metrics.runs()[0]) < 40_000
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda random: random.normal(size=3000),
+        lambda random: -random.lognormal(0, 3, 3000),
+        lambda random: random.choice([-1, 1], 3000) * 10 ** random.uniform(-44, 38, 3000),
+        lambda random: np.append(1 + random.random(2990) / 1e4, np.full(10, 1e30)),
+        lambda random: random.choice([-0.5, 0.5], 3000),
+    ],
+)
+def test_a_number_gets_the_weights_of_its_buckets(command, table, draw):
+    random = np.random.default_rng(0)
+    content = table(x=draw(random), y=random.integers(0, 2, 3000))
+    command.train(content, "--numeric", "x", "--epochs", 1, "--no-auto-cross")
+    arrays = command.arrays()
+    cuts = np.concatenate([arrays[name] for name in arrays if name.startswith("cuts/")])
+    ends = np.float32([0, -0.0, -3.4e38, 3.4e38, np.nan])
+    x = np.concatenate([cuts, np.nextafter(cuts, np.float32(-np.inf)), ends])
+    expected = np.zeros(len(x))
+    for name in arrays:
+        if name.startswith("weights/buckets/"):
+            below = np.searchsorted(arrays[f"cuts/x/{name.split('/')[2]}"], x, "right")
+            expected += arrays[name][np.where(np.isnan(x), 0, below + 1)]
+    p = np.array(command.predict(table(x=x.tolist())))
+    assert np.ptp(expected) > 1e-3
+    assert np.ptp(np.log(p / (1 - p)) - expected) < 1e-4
