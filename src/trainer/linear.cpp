@@ -3,14 +3,17 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <functional>
 #include <utility>
 
 #include "hotrow/error.h"
+#include "runtime/parallel.h"
 
 namespace hotrow::trainer {
 namespace {
 
 constexpr std::int64_t kCachedRows = 1024;
+constexpr std::int64_t kIdsPerThread = 16384;
 
 // Calls `visit(row, id, share)` for each id of a lane. `row` counts from the slice's start.
 template <class Visit>
@@ -19,8 +22,14 @@ void for_each_id(const Slice& slice, std::int64_t term, const Visit& visit) {
   const std::int64_t rows = slice.size();
   if (!lane.is_bag()) {
     const Word* ids = lane.words.data() + slice.begin;
+    std::int64_t row = 0;
+    // Four are read at once, since a load may have to wait for the addresses of earlier stores.
+    for (; row + 4 <= rows; row += 4) {
+      const std::array four{ids[row], ids[row + 1], ids[row + 2], ids[row + 3]};
 #pragma GCC unroll 4
-    for (std::int64_t row = 0; row < rows; ++row) visit(row, ids[row], 1.0F);
+      for (int i = 0; i < 4; ++i) visit(row + i, four[i], 1.0F);
+    }
+    for (; row < rows; ++row) visit(row, ids[row], 1.0F);
     return;
   }
   for (std::int64_t row = 0; row < rows; ++row) {
@@ -35,6 +44,7 @@ void for_each_id(const Slice& slice, std::int64_t term, const Visit& visit) {
 Linear::Linear(std::span<const Term> terms, double recency)
     : terms_(terms), recency_(recency), tables_(terms.size()) {
   for (std::int64_t term = 0; term < std::ssize(terms); ++term) follow(term, {});
+  deal();
 }
 
 void Linear::follow(std::int64_t term, std::span<const std::int64_t> recycled) {
@@ -44,6 +54,34 @@ void Linear::follow(std::int64_t term, std::span<const std::int64_t> recycled) {
   for (const std::int64_t row : recycled) table.slots()[row] = {};
 }
 
+// A term's time grows with its table, so the parts take turns from the largest, to and fro.
+void Linear::deal() {
+  std::vector<std::int64_t> order;
+  for (std::int64_t term = 0; term < std::ssize(terms_); ++term) {
+    if (terms_[term].is_local) order.push_back(term);
+  }
+  std::ranges::stable_sort(order, std::greater(), [&](std::int64_t term) {
+    return std::pair(terms_[term].values != nullptr, tables_[term].rows);
+  });
+  for (Part& part : parts_) part.terms.clear();
+  for (std::size_t i = 0; i < order.size(); ++i) {
+    const bool is_return = i / kParts % 2 == 1;
+    parts_[is_return ? kParts - 1 - (i % kParts) : i % kParts].terms.push_back(order[i]);
+  }
+}
+
+int Linear::workers(std::int64_t rows) const {
+  const unsigned deserved = worker_count(rows * std::ssize(terms_), kIdsPerThread);
+  return std::min(static_cast<int>(std::bit_floor(deserved)), kParts);
+}
+
+void Linear::for_each_part(std::int64_t rows, const auto& visit) {
+  const int threads = workers(rows);
+  parallel_tasks(threads, threads, [&](std::int64_t first, int) {
+    for (std::int64_t part = first; part < kParts; part += threads) visit(parts_[part]);
+  });
+}
+
 // In a unit that keeps the power within a float, from a few rows to trillions.
 float Linear::settled() const {
   return static_cast<float>(std::pow(static_cast<double>(rows_seen_) / 1e6, recency_));
@@ -51,37 +89,52 @@ float Linear::settled() const {
 
 float Linear::lag_factor() const { return rows_seen_ == 0 ? 0 : 1 / settled(); }
 
-void Linear::score(const Slice& ids, bool averaged, std::span<float> scores) const {
-  const float factor = lag_factor();
+void Linear::score(const Slice& ids, std::span<float> scores) const {
+  const auto mean = [factor = lag_factor()](const Slot& slot) {
+    return slot.weight - (slot.lag * factor);
+  };
   float* __restrict out = scores.data();
   for (std::int64_t term = 0; term < std::ssize(tables_); ++term) {
     if (!terms_[term].is_local) continue;
     const Slot* slots = tables_[term].slots();
     const Slot* by_grade = tables_[term].by_grade.data();
-    if (averaged) {
-      const auto mean = [&](const Slot& slot) { return slot.weight - (slot.lag * factor); };
-      for_each_id(ids, term, [&](std::int64_t row, Word id, float share) {
-        out[row] += share * (mean(slots[row_of(id)]) + mean(by_grade[grade_of(id)]));
-      });
-    } else if (terms_[term].values == nullptr) {
-      for_each_id(ids, term,
-                  [&](std::int64_t row, Word id, float) { out[row] += slots[id].weight; });
-    } else {
+    for_each_id(ids, term, [&](std::int64_t row, Word id, float share) {
+      out[row] += share * (mean(slots[row_of(id)]) + mean(by_grade[grade_of(id)]));
+    });
+  }
+}
+
+void Linear::score_step(const Slice& ids, std::span<float> scores) {
+  for_each_part(ids.size(), [&](Part& part) {
+    part.scores.assign(ids.size(), 0);
+    float* __restrict out = part.scores.data();
+    for (const std::int64_t term : part.terms) {
+      const Slot* slots = tables_[term].slots();
+      const Slot* by_grade = tables_[term].by_grade.data();
+      if (terms_[term].values == nullptr) {
+        for_each_id(ids, term,
+                    [&](std::int64_t row, Word id, float) { out[row] += slots[id].weight; });
+        continue;
+      }
       for_each_id(ids, term, [&](std::int64_t row, Word id, float share) {
         out[row] += share * (slots[row_of(id)].weight + by_grade[grade_of(id)].weight);
       });
     }
+  });
+  for (const Part& part : parts_) {
+    std::ranges::transform(scores, part.scores, scores.begin(), std::plus());
   }
 }
 
 // Returns an id for each row that got a gradient. A row whose sum passes through 0 is listed twice,
 // and its second step does nothing.
 std::span<const Word> Linear::add_gradients(const Slice& ids, const Slice& coming,
-                                            std::int64_t term, std::span<const float> slopes) {
+                                            std::int64_t term, std::span<const float> slopes,
+                                            std::vector<Word>& room) {
   Slot* const slots = tables_[term].slots();
   const auto all = ids.batch->lanes[term].of_rows(ids.begin, ids.end);
-  if (touched_.size() < 2 * all.size()) touched_.resize(2 * all.size());
-  Word* const touched = touched_.data();
+  if (room.size() < 2 * all.size()) room.resize(2 * all.size());
+  Word* const touched = room.data();
   Word* const sums_before = touched + all.size();
   const auto add = [&](const auto& also) {
     std::size_t i = 0;
@@ -110,40 +163,46 @@ std::span<const Word> Linear::add_gradients(const Slice& ids, const Slice& comin
   return {touched, count};
 }
 
+void Linear::update_term(const Slice& ids, const Slice& coming, std::int64_t term,
+                         std::span<const float> slopes, Rate rate, float past,
+                         std::vector<Word>& room) {
+  Slot* slots = tables_[term].slots();
+  const auto step = [=](Slot& slot) {
+    const float gradient = std::exchange(slot.gradient, 0.0F);
+    slot.moment += gradient * gradient;
+    const float change = -rate.lr * gradient / std::sqrt(rate.start + slot.moment);
+    slot.weight += change;
+    slot.lag += change * past;
+    return gradient;
+  };
+
+  if (terms_[term].values == nullptr && tables_[term].rows <= ids.size()) {
+    for_each_id(ids, term,
+                [&](std::int64_t row, Word id, float) { slots[id].gradient += slopes[row]; });
+    for (Slot& slot : std::span(slots, tables_[term].rows)) step(slot);
+    return;
+  }
+
+  const std::span<const Word> touched = add_gradients(ids, coming, term, slopes, room);
+  auto& by_grade = tables_[term].by_grade;
+  if (terms_[term].values == nullptr) {
+    for (const Word id : touched) step(slots[id]);
+    return;
+  }
+  for (const Word id : touched) {
+    by_grade[grade_of(id)].gradient += step(slots[row_of(id)]);
+  }
+  for (Slot& slot : by_grade) step(slot);
+}
+
 void Linear::update(const Slice& ids, const Slice& coming, std::span<const float> slopes,
                     std::span<const Rate> rates) {
   const float past = settled();
-  for (std::int64_t term = 0; term < std::ssize(tables_); ++term) {
-    if (!terms_[term].is_local) continue;
-    Slot* slots = tables_[term].slots();
-    const Rate rate = rates[term];
-    const auto step = [=](Slot& slot) {
-      const float gradient = std::exchange(slot.gradient, 0.0F);
-      slot.moment += gradient * gradient;
-      const float change = -rate.lr * gradient / std::sqrt(rate.start + slot.moment);
-      slot.weight += change;
-      slot.lag += change * past;
-      return gradient;
-    };
-
-    if (terms_[term].values == nullptr && tables_[term].rows <= ids.size()) {
-      for_each_id(ids, term,
-                  [&](std::int64_t row, Word id, float) { slots[id].gradient += slopes[row]; });
-      for (Slot& slot : std::span(slots, tables_[term].rows)) step(slot);
-      continue;
+  for_each_part(ids.size(), [&](Part& part) {
+    for (const std::int64_t term : part.terms) {
+      update_term(ids, coming, term, slopes, rates[term], past, part.touched);
     }
-
-    const std::span<const Word> touched = add_gradients(ids, coming, term, slopes);
-    auto& by_grade = tables_[term].by_grade;
-    if (terms_[term].values == nullptr) {
-      for (const Word id : touched) step(slots[id]);
-      continue;
-    }
-    for (const Word id : touched) {
-      by_grade[grade_of(id)].gradient += step(slots[row_of(id)]);
-    }
-    for (Slot& slot : by_grade) step(slot);
-  }
+  });
   rows_seen_ += ids.size();
 }
 

@@ -1,11 +1,37 @@
 #include "trainer/model.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "hotrow/error.h"
 
 namespace hotrow::trainer {
+namespace {
+
+// Turns scores into the loss's gradients, and returns the sum of the losses. All threads wait for
+// this, so for classes it takes one exponential a row, and the logarithm of a product.
+double to_slopes(const Loss& loss, std::span<float> scores, std::span<const float> targets) {
+  double sum = 0;
+  double product = 1;
+  for (std::size_t row = 0; row < scores.size(); ++row) {
+    const float score = scores[row];
+    const float target = targets[row];
+    if (!loss.binary) {
+      sum += loss(score, target);
+      scores[row] = score - target;
+      continue;
+    }
+    const float odds = std::exp(-std::abs(score));
+    sum += std::max(score, 0.0F) - (score * target);
+    product *= 1 + odds;
+    if (product > 1e300) sum += std::log(std::exchange(product, 1));
+    scores[row] = ((score < 0 ? odds : 1) / (1 + odds)) - target;
+  }
+  return sum + std::log(product);
+}
+
+}  // namespace
 
 Model::Model(std::shared_ptr<Features> features, const Loss& loss, double recency,
              const FactorOptions& factors)
@@ -22,6 +48,7 @@ std::map<std::string, std::vector<std::int64_t>> Model::follow() {
     linear_.follow(i, recycled);
     if (factors_) factors_->follow(i, recycled);
   }
+  linear_.deal();
   return all;
 }
 
@@ -36,13 +63,17 @@ void Model::load(const Stored& stored) {
 }
 
 void Model::score(const Slice& ids, Workspace& work, std::span<float> scores) const {
-  score(ids, true, work, scores);
+  start_scores(scores);
+  linear_.score(ids, scores);
+  finish_scores(ids, work, scores);
 }
 
-void Model::score(const Slice& ids, bool averaged, Workspace& work, std::span<float> scores) const {
+void Model::start_scores(std::span<float> scores) const {
+  std::ranges::fill(scores, features_->team().rank == 0 ? loss_.prior : 0);
+}
+
+void Model::finish_scores(const Slice& ids, Workspace& work, std::span<float> scores) const {
   const Team& team = features_->team();
-  std::ranges::fill(scores, team.rank == 0 ? loss_.prior : 0);
-  linear_.score(ids, averaged, scores);
   if (factors_) {
     work.bags.fill(features_->terms(), ids);
     factors_->score(work.bags, team, work.factors, scores);
@@ -58,18 +89,16 @@ double Model::learn(const Slice& ids, const Slice& coming, std::span<const Rate>
   for (std::int64_t row = 0; row < ids.size(); ++row) {
     targets[row] = loss_.target(ids.batch->labels[ids.begin + row]);
   }
-  score(ids, false, work_, scores);
+  start_scores(scores);
+  linear_.score_step(ids, scores);
+  finish_scores(ids, work_, scores);
   if (partner) {
     bags.fill(features_->terms(), ids);
     partner(bags, scores, targets);
   }
 
-  double loss = 0;
   std::vector<float>& slopes = scores;
-  for (std::int64_t row = 0; row < ids.size(); ++row) {
-    loss += loss_(scores[row], targets[row]);
-    slopes[row] = loss_.guess(scores[row]) - targets[row];
-  }
+  const double loss = to_slopes(loss_, slopes, targets);
   if (!std::isfinite(loss)) {
     throw ValueError("training diverged: the loss is not finite; try a lower --lr");
   }

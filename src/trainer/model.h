@@ -48,13 +48,18 @@ class Model {
   /// One step. Returns the sum of the rows' losses before it. `coming` is only prefetched.
   double learn(const Slice& ids, const Slice& coming, std::span<const Rate> rates,
                const Partner& partner);
+  /// Whether nearly all of a step of this many rows is shared among threads.
+  [[nodiscard]] bool shares_step(std::int64_t rows) const {
+    return !factors_ && linear_.workers(rows) > 1;
+  }
 
   [[nodiscard]] const Features& features() const { return *features_; }
   [[nodiscard]] const Loss& loss() const { return loss_; }
   [[nodiscard]] std::int64_t rows_seen() const { return linear_.rows_seen(); }
 
  private:
-  void score(const Slice& ids, bool averaged, Workspace& work, std::span<float> scores) const;
+  void start_scores(std::span<float> scores) const;
+  void finish_scores(const Slice& ids, Workspace& work, std::span<float> scores) const;
 
   std::shared_ptr<Features> features_;
   Loss loss_;

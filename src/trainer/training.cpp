@@ -39,6 +39,7 @@ Progress train(Model& model, Pass& pass, const Steps& steps, std::int64_t rows,
     }
   };
 
+  const bool has_own_threads = partner || model.shares_step(steps.most_rows);
   std::vector<Batch> next;
   std::vector<Batch> encoded(kPiecesInARound + 1);
   do {
@@ -48,10 +49,10 @@ Progress train(Model& model, Pass& pass, const Steps& steps, std::int64_t rows,
     next.resize((size + piece_rows - 1) / piece_rows);
     const int workers = std::min(worker_count(size * std::ssize(steps.rates), kIdsPerThread),
                                  static_cast<int>(next.size()) + 1);
-    if (partner) learn();  // It has threads of its own.
+    if (has_own_threads) learn();
     parallel_tasks(std::ssize(next) + 1, workers, [&](std::int64_t task, int worker) {
       if (task == 0) {
-        if (!partner) learn();
+        if (!has_own_threads) learn();
         return;
       }
       const std::int64_t first = (task - 1) * piece_rows;

@@ -24,7 +24,8 @@ struct Progress {
 };
 
 /// Goes on until at least `rows` rows, or the pass, are done. Where it stops does not change the
-/// result. One thread learns, in order, while the others find the ids of the rows that follow.
+/// result. Threads share a large step. Otherwise one learns, while the others find the ids of the
+/// rows that follow.
 Progress train(Model& model, Pass& pass, const Steps& steps, std::int64_t rows,
                const Partner& partner);
 

@@ -46,6 +46,16 @@ def test_threads_do_not_change_the_bits(command, shops):
     assert command.bits("model1") == command.bits("model3")
 
 
+def test_threads_that_share_a_step_do_not_change_the_bits(command, table):
+    random = np.random.default_rng(0)
+    columns = {f"c{i}": random.zipf(1.2 + i / 10, 9000) for i in range(12)}
+    content = table(**columns, y=(columns["c3"] + random.integers(0, 3, 9000) > 3).astype(int))
+    for threads in (1, 2, 3, 5):
+        options = ["--epochs", 1, "--batch-size", 2048, "--no-auto-cross", "--lr", 0.01]
+        command.train(content, *options, "--threads", threads, out=f"model{threads}")
+    assert len({command.bits(f"model{threads}") for threads in (1, 2, 3, 5)}) == 1
+
+
 def test_a_validation_file_is_scored_at_the_end(command, shops):
     Path("valid.csv").write_text(shops(500, seed=1))
     result = command.json(*command.training(shops(20_000), "--epochs", 1, "--valid", "valid.csv"))
