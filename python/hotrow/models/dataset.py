@@ -5,9 +5,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import chain
+from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
+from hotrow._core import reading
 from hotrow._core import trainer as core
-from hotrow.data.batch import Table
+from hotrow.data.batch import Batch, Table
 from hotrow.data.labels import Amounts, Labelled, Labels
 from hotrow.data.layout import Expected
 from hotrow.data.messages import InputError, Reporter, listed, quoted
@@ -25,6 +30,12 @@ MEMORY_BYTES = 256 << 20
 """Encoded rows past this go to a temporary file."""
 BUFFER_WORDS = 12 << 20
 """What the streaming mode reads, and shuffles, at a time."""
+
+
+class _Ready(NamedTuple):
+    batch: Batch
+    labels: NDArray[np.float64]
+    cells: reading.Cells
 
 
 class Dataset:
@@ -106,7 +117,7 @@ class Dataset:
     def _new_encoder(self) -> core.Encoder:
         sizes = [0] * len(self._specs)
         if self.team.size > 1 and self._next:
-            cells = self._next[0].cells()
+            cells = self._next.cells
             sizes = [
                 0 if kind is core.Kind.numeric else len(cells.distinct(column)[0])
                 for column, (_, kind, _) in enumerate(self._specs)
@@ -114,7 +125,9 @@ class Dataset:
         return core.Encoder(self._specs, self._options.limits(), None, self.team.native(sizes))
 
     def _read_next(self) -> None:
-        self._next = next(self._stream, None)
+        self._next: _Ready | None = None
+        if labelled := next(self._stream, None):
+            self._next = _Ready(*labelled, labelled[0].cells())
 
     def _new_store(self) -> core.RowStore:
         spill = self._stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
@@ -126,17 +139,26 @@ class Dataset:
         self.tally = Tally()
         self._share_before = self._share_read or 0
         stage = "streaming" if streaming else "reading"
-        while self._next:
-            batch, labels = self._next
-            reports = self.encoder.encode(
-                batch.cells(), labels, self.store, count=True, meanwhile=self._read_next
-            )
-            self._oddities.add(batch, reports)
+        held: list[_Ready] = []
+
+        def meanwhile() -> None:
+            """All that can be done beside the encoding, since the threads wait between batches."""
+            del held[:-1]
+            batch, labels, _ = held[0]
             self.tally.add(labels)
             self.rows += len(labels)
             self._share_read = batch.share_read
             share = self.share_streamed(0) if stage == "streaming" else batch.share_read
             self._reporter.progress(stage, share, self.rows, None)
+            self._read_next()
+
+        while self._next:
+            held.append(self._next)
+            batch, labels, cells = self._next
+            reports = self.encoder.encode(
+                cells, labels, self.store, count=True, meanwhile=meanwhile
+            )
+            self._oddities.add(batch, reports)
             if streaming and self.store.words >= BUFFER_WORDS:
                 if not self.tally.looks_sorted:
                     self.encoder.mirror()
