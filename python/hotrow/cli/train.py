@@ -14,7 +14,7 @@ from hotrow.data.text import encoding_named
 from hotrow.models import training
 from hotrow.models.model import REPORT
 from hotrow.models.options import MAX_VALUES, Options
-from hotrow.report.page import write_report
+from hotrow.report.page import Report
 
 
 class ModelKind(str, enum.Enum):
@@ -128,15 +128,16 @@ def train(
     )
     sources = arguments.prepare(data, threads, valid, test)
     request = training.Request(sources, options, valid, test, device, team=context.obj)
+    report = Report()
     with reporting() as reporter:
         try:
-            result = training.train_into(out, request, resume, reporter)
+            result = training.train_into(out, request, resume, reporter, report.begin)
         except KeyboardInterrupt:
             reporter.note("interrupted; add --resume to the same command to go on")
             raise typer.Exit(130) from None
     if result.trained and request.team.rank == 0:
         try:
-            write_report(out, result)
+            report.write(out, result)
         except (OSError, ValueError, MemoryError) as error:
             print_note(f"the model is saved, but its report could not be written: {error}")
     _print_result(result, out, as_json)

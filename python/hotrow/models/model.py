@@ -1,6 +1,6 @@
 """A trained model: saving it, and scoring rows with it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -58,8 +58,12 @@ class Model:
     def arrays(self, use: core.Use = core.Use.training) -> Arrays:
         return {**self.learner.features.arrays(use), **self.learner.arrays(use)}
 
-    def save(self, folder: Path) -> None:
-        self.learner.team.write(self.arrays(), partial(save_folder, folder, self.settings()))
+    def save(self, folder: Path, look: Callable[[Arrays], None] | None = None) -> None:
+        """`look` first gets the arrays that will be saved, if this process has them all."""
+        arrays, team = self.arrays(), self.learner.team
+        if look and team.size == 1:
+            look(arrays)
+        team.write(arrays, partial(save_folder, folder, self.settings()))
 
     @classmethod
     def load(cls, folder: Path, options: Options | None = None, team: Team = ALONE) -> "Model":

@@ -1,9 +1,10 @@
 """A training run, from its sources to a saved model."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from hotrow.data.messages import InputError, Reporter
@@ -11,7 +12,7 @@ from hotrow.data.stream import Source
 from hotrow.models import resuming
 from hotrow.models.checkpoint import CheckpointFolder, fingerprint
 from hotrow.models.dataset import Dataset
-from hotrow.models.learner import check_device
+from hotrow.models.learner import Arrays, check_device
 from hotrow.models.model import Model
 from hotrow.models.options import Options
 from hotrow.models.passes import Passes
@@ -48,8 +49,14 @@ def train(request: Request, reporter: Reporter) -> Result:
     return _train(request, resuming.afresh(request.options, None), None, reporter)
 
 
-def train_into(folder: Path, request: Request, resume: bool, reporter: Reporter) -> Result:
-    """Keeps checkpoints in `folder`, and saves the model there."""
+def train_into(
+    folder: Path,
+    request: Request,
+    resume: bool,
+    reporter: Reporter,
+    look: Callable[[Result, Arrays], None],
+) -> Result:
+    """Keeps checkpoints in `folder`, and saves the model there. See `Model.save` for `look`."""
     team = request.team
     if team.rank == 0:
         Model.check_destination(folder)
@@ -72,7 +79,7 @@ def train_into(folder: Path, request: Request, resume: bool, reporter: Reporter)
 
     def save() -> None:
         try:
-            result.model.save(folder)
+            result.model.save(folder, partial(look, result))
         except OSError as error:
             if start.checkpoint.digest is None and not isinstance(error, ConnectionError):
                 checkpoints.remove()

@@ -2,6 +2,8 @@
 
 import html
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,13 +25,28 @@ _MOST_COLUMNS = 200
 _HOTTEST = 3
 
 
-def write_report(folder: Path, result: Result) -> None:
-    """`result`'s model must be the one saved in `folder`."""
+class Report:
+    """A save mostly waits for its checksum, so the page can be made beside it."""
+
+    def __init__(self) -> None:
+        self._page: Future[str] | None = None
+
+    def begin(self, result: Result, arrays: Mapping[str, NDArray[Any]]) -> None:
+        pool = ThreadPoolExecutor(1)
+        with suppress(RuntimeError):  # Without a thread, `write` makes the page.
+            self._page = pool.submit(_page, result, arrays)
+        pool.shutdown(wait=False)
+
+    def write(self, folder: Path, result: Result) -> None:
+        """`result`'s model must be the one saved in `folder`."""
+        page = self._page.result() if self._page else _page(result, _saved_arrays(folder))
+        with creating(folder, lambda: REPORT, blame=folder / REPORT) as file:
+            file.write(page.encode())
+
+
+def _saved_arrays(folder: Path) -> Mapping[str, NDArray[Any]]:
     with _storage.opened(folder, KIND, verify=False) as (_, arrays):
-        pass
-    page = _page(result, arrays)
-    with creating(folder, lambda: REPORT, blame=folder / REPORT) as file:
-        file.write(page.encode())
+        return arrays
 
 
 def _page(result: Result, arrays: Mapping[str, NDArray[Any]]) -> str:
