@@ -31,7 +31,7 @@ PARTS = {
     "two-threads": Part("benchmarks", []),
     "one-thread": Part("benchmarks", ["--threads=1", *VARIED]),
     "avx2": Part("benchmarks", VARIED, {"HOTROW_ISA": "avx2"}),
-    "clicks": Part("benchmarks.trainer", ["clicks/,one-pass"]),
+    "clicks": Part("benchmarks.trainer", ["--turns=5", "clicks/,one-pass"]),
     "ten-times-the-clicks": Part(
         "benchmarks.trainer", ["--rows=20000000", "--turns=1", "max-values-1000000"]
     ),

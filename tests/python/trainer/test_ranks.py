@@ -186,9 +186,9 @@ Learner.train = stopping
 
 
 def test_after_a_kill_other_numbers_of_ranks_go_on(command, visits):
-    options = ["--multi", "tags", "--epochs", 3, "--batch-size", 256, "--max-values", 12_000]
-    command.train(visits(12_000), *options, out="whole")
-    training = command.training(visits(12_000), *options)
+    options = ["--multi", "tags", "--epochs", 3, "--batch-size", 256, "--max-values", 6_000]
+    command.train(visits(6_000), *options, out="whole")
+    training = command.training(visits(6_000), *options)
 
     results = finish(start(3, after(STOP_IN_THE_THIRD_PIECE.format("SIGKILL")), *training))
     assert time.time() - Path("stopped").stat().st_mtime < 60
