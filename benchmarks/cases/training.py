@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -96,6 +97,7 @@ def torch_layers(weights: Sequence[Array], batches: Batches) -> Learner:
 def fbgemm_tables(weights: Sequence[Array], batches: Batches) -> Learner:
     """It is spared checking the ids."""
     fbgemm = importlib.import_module("fbgemm_gpu.split_table_batched_embeddings_ops_training")
+    logging.disable(logging.INFO)  # it describes every layer that it makes
     layer = fbgemm.SplitTableBatchedEmbeddingBagsCodegen(
         [(*t.shape, fbgemm.EmbeddingLocation.HOST, fbgemm.ComputeDevice.CPU) for t in weights],
         optimizer=fbgemm.OptimType.EXACT_ROWWISE_ADAGRAD,
