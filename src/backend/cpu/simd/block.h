@@ -7,7 +7,10 @@
 namespace hotrow::cpu::HOTROW_ISA {
 
 /// Eight vectors leave registers free on every instruction set.
-inline constexpr int kMostVectors = 8;
+inline constexpr int kBlockVectors = 8;
+
+/// A row of up to 128 floats is best read whole, though AVX2 then keeps a few sums on the stack.
+inline constexpr int kMostVectors = kVectorBytes == 32 ? 16 : 8;
 
 /// `size` columns from `column` on, in `N` vectors. The last overlaps the one before it, so only
 /// a block of one vector needs a mask.
@@ -42,7 +45,7 @@ struct Block {
     if constexpr (N == 1) {
       body(sums[0], column, size);
     } else {
-#pragma GCC unroll 8
+#pragma GCC unroll 16
       for (int i = 0; i < N; ++i) {
         body(sums[i], column + (i < N - 1 ? i * kLanes<Real> : size - kLanes<Real>), kLanes<Real>);
       }
@@ -61,7 +64,7 @@ HOTROW_INLINE void visit_block(std::int64_t width, const Body& body) {
 }
 
 /// Calls `body(block)` on blocks that cover a row of any width, and do not overlap.
-template <class Real, int N = kMostVectors, class Body>
+template <class Real, int N = kBlockVectors, class Body>
 HOTROW_INLINE void for_each_block(std::int64_t width, const Body& body, std::int64_t column = 0) {
   constexpr std::int64_t kSize = std::int64_t{N} * kLanes<Real>;
   for (; width - column > kSize - kLanes<Real>; column += kSize) {
