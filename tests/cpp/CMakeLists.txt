@@ -20,10 +20,12 @@ target_link_libraries(hotrow_tests PRIVATE hotrow_emulated hotrow GTest::gtest)
 # These take longer to optimise than to run.
 target_compile_options(hotrow_tests PRIVATE -O1)
 
-# Sanitized, the emulator takes minutes over the largest inputs.
-add_test(NAME operators.emulated_gpu COMMAND hotrow_tests --gtest_brief=1
-         $<$<BOOL:${HOTROW_SANITIZE}>:--gtest_filter=-*Thread*:*Many*:*Large*:*Focus.S*:*Magnitude>
-         COMMAND_EXPAND_LISTS)
+set(emulated_tests "*")
+if(HOTROW_SANITIZE) # The emulator then takes minutes over the largest inputs.
+  set(emulated_tests "-*Thread*:*Many*:*Large*:*Focus.S*:*Magnitude")
+endif()
+add_test(NAME operators.emulated_gpu
+         COMMAND hotrow_tests --gtest_brief=1 --gtest_filter=${emulated_tests})
 set_tests_properties(operators.emulated_gpu PROPERTIES TIMEOUT 900
                      ENVIRONMENT "HOTROW_TEST_DEVICE=emulated;OMP_WAIT_POLICY=passive")
 

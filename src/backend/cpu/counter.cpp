@@ -39,8 +39,8 @@ void CpuBackend::count_rows(const View& prev_iter, const View& counter, Ids ids,
   const int workers = worker_count(count, kIdsForAThread);
   const int shift = std::max(0, bits_for(counter.size() - 1) - kBucketBits);
   const Scratch<std::int64_t> dealt(count);
-  radix_pass([from = ids.data()](std::int64_t i) -> std::uint64_t { return from[i]; }, count, shift, kBucketBits,
-             workers, reinterpret_cast<std::uint64_t*>(dealt.data()));
+  radix_pass([from = ids.data()](std::int64_t i) -> std::uint64_t { return from[i]; }, count, shift,
+             kBucketBits, workers, reinterpret_cast<std::uint64_t*>(dealt.data()));
   const auto start_of = [&](std::int64_t bucket) {
     return std::partition_point(dealt.data(), dealt.data() + count,
                                 [&](std::int64_t id) { return id >> shift < bucket; });
