@@ -46,9 +46,7 @@ def draw(rows: list[Row], title: str, path: Path) -> None:
     axes.set_xticks(TICKS, [f"{tick:g}{TIMES}" for tick in TICKS])
     axes.set_yticks(range(len(rows)), [row.label for row in rows])
     axes.set_ylim(len(rows) - 0.4, -0.6)
-    axes.set_xlabel(
-        "The fastest peer's time over hotrow's: to the right of the line, hotrow is faster"
-    )
+    axes.set_xlabel("The fastest peer's time over hotrow's")
     axes.grid(color="0.92")
     axes.set_axisbelow(True)
     axes.legend(loc="upper right")

@@ -15,8 +15,8 @@ from benchmarks.trainer import report as trainer_report
 CLICKS_TARGET = 4
 # The other steps are several times ahead of their peer, and slow to set up.
 VARIED = [
-    *("lookup", "columns/", "call/", "add", "dense-grad/", "counter/", "ngram/", "focus", "bag"),
-    *("layers-fbgemm/", "vocabulary,-keys-"),
+    *("lookup/", "lookup-", "columns/", "call/", "add/", "add-", "dense-grad/", "counter/"),
+    *("ngram/", "focus", "bag/", "bag-", "layers-fbgemm/", "vocabulary,-keys-"),
 ]
 
 
