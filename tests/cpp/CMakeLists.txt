@@ -20,12 +20,14 @@ target_link_libraries(hotrow_tests PRIVATE hotrow_emulated hotrow GTest::gtest)
 # These take longer to optimise than to run.
 target_compile_options(hotrow_tests PRIVATE -O1)
 
-set(emulated_tests "*")
-if(HOTROW_SANITIZE) # The emulator then takes minutes over the largest inputs.
-  set(emulated_tests "-*Thread*:*Many*:*Large*:*Focus.S*:*Magnitude")
+# Sanitized, the largest inputs take minutes. They are for the drivers, so one run of them will do.
+set(quick_tests "*")
+if(HOTROW_SANITIZE)
+  set(quick_tests "-*Thread*:*Many*:*Large*:*Focus.S*:*Magnitude")
 endif()
+
 add_test(NAME operators.emulated_gpu
-         COMMAND hotrow_tests --gtest_brief=1 --gtest_filter=${emulated_tests})
+         COMMAND hotrow_tests --gtest_brief=1 --gtest_filter=${quick_tests})
 set_tests_properties(operators.emulated_gpu PROPERTIES TIMEOUT 900
                      ENVIRONMENT "HOTROW_TEST_DEVICE=emulated;OMP_WAIT_POLICY=passive")
 
@@ -33,7 +35,8 @@ foreach(isa baseline avx2 avx512)
   if(NOT TARGET hotrow_kernels_${isa})
     continue()
   endif()
-  add_test(NAME operators.${isa} COMMAND hotrow_tests --gtest_brief=1)
+  add_test(NAME operators.${isa} COMMAND hotrow_tests --gtest_brief=1
+           --gtest_filter=$<IF:$<STREQUAL:${isa},baseline>,*,${quick_tests}>)
   # The tests ask for more threads than there may be CPUs, where spinning wastes their time.
   set_tests_properties(operators.${isa} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900
                        ENVIRONMENT "HOTROW_ISA=${isa};OMP_WAIT_POLICY=passive")
