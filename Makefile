@@ -48,7 +48,7 @@ bench-trainer: build/bench-trainer/installed
 
 # It uses $(PYTHON) as it is, which must have torch with CUDA: see docs/gpus-and-machines.md.
 gpu:
-	PYTHON=$(PYTHON) scripts/check-gpu $(ARGS)
+	PYTHON=$(PYTHON) scripts/check-gpu $(if $(ARGS),build $(filter-out build,$(ARGS)))
 
 # Two parts at a time, as many use one CPU only. Threads must then not spin while they wait.
 # pytest is the longest, so it starts first, and the parts that use all CPUs give way to it.

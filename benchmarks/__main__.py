@@ -10,7 +10,7 @@ import hotrow
 from benchmarks import footprint, growth, machine, report
 from benchmarks.cases import all_cases
 from benchmarks.figures import Figures
-from benchmarks.harness import FULL, QUICK, measure
+from benchmarks.harness import FULL, QUICK, is_wanted, measure
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -26,10 +26,6 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--threads", type=int, default=2, metavar="N", help="default: 2")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures here")
     return parser.parse_args()
-
-
-def is_wanted(name: str, filters: list[str]) -> bool:
-    return not filters or any(all(part in name for part in f.split(",")) for f in filters)
 
 
 def main() -> None:

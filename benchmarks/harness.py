@@ -92,6 +92,10 @@ class Result:
         return max(self.ours.spread, self.peers[self.best_peer].spread) / 2
 
 
+def is_wanted(name: str, filters: list[str]) -> bool:
+    return not filters or any(all(part in name for part in f.split(",")) for f in filters)
+
+
 def check_agreement(name: str, contest: Contest) -> None:
     ours = contest.outcome(contest.ours)
     for peer, call in contest.peers.items():

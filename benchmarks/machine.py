@@ -30,6 +30,10 @@ def find_in_file(path: str, pattern: str) -> str | None:
     return found[1] if found else None
 
 
+def cpu_name() -> str:
+    return find_in_file("/proc/cpuinfo", r"model name\s*: (.*)") or platform.machine()
+
+
 def copy_bandwidth() -> float:
     source, target = (hotrow.empty((256 << 20,), np.uint8) for _ in range(2))
     source.fill(1)
@@ -59,7 +63,7 @@ def versions() -> dict[str, str]:
 def describe() -> Machine:
     huge_pages = find_in_file("/sys/kernel/mm/transparent_hugepage/enabled", r"\[(\w+)\]")
     return Machine(
-        cpu=find_in_file("/proc/cpuinfo", r"model name\s*: (.*)") or platform.machine(),
+        cpu=cpu_name(),
         instruction_set=hotrow.instruction_set(),
         threads=hotrow.get_num_threads(),
         huge_pages=huge_pages or "unknown",

@@ -42,14 +42,9 @@ struct Exchange {
   void* allocate;
   int (*export_tensor)(void* object, VersionedTensor** out);
   int (*import_tensor)(VersionedTensor* tensor, void** object);
+  void* view_tensor;
+  int (*current_stream)(int device_type, std::int32_t index, void** stream);
 };
-
-/// Kept for good. Python caches its look-ups only of interned names.
-nb::handle interned(const char* text) {
-  PyObject* name = PyUnicode_InternFromString(text);
-  if (name == nullptr) throw nb::python_error();
-  return name;
-}
 
 const Exchange* exchange_of(nb::handle source) {
   static const nb::handle kName = interned("__dlpack_c_exchange_api__");
@@ -203,8 +198,10 @@ View view_of(Name name, const Tensor& tensor, DType dtype) {
   if (tensor.data == nullptr) throw ValueError(name.str() + " has no memory behind it");
   Shape strides = hotrow::detail::contiguous_strides(shape, size_of(dtype));
   for (int d = 0; tensor.strides != nullptr && d < shape.rank(); ++d) {
-    // The stride of a single element is never used, and may be anything.
-    if (shape[d] > 1 && __builtin_mul_overflow(tensor.strides[d], size_of(dtype), &strides[d])) {
+    // The stride of a single element is never used, and may be anything. CuPy up to 14.2 divides a
+    // negative stride as an unsigned number, and the product that wraps around undoes that.
+    if (shape[d] > 1 && __builtin_mul_overflow(tensor.strides[d], size_of(dtype), &strides[d]) &&
+        !is_gpu(tensor.device.device_type)) {
       throw ValueError(name.str() + " has a stride whose bytes do not fit int64");
     }
   }
@@ -254,6 +251,12 @@ nb::object find_from_dlpack(nb::handle like) {
 
 }  // namespace
 
+nb::handle interned(const char* text) {
+  PyObject* name = PyUnicode_InternFromString(text);
+  if (name == nullptr) throw nb::python_error();
+  return name;
+}
+
 bool is_dlpack(nb::handle source) {
   static const nb::handle kName = interned("__dlpack__");
   return !PyList_CheckExact(source.ptr()) && nb::hasattr(source, kName);  // A miss is slow.
@@ -278,6 +281,16 @@ Borrowed borrow_dlpack(Name name, nb::handle source) {
           .read_only = (flags & kReadOnly) != 0,
           .copied = (flags & kCopied) != 0,
           .gpu = is_gpu(device) ? tensor->device.device_id : kHost};
+}
+
+std::optional<void*> current_stream_of(nb::handle source, int gpu) {
+  const Exchange* exchange = exchange_of(source);
+  if (exchange == nullptr) return std::nullopt;
+  void* stream = nullptr;
+  if (exchange->current_stream(nb::device::cuda::value, gpu, &stream) != 0) {
+    throw nb::python_error();
+  }
+  return stream;
 }
 
 nb::object wrap_dlpack(const View& view, Buffer buffer, const Array& like) {

@@ -14,4 +14,10 @@ Borrowed borrow_dlpack(Name name, nb::handle source);
 /// has no `from_dlpack`, a NumPy array.
 nb::object wrap_dlpack(const View& view, Buffer buffer, const Array& like);
 
+/// The current stream of the array's library on this GPU, if DLPack's C functions can tell.
+std::optional<void*> current_stream_of(nb::handle source, int gpu);
+
+/// A name that is kept for good. Python caches its look-ups only of interned names.
+nb::handle interned(const char* text);
+
 }  // namespace hotrow::bindings

@@ -5,6 +5,7 @@
 #include <deque>
 
 #include "bags.h"
+#include "ops/dense_gradient.h"
 #include "ops/training.h"
 
 namespace hotrow::bindings {
@@ -52,13 +53,13 @@ struct Reading {
     return wide ? sum_type(tables.front().view.dtype()) : tables.front().view.dtype();
   }
 
-  /// Calls `body(device, batch)`, without the GIL.
+  /// Calls `body(device, batch)`, without the GIL. A forward call has no `grad`.
   template <class Body>
-  void run(const Body& body) const {
+  void run(const ConstView* grad, const Body& body) const {
     without_gil([&] {
-      const auto device = start_call(site.context());
-      body(*device,
-           BagBatch(call.check, *device, tables, call.features, call.arrays.bags(), call.options));
+      const auto device = (grad == nullptr ? start_forward : backend_for)(site.context());
+      body(*device, BagBatch(call.check, *device, tables, call.features, call.arrays.bags(),
+                             call.options, grad));
     });
   }
 
@@ -73,7 +74,7 @@ struct Reading {
 nb::object py_pool_tables(handle call, handle tables, bool wide, handle out) {
   Reading reading(call, tables);
   Result result(reading.site, out, reading.call.arrays.ids(), reading.dtype(wide), reading.shape);
-  reading.run([&](const Backend& /*device*/, const BagBatch& batch) {
+  reading.run(nullptr, [&](const Backend& /*device*/, const BagBatch& batch) {
     batch.check_output({"out", result.view()}, reading.dtype(wide), reading.shape);
     batch.pool(result.view());
   });
@@ -95,10 +96,11 @@ struct MergedResult {
 nb::list py_tables_grad(handle call, handle tables, handle grad_in,
                         const std::vector<std::size_t>& wanted, bool wide) {
   Reading reading(call, tables);
-  const auto grad = reading.site.input("grad", grad_in);
+  const auto like = reading.site.input("grad", grad_in);
+  const ConstView grad = like;
   const DType dtype = reading.dtype(wide);
   std::vector<std::optional<MergedResult>> results(wanted.size());
-  reading.run([&](const Backend& device, const BagBatch& batch) {
+  reading.run(&grad, [&](const Backend& device, const BagBatch& batch) {
     const Operand pooled = batch.gradient(grad);
     const BagTerms terms = batch.terms(pooled);
     std::vector<TableMerge> jobs;
@@ -107,7 +109,7 @@ nb::list py_tables_grad(handle call, handle tables, handle grad_in,
         // If a GPU's allocator fails, the arrays that it did give are dropped here.
         std::optional<nb::gil_scoped_acquire> held;
         if (reading.site.is_gpu()) held.emplace();
-        const auto& out = slot->emplace(reading.site, grad, dtype, size, reading.tables[t].width());
+        const auto& out = slot->emplace(reading.site, like, dtype, size, reading.tables[t].width());
         return Merged{out.rows.view().as<std::int64_t>(), out.values.view().data(), dtype,
                       out.counts.view().as<double>()};
       };
@@ -126,18 +128,22 @@ nb::list py_tables_grad(handle call, handle tables, handle grad_in,
 nb::list py_tables_dense_grad(handle call, handle tables, handle grad_in,
                               const std::vector<std::size_t>& wanted) {
   Reading reading(call, tables);
-  const auto grad = reading.site.input("grad", grad_in);
+  const auto like = reading.site.input("grad", grad_in);
+  const ConstView grad = like;
   std::deque<Result> results;
   for (const std::size_t t : wanted) {
-    results.push_back(Result::sparse(reading.site, grad, reading.dtype(false),
+    results.push_back(Result::sparse(reading.site, like, reading.dtype(false),
                                      reading.tables.at(t).view.shape()));
   }
-  reading.run([&](const Backend& /*device*/, const BagBatch& batch) {
+  reading.run(&grad, [&](const Backend& device, const BagBatch& batch) {
     const Operand pooled = batch.gradient(grad);
     const BagTerms terms = batch.terms(pooled);
+    std::vector<TableSum> sums;
+    sums.reserve(wanted.size());
     for (std::size_t k = 0; k < wanted.size(); ++k) {
-      batch.sum_into(terms.tables[wanted[k]], results[k].view(), results[k].is_zero());
+      sums.push_back(dense_sum(terms.tables[wanted[k]], results[k].view(), results[k].is_zero()));
     }
+    device.sum_rows(sums);
   });
   nb::list all;
   for (Result& result : results) all.append(result.finish());
@@ -146,9 +152,10 @@ nb::list py_tables_dense_grad(handle call, handle tables, handle grad_in,
 
 nb::object py_tables_weights_grad(handle call, handle tables, handle grad_in) {
   Reading reading(call, tables);
-  const auto grad = reading.site.input("grad", grad_in);
-  Result result(reading.site, grad, reading.dtype(false), reading.call.arrays.ids().view().shape());
-  reading.run([&](const Backend& /*device*/, const BagBatch& batch) {
+  const auto like = reading.site.input("grad", grad_in);
+  const ConstView grad = like;
+  Result result(reading.site, like, reading.dtype(false), reading.call.arrays.ids().view().shape());
+  reading.run(&grad, [&](const Backend& /*device*/, const BagBatch& batch) {
     batch.weights_gradient(batch.gradient(grad), result.view());
   });
   return result.finish();
@@ -188,13 +195,13 @@ void py_update_tables(handle call_in, handle states, handle grad_in,
   const auto grad = site.input("grad", grad_in);
   const Clock clock = clock_from(site.op(), clock_in);
   without_gil([&] {
-    update_tables(call.check, *start_call(site.context()), tables, call.features, grad,
+    update_tables(call.check, *backend_for(site.context()), tables, call.features, grad,
                   call.arrays.bags(), call.options, optimizer, clock);
   });
 }
 
-/// Each is a tuple of a name for errors, a table's state, the gradient (rows, values, and counts or
-/// None), the optimiser and the clock. All are on one device.
+/// Each is a tuple of a name for errors, a table's state, the gradient (rows, values, counts or
+/// None, and whether the rows are distinct), the optimiser and the clock. All are on one device.
 void py_update_formed(const nb::list& updates_in) {
   Site site("");
   std::deque<Array> held;
@@ -209,10 +216,11 @@ void py_update_formed(const nb::list& updates_in) {
                           checked_table(check, table.weights).rows()};
     std::optional<ConstView> counts;
     if (!gradient[2].is_none()) counts = held.emplace_back(site.input("counts", gradient[2]));
-    updates.push_back({check, table, grad, counts, nb::cast<const CheckedOptimizer*>(update[3]),
+    updates.push_back({check, table, grad, counts, nb::cast<bool>(gradient[3]),
+                       nb::cast<const CheckedOptimizer*>(update[3]),
                        clock_from(site.op(), update[4])});
   }
-  without_gil([&] { update_formed(*start_call(site.context()), updates); });
+  without_gil([&] { update_formed(*backend_for(site.context()), updates); });
 }
 
 void py_check_finite(const char* op, const char* name, handle values_in) {
@@ -221,7 +229,7 @@ void py_check_finite(const char* op, const char* name, handle values_in) {
   const Checks check(op);
   check.floats({name, values});
   without_gil([&] {
-    const auto device = start_call(site.context());
+    const auto device = backend_for(site.context());
     check.finite(*device, {name, Operand(*device, values).view()});
   });
 }

@@ -2,6 +2,7 @@
 
 #include <system_error>
 
+#include "backend/cuda/devices.h"
 #include "bindings.h"
 #include "hotrow/hotrow.h"
 #include "numpy.h"
@@ -30,6 +31,8 @@ NB_MODULE(_core, module) {
   module.def("cuda_device_count", hotrow::cuda_device_count);
   module.def("check_cuda_devices", hotrow::check_cuda_devices,
              nb::call_guard<nb::gil_scoped_release>());
+  module.def("cuda_has_fault", hotrow::cuda::any_has_fault);
+  module.def("current_cuda_device", hotrow::cuda::current_device);
   module.def("set_strict", hotrow::bindings::set_strict);
   hotrow::bindings::bind_operators(module);
   hotrow::bindings::bind_bags(module);

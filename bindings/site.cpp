@@ -2,6 +2,8 @@
 
 #include <atomic>
 
+#include "dlpack.h"
+
 namespace hotrow::bindings {
 namespace {
 
@@ -9,11 +11,15 @@ std::atomic<bool> is_strict{false};
 
 std::string device_name(int gpu) { return gpu == kHost ? "cpu" : "cuda:" + std::to_string(gpu); }
 
+void* address(nb::handle number) {
+  return reinterpret_cast<void*>(nb::cast<std::uintptr_t>(number));  // NOLINT(*-no-int-to-ptr)
+}
+
 nb::object library_of(Name name, nb::handle array, int gpu) {
   // Kept for good: a static object would be released after Python has ended.
   static const nb::handle kFind =
       nb::object(nb::module_::import_("hotrow._gpu_arrays").attr("library_of")).release();
-  nb::object library = kFind(array, gpu);
+  nb::object library = kFind(array.type(), gpu);
   if (!library.is_none()) return library;
   throw TypeError(name.str() + " is on a GPU, so must be a torch tensor or a CuPy array");
 }
@@ -47,8 +53,9 @@ Array Site::admit(const char* argument, nb::handle given, Array array) {
     gpu_ = gpu;
     if (gpu == kHost) return array;
     library_ = library_of(name, given, gpu);
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    auto* stream = reinterpret_cast<void*>(nb::cast<std::uintptr_t>(library_.attr("stream")()));
+    first_type_ = nb::borrow(given.type());
+    const std::optional<void*> known = current_stream_of(given, gpu);
+    void* stream = known ? *known : address(library_.attr("stream")());
     context_ = {Device::kCuda, gpu, stream, this, is_strict};
     return array;
   }
@@ -62,7 +69,7 @@ Array Site::admit(const char* argument, nb::handle given, Array array) {
                      device_name(gpu_) + ": a call's arrays must be on one device");
   }
   // Another library may still be writing its array, on a stream of its own.
-  if (is_gpu() && !library_of(name, given, gpu).is(library_)) {
+  if (is_gpu() && !given.type().is(first_type_) && !library_of(name, given, gpu).is(library_)) {
     throw TypeError(name.str() + " and " + first_ +
                     " are of two libraries, but on a GPU must be of one");
   }
@@ -70,18 +77,19 @@ Array Site::admit(const char* argument, nb::handle given, Array array) {
 }
 
 Array Site::empty(const Array& like, DType dtype, const Shape& shape) {
+  static const nb::handle kDtype = interned("dtype");
+  static const nb::handle kEmpty = interned("empty");
   nb::list extents;
   for (const std::int64_t extent : shape) extents.append(extent);
   const nb::object type = dtype == like.view().dtype()
-                              ? nb::object(like.source().attr("dtype"))
+                              ? nb::object(like.source().attr(kDtype))
                               : nb::str(name_of(dtype).data(), name_of(dtype).size());
-  return Array::readable({op_, "the result"}, library_.attr("empty")(extents, type));
+  return Array::readable({op_, "the result"}, library_.attr(kEmpty)(extents, type));
 }
 
 void* Site::allocate(std::int64_t bytes) {
   const nb::gil_scoped_acquire held;
-  const nb::object& lent = scratch_.emplace_back(library_.attr("scratch")(bytes));
-  return reinterpret_cast<void*>(nb::cast<std::uintptr_t>(lent[0]));  // NOLINT(*-no-int-to-ptr)
+  return address(scratch_.emplace_back(library_.attr("scratch")(bytes))[0]);
 }
 
 }  // namespace hotrow::bindings

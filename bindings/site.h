@@ -35,6 +35,7 @@ class Site final : Workspace {
   int gpu_ = kHost;
   Context context_;
   nb::object library_;
+  nb::object first_type_;  // Arrays of this type are known to be of that library
   std::vector<nb::object> scratch_;
 };
 

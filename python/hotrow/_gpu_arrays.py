@@ -31,6 +31,7 @@ class _Torch:
 class _CuPy:
     def __init__(self, index: int) -> None:
         self._cupy, self._index = sys.modules["cupy"], index
+        self._captured: list[object] = []
 
     def stream(self) -> int:
         return int(self._cupy.cuda.get_current_stream(self._index).ptr)
@@ -45,13 +46,17 @@ class _CuPy:
 
     def scratch(self, size: int) -> tuple[int, object]:
         block = self.empty([size], "uint8")
+        # CuPy gives a capture no pool of its own, and cannot tell when the graph has gone.
+        if self._cupy.cuda.get_current_stream(self._index).is_capturing():
+            self._captured.append(block)
         return block.data.ptr, block
 
 
-def library_of(array: object, index: int) -> _Torch | _CuPy | None:
+@functools.lru_cache
+def library_of(array_type: type, index: int) -> _Torch | _CuPy | None:
     """The same object for all arrays of one library on one GPU."""
     for module, name in ("torch", "Tensor"), ("cupy", "ndarray"):
-        if isinstance(array, getattr(sys.modules.get(module), name, ())):
+        if issubclass(array_type, getattr(sys.modules.get(module), name, ())):
             return _library(module, index)
     return None
 

@@ -1,7 +1,8 @@
 """NVIDIA GPUs. The operators run on one when their arrays are CUDA tensors or CuPy arrays.
 
 A call there is queued on the library's current stream, and does not wait. So a bad id, offset or
-gradient is skipped, and raised by a later call, by a save, or by ``check``.
+gradient is skipped, and raised by a later forward call, by an optimiser's ``step``, by a save, or
+by ``check``.
 """
 
 # If the extension were the first to import `_gpu_arrays`, two threads could deadlock there.

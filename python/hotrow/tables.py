@@ -119,14 +119,15 @@ class Tables:
     def to(self, device: object) -> "Tables":
         """Move all state to "cpu", "cuda" or "cuda:N", and return the tables.
 
-        Batches must then be on that device. Copies and loaded tables start on the CPU.
+        "cuda" is the current GPU, as in torch. Batches must then be on that device. Copies and
+        loaded tables start on the CPU.
         """
         named = re.fullmatch(r"cpu|cuda(?::([0-9]{1,4}))?", str(device))
         if named is None:
             raise ValueError(f"Tables.to: device is {device!r}, but must be cpu, cuda or cuda:N")
         if self._mapped is not None:
             raise ValueError("Tables.to: the tables were loaded with mmap=True, so cannot move")
-        gpu = -1 if named[0] == "cpu" else int(named[1] or 0)
+        gpu = -1 if named[0] == "cpu" else int(named[1] or _core.current_cuda_device())
         with self._lock:
             self._native.move_to(gpu)
             self._device = "cpu" if gpu < 0 else f"cuda:{gpu}"

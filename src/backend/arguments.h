@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "common/bags.h"
 #include "common/optimizers.h"
 #include "common/terms.h"
 #include "hotrow/view.h"
@@ -19,19 +20,40 @@ using Ids = std::span<const std::int64_t>;
 /// Memory on a back end's device.
 using Memory = std::shared_ptr<std::byte>;
 
-/// A gradient: term `i` goes to row `ids[i] - first_id`, unless that id is `skip`.
+/// One feature of a batch of bags.
+struct Feature {
+  const ConstView* table;  ///< Any strides
+  int bits;                ///< 8 or 4 for packed rows, else 0
+  std::int64_t width;
+  std::int64_t skip;
+  std::int64_t column;  ///< Where its part of a pooled row starts
+  std::int64_t number;  ///< Its table's, among those of the batch
+};
+
+/// A batch of bags, and the gradient of their pooled rows.
+struct BagGradient {
+  std::span<const Feature> features;
+  std::int64_t tables;
+  BagList bags;
+  ConstView grad;
+};
+
+/// A gradient: term `i` goes to row `ids[i]`, unless that id is `skip`.
 struct RowTerms {
   Ids ids = {};
   Terms terms = {};
   std::int64_t skip = kNoId;
-  /// On a GPU, the tables of a batch of bags share one list, and each takes a range of its ids.
-  std::int64_t first_id = 0;
+  bool is_distinct = false;  ///< A promise that no id repeats, which spares a GPU the sort
+  /// A GPU cannot tell, without waiting, which ids of a batch of bags are one table's. There `ids`
+  /// is all of them, and the gradient is that of table number `table` of this batch.
+  const BagGradient* bags = nullptr;
+  std::int64_t table = 0;
 };
 
 /// The gradient of each table of a batch of bags, and the memory that those point to.
 struct BagTerms {
   std::vector<RowTerms> tables;
-  std::vector<Memory> kept;
+  std::vector<std::shared_ptr<const void>> kept;
 };
 
 /// A `[outer, size, inner]` array, whose middle dimension the ids index.
@@ -40,10 +62,23 @@ struct Slabs {
   DType dtype;  ///< The terms' own, or a 16-bit type for float32 terms
   std::int64_t outer;
   std::int64_t size;
+  std::int64_t inner;
+
+  [[nodiscard]] std::int64_t bytes() const { return outer * size * inner * size_of(dtype); }
 };
 
-/// What the rows of a sum start from.
-enum class Start : std::uint8_t { kTarget, kZero };
+/// What the target of a sum holds beforehand.
+enum class Start : std::uint8_t {
+  kTarget,  ///< Numbers of the terms' type, to which those are added
+  kZeros,
+  kUnset,  ///< Anything: it is cleared first
+};
+
+struct TableSum {
+  Slabs target;
+  RowTerms gradient;
+  Start start;
+};
 
 /// Where the distinct rows of a gradient go.
 struct Merged {
@@ -85,14 +120,16 @@ struct TableUpdate {
   [[nodiscard]] Update guarded_update() const;
 };
 
-/// One feature of a batch of bags.
-struct Feature {
-  const ConstView* table;  ///< Any strides
-  int bits;                ///< 8 or 4 for packed rows, else 0
-  std::int64_t width;
-  std::int64_t skip;
-  std::int64_t column;  ///< Where its part of a pooled row starts
-  std::int64_t number;  ///< Its table's, among those of the batch
+/// Whether any two of the tables overlap, as two parameters do that were made from one tensor.
+bool share_memory(std::span<const TableUpdate> tables);
+
+/// What a call is about to do, as far as that takes scratch. The numbers are floats, since they may
+/// come from shapes that have yet to be checked.
+struct ScratchNeeds {
+  double bytes = 0;        ///< That the operator will `allocate`
+  double tables = 0;       ///< And features
+  double grouped_ids = 0;  ///< Whose terms are summed, or that are counted
+  double row_bytes = 0;    ///< The most that the terms of one id add up to
 };
 
 }  // namespace hotrow

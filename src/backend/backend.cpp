@@ -1,5 +1,7 @@
 #include "backend/backend.h"
 
+#include <algorithm>
+
 #include "backend/cpu/backend.h"
 #include "backend/cuda/devices.h"
 
@@ -15,7 +17,7 @@ std::unique_ptr<const Backend> backend_for(const Context& context) {
   return std::make_unique<cpu::CpuBackend>();
 }
 
-std::unique_ptr<const Backend> start_call(const Context& context) {
+std::unique_ptr<const Backend> start_forward(const Context& context) {
   auto device = backend_for(context);
   if (context.device == Device::kCuda) cuda::raise_recorded(context);
   return device;
@@ -27,6 +29,17 @@ Update TableUpdate::guarded_update() const {
   Update guarded = update;
   guarded.saturates = squares && largest_sum() > kLargestGradient;
   return guarded;
+}
+
+bool share_memory(std::span<const TableUpdate> tables) {
+  std::vector<std::pair<std::uintptr_t, std::uintptr_t>> spans;
+  for (const TableUpdate& job : tables) {
+    const auto begin = reinterpret_cast<std::uintptr_t>(job.weights);
+    spans.emplace_back(begin, begin + (job.height * job.gradient.terms.width * size_of(job.dtype)));
+  }
+  std::ranges::sort(spans);
+  const auto meet = [](const auto& a, const auto& b) { return b.first < a.second; };
+  return std::ranges::adjacent_find(spans, meet) != spans.end();
 }
 
 }  // namespace hotrow

@@ -7,7 +7,6 @@
 
 #include "backend/arguments.h"
 #include "backend/fault.h"
-#include "common/bags.h"
 #include "common/fresh_rows.h"
 #include "common/ngram.h"
 #include "hotrow/context.h"
@@ -19,7 +18,8 @@ namespace hotrow {
 /// Views are contiguous and aligned unless a method says "any strides".
 ///
 /// A `check` method throws the first fault that it finds. A GPU may record it instead, and then
-/// every method skips the data that was at fault.
+/// every method skips the data that was at fault. What is checked must last as long as the back
+/// end.
 class Backend {
  public:
   Backend() = default;
@@ -27,6 +27,9 @@ class Backend {
   Backend& operator=(const Backend&) = delete;
   virtual ~Backend() = default;
 
+  /// Announces scratch before any is taken, so that a GPU can take all of it in one block. Several
+  /// announcements add up.
+  virtual void expect(const ScratchNeeds& /*needs*/) const {}
   /// Scratch, which must go before the back end does.
   [[nodiscard]] virtual Memory allocate(std::int64_t bytes) const = 0;
   /// Memory that may outlive the call.
@@ -47,9 +50,7 @@ class Backend {
   virtual void sequence(std::int64_t step, std::int64_t count, std::int64_t* out) const = 0;
 
   virtual void check_ids(const Subject& subject, Ids ids, IdLimit limit) const = 0;
-  /// Returns the offsets to use. They last as long as the back end.
-  [[nodiscard]] virtual const std::int64_t* check_offsets(const Subject& subject, Ids offsets,
-                                                          std::int64_t id_count) const = 0;
+  virtual void check_offsets(const Subject& subject, Ids offsets, std::int64_t id_count) const = 0;
   virtual void check_bag_ids(const Subject& subject, std::span<const Feature> features,
                              const BagList& bags, bool several_tables) const = 0;
   /// Refuses NaN, and floats of a size above `limit`. Returns the largest size; a device that
@@ -64,9 +65,10 @@ class Backend {
   virtual void gather(const ConstView& x, int dim, Ids ids, const View& out) const = 0;
 
   /// Sets each row that the gradient names to its start plus its terms, in order. Slab `k` of the
-  /// target takes the terms that follow those of the slabs before it.
-  virtual void sum_rows(const Slabs& target, const RowTerms& gradient, Start start) const = 0;
-  /// Writes the distinct rows of each table, sorted, and their sums.
+  /// target takes the terms that follow those of the slabs before it. Several tables are of one
+  /// batch of bags.
+  virtual void sum_rows(std::span<const TableSum> tables) const = 0;
+  /// Writes the distinct rows of each table, sorted, and their sums. Several are as above.
   virtual void merge_rows(std::span<TableMerge> tables) const = 0;
   /// Sums each row's terms, which are of its table's `sum_type`, and applies the rule. It checks
   /// that the sums are finite.
@@ -100,8 +102,11 @@ const Backend& host_backend();
 /// Throws ValueError if there is no such device.
 std::unique_ptr<const Backend> backend_for(const Context& context);
 
-/// The back end for one call of an operator. Throws a fault that an earlier call has recorded.
-std::unique_ptr<const Backend> start_call(const Context& context);
+/// The back end for a forward call. Throws a fault that an earlier call has recorded.
+///
+/// Gradients and updates take `backend_for` instead. A fault reaches the host at no fixed time, so
+/// if they threw it, timing would decide whether a step happens.
+std::unique_ptr<const Backend> start_forward(const Context& context);
 
 /// The type in which floats of type `dtype` are added up.
 inline DType sum_type(DType dtype) {

@@ -1,7 +1,5 @@
 #include "ops/bag_batch.h"
 
-#include "ops/dense_gradient.h"
-
 namespace hotrow {
 
 BagTable checked_table(const Checks& check, const ConstView& table) {
@@ -54,13 +52,13 @@ Shape pooled_shape(const Checks& check, std::span<const BagTable> tables, Ids fe
 }
 
 BagBatch::BagBatch(const Checks& check, const Backend& device, std::span<const BagTable> tables,
-                   Ids features, const Bags& bags, const BagOptions& options)
+                   Ids features, const Bags& bags, const BagOptions& options, const ConstView* grad)
     : check_(check),
       device_(device),
       tables_(tables),
       bags_(bags),
       shape_(pooled_shape(check, tables, features, bags)),
-      ids_(device, bags.ids, DType::kInt64),
+      ids_(ids_after_announcing(features, options.mode, grad)),
       list_{.ids = ids_.ids().data(),
             .id_count = bags.ids.size(),
             .batch = shape_[0],
@@ -85,13 +83,30 @@ BagBatch::BagBatch(const Checks& check, const Backend& device, std::span<const B
   }
   if (bags.offsets) {
     const Ids offsets = offsets_.emplace(device, *bags.offsets, DType::kInt64).ids();
-    list_.offsets =
-        device.check_offsets(check.subject({"offsets", *bags.offsets}), offsets, list_.id_count);
+    list_.offsets = offsets.data();
+    device.check_offsets(check.subject({"offsets", *bags.offsets}), offsets, list_.id_count);
   } else {
     even_offsets_ = sequence(device, bags.ids.dim(1), bags.ids.dim(0) + 1);
     list_.offsets = even_offsets_->view().as<std::int64_t>();
   }
   device.check_bag_ids(check.subject({"ids", bags.ids}), features_, list_, tables.size() > 1);
+}
+
+Operand BagBatch::ids_after_announcing(Ids features, Pooling mode, const ConstView* grad) const {
+  ScratchNeeds needs{.bytes = Operand::bytes_for(bags_.ids, DType::kInt64),
+                     .tables = static_cast<double>(tables_.size() + features.size())};
+  needs.bytes += bags_.offsets ? Operand::bytes_for(*bags_.offsets, DType::kInt64)
+                               : 8 * static_cast<double>(bags_.ids.dim(0));
+  if (bags_.weights) needs.bytes += Operand::bytes_for(*bags_.weights, sum_dtype());
+  if (grad != nullptr && grad->shape() == shape_) {
+    const double winners = mode == Pooling::kMax ? 8 * static_cast<double>(grad->size()) : 0;
+    const std::int64_t widest = std::ranges::max(tables_, {}, &BagTable::width).width();
+    needs.bytes += Operand::bytes_for(*grad, sum_dtype()) + winners;
+    needs.grouped_ids = static_cast<double>(bags_.ids.size());
+    needs.row_bytes = static_cast<double>(widest * size_of(sum_dtype()));
+  }
+  device_.expect(needs);
+  return {device_, bags_.ids, DType::kInt64};
 }
 
 void BagBatch::check_output(const Argument& out, DType dtype, const Shape& shape) const {
@@ -117,10 +132,6 @@ BagTerms BagBatch::terms(const Operand& grad) const {
 double BagBatch::check_finite(const Operand& grad) const {
   const double bound = check_.finite(device_, {"grad", grad.view()});
   return weights_ ? bound * check_.finite(device_, {"weights", weights_->view()}) : bound;
-}
-
-void BagBatch::sum_into(const RowTerms& terms, const View& out, bool out_is_zero) const {
-  write_dense(device_, terms, out, out_is_zero);
 }
 
 void BagBatch::weights_gradient(const Operand& grad, const View& out) const {

@@ -33,8 +33,10 @@ Shape pooled_shape(const Checks& check, std::span<const BagTable> tables, Ids fe
 class BagBatch {
  public:
   /// Feature `f` reads `tables[features[f]]`. The tables have one type, and outlive the batch.
+  /// `grad` announces the gradient that will follow.
   BagBatch(const Checks& check, const Backend& device, std::span<const BagTable> tables,
-           Ids features, const Bags& bags, const BagOptions& options);
+           Ids features, const Bags& bags, const BagOptions& options,
+           const ConstView* grad = nullptr);
 
   /// Checks an array that is written against all that the batch reads.
   void check_output(const Argument& out, DType dtype, const Shape& shape) const;
@@ -47,8 +49,6 @@ class BagBatch {
   [[nodiscard]] BagTerms terms(const Operand& grad) const;
   /// Refuses a gradient or weights that are not finite. Returns a bound on the size of a term.
   [[nodiscard]] double check_finite(const Operand& grad) const;
-  /// Writes one table's dense gradient.
-  void sum_into(const RowTerms& terms, const View& out, bool out_is_zero) const;
   /// The gradient of the weights, in the type of the tables.
   void weights_gradient(const Operand& grad, const View& out) const;
 
@@ -56,6 +56,10 @@ class BagBatch {
   [[nodiscard]] DType sum_dtype() const { return sum_type(tables_.front().view.dtype()); }
 
  private:
+  /// Announces all scratch, and then takes the first of it.
+  [[nodiscard]] Operand ids_after_announcing(Ids features, Pooling mode,
+                                             const ConstView* grad) const;
+
   const Checks& check_;
   const Backend& device_;
   std::span<const BagTable> tables_;

@@ -5,11 +5,17 @@
 
 namespace hotrow {
 
-/// Sets each row of `out` (`[rows, width]`) to the sum of its terms, or to zeros if it has none.
+/// The sum that sets each row of `out` (`[rows, width]`) to that of its terms, or to zeros.
+inline TableSum dense_sum(const RowTerms& terms, const View& out, bool out_is_zero) {
+  return {{out.data(), out.dtype(), 1, out.dim(0), out.dim(1)},
+          terms,
+          out_is_zero ? Start::kZeros : Start::kUnset};
+}
+
 inline void write_dense(const Backend& device, const RowTerms& terms, const View& out,
                         bool out_is_zero) {
-  if (!out_is_zero) device.zero(out);
-  device.sum_rows({out.data(), out.dtype(), 1, out.dim(0)}, terms, Start::kZero);
+  const TableSum sum = dense_sum(terms, out, out_is_zero);
+  device.sum_rows({&sum, 1});
 }
 
 }  // namespace hotrow

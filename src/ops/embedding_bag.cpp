@@ -1,6 +1,7 @@
 #include "hotrow/embedding_bag.h"
 
 #include "ops/bag_batch.h"
+#include "ops/dense_gradient.h"
 
 namespace hotrow {
 namespace {
@@ -9,7 +10,7 @@ constexpr std::array<std::int64_t, 1> kOneFeature{0};
 
 void pool_one(const Checks& check, const Context& context, const BagTable& table, DType dtype,
               const Bags& bags, const View& out, const BagOptions& options) {
-  const auto device = start_call(context);
+  const auto device = start_forward(context);
   const BagBatch batch(check, *device, {&table, 1}, kOneFeature, bags, options);
   batch.check_output({"out", out}, dtype, batch.shape());
   batch.pool(out);
@@ -34,13 +35,13 @@ void embedding_bag(const Context& context, const QuantizedTable& table, const Ba
 void embedding_bag_grad(const Context& context, const ConstView& grad, const ConstView& table,
                         const Bags& bags, const View& out, const BagOptions& options) {
   const Checks check("embedding_bag_grad");
-  const auto device = start_call(context);
+  const auto device = backend_for(context);
   const BagTable source = checked_table(check, table);
-  const BagBatch batch(check, *device, {&source, 1}, kOneFeature, bags, options);
+  const BagBatch batch(check, *device, {&source, 1}, kOneFeature, bags, options, &grad);
   batch.check_output({"out", out}, table.dtype(), table.shape());
   check.writable({"out", out}, {{"grad", grad}});
   const Operand pooled = batch.gradient(grad);
-  batch.sum_into(batch.terms(pooled).tables.front(), out, options.out_is_zero);
+  write_dense(*device, batch.terms(pooled).tables.front(), out, options.out_is_zero);
 }
 
 std::int64_t embedding_bag_sparse_grad(const Context& context, const ConstView& grad,
@@ -48,9 +49,9 @@ std::int64_t embedding_bag_sparse_grad(const Context& context, const ConstView& 
                                        const View& out_rows, const View& out_values,
                                        const BagOptions& options) {
   const Checks check("embedding_bag_grad");
-  const auto device = start_call(context);
+  const auto device = backend_for(context);
   const BagTable source = checked_table(check, table);
-  const BagBatch batch(check, *device, {&source, 1}, kOneFeature, bags, options);
+  const BagBatch batch(check, *device, {&source, 1}, kOneFeature, bags, options, &grad);
   const std::int64_t most = std::min(bags.ids.size(), table.dim(0));
   batch.check_output({"out_rows", out_rows}, DType::kInt64, {most});
   batch.check_output({"out_values", out_values}, table.dtype(), {most, table.dim(1)});
@@ -71,8 +72,8 @@ void embedding_bag_weights_grad(const Context& context, const ConstView& grad,
   if (options.mode != Pooling::kSum)
     check.fail("the mode is not 'sum', but only sums have weights");
   const BagTable source = checked_table(check, table);
-  const auto device = start_call(context);
-  const BagBatch batch(check, *device, {&source, 1}, kOneFeature, bags, options);
+  const auto device = backend_for(context);
+  const BagBatch batch(check, *device, {&source, 1}, kOneFeature, bags, options, &grad);
   batch.check_output({"out", out}, table.dtype(), bags.ids.shape());
   check.writable({"out", out}, {{"grad", grad}});
   batch.weights_gradient(batch.gradient(grad), out);

@@ -13,7 +13,7 @@ Shape lookup_table_shape(const ConstView& table, const ConstView& ids) {
 void lookup_table(const Context& context, const ConstView& table, const ConstView& ids,
                   const View& out) {
   const Checks check("lookup_table");
-  const auto device = start_call(context);
+  const auto device = start_forward(context);
   check.output({"out", out}, table.dtype(), lookup_table_shape(table, ids),
                {{"table", table}, {"ids", ids}});
   const Operand rows = check.ids_below(*device, {"ids", ids}, table.dim(0));
@@ -35,11 +35,12 @@ Shape lookup_table_grad_shape(const ConstView& grad, const ConstView& ids, std::
 void lookup_table_grad(const Context& context, const ConstView& grad, const ConstView& ids,
                        const View& out, const GradOptions& options) {
   const Checks check("lookup_table_grad");
-  const auto device = start_call(context);
+  const auto device = backend_for(context);
   check.rank({"out", out}, 2);
   check.output({"out", out}, grad.dtype(), lookup_table_grad_shape(grad, ids, out.dim(0)),
                {{"grad", grad}, {"ids", ids}});
   const std::int64_t skip = check.padding(options.padding_idx, out.dim(0));
+  device->expect(needs_of_sum(ids, grad, grad.dtype()));
   const Operand rows = check.ids_below(*device, {"ids", ids}, out.dim(0));
   const Operand terms(*device, grad);
   write_dense(*device, {rows.ids(), terms.terms(out.dim(1)), skip}, out, options.out_is_zero);
@@ -49,12 +50,13 @@ std::int64_t lookup_table_sparse_grad(const Context& context, const ConstView& g
                                       const ConstView& ids, std::int64_t rows, const View& out_rows,
                                       const View& out_values, const GradOptions& options) {
   const Checks check("lookup_table_grad");
-  const auto device = start_call(context);
+  const auto device = backend_for(context);
   const Shape shape{ids.size(), lookup_table_grad_shape(grad, ids, rows)[1]};
   check.output({"out_rows", out_rows}, DType::kInt64, {shape[0]}, {{"grad", grad}, {"ids", ids}});
   check.output({"out_values", out_values}, grad.dtype(), shape,
                {{"grad", grad}, {"ids", ids}, {"out_rows", out_rows}});
   const std::int64_t skip = check.padding(options.padding_idx, rows);
+  device->expect(needs_of_sum(ids, grad, grad.dtype()));
   const Operand wide = check.ids_below(*device, {"ids", ids}, rows);
   const Operand values(*device, grad);
 

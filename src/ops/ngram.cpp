@@ -127,7 +127,7 @@ void NGramEncoder::operator()(const Context& context, const ConstView& features,
   check.output({"out", out}, DType::kInt64, {features.dim(0)}, {{"features", features}});
 
   const std::int64_t width = features.shape().slice(1, features.rank()).size();
-  const auto device = start_call(context);
+  const auto device = start_forward(context);
   std::vector<NGramDigit> digits;
   for (std::size_t k = 0; k < plan_->columns.size(); ++k) {
     const std::int64_t column = plan_->columns[k];

@@ -55,6 +55,14 @@ class Operand {
   }
   Operand(const Backend& device, const ConstView& input) : Operand(device, input, input.dtype()) {}
 
+  /// The scratch that the constructor will take.
+  static double bytes_for(const ConstView& input, DType dtype) {
+    const bool is_copied = !input.is_contiguous() || !is_aligned(input);
+    const std::int64_t each =
+        (is_copied ? size_of(input.dtype()) : 0) + (input.dtype() != dtype ? size_of(dtype) : 0);
+    return static_cast<double>(input.size()) * static_cast<double>(each);
+  }
+
   [[nodiscard]] const ConstView& view() const { return view_; }
   [[nodiscard]] Ids ids() const { return ids_in(view_); }
   /// As one gradient row of `width` elements for each id.
@@ -66,5 +74,16 @@ class Operand {
   std::optional<Temporary> copy_;
   ConstView view_;
 };
+
+/// What it takes to group `ids`, and to sum the `terms` that they share as operands of type
+/// `dtype`.
+inline ScratchNeeds needs_of_sum(const ConstView& ids, const ConstView& terms, DType dtype) {
+  const auto count = static_cast<double>(ids.size());
+  const auto sum_bytes = static_cast<double>(std::max<std::int64_t>(size_of(dtype), 4));
+  return {.bytes = Operand::bytes_for(ids, DType::kInt64) + Operand::bytes_for(terms, dtype),
+          .tables = 1,
+          .grouped_ids = count,
+          .row_bytes = sum_bytes * static_cast<double>(terms.size()) / std::max(count, 1.0)};
+}
 
 }  // namespace hotrow

@@ -35,7 +35,7 @@ Shape quantize_rows_shape(const ConstView& table, std::int64_t bits) {
 void quantize_rows(const Context& context, const ConstView& table, std::int64_t bits,
                    const View& out) {
   const Checks check("quantize_rows");
-  const auto device = start_call(context);
+  const auto device = start_forward(context);
   check.output({"out", out}, DType::kUInt8, quantize_rows_shape(table, bits), {{"table", table}});
   const Operand values(*device, table);
   // A row's range must be a float32, and at 4 bits its bias a float16.
@@ -51,9 +51,10 @@ Shape dequantize_rows_shape(const QuantizedTable& table) {
 
 void dequantize_rows(const Context& context, const QuantizedTable& table, const View& out) {
   const Checks check("dequantize_rows");
-  const auto device = start_call(context);
+  const auto device = start_forward(context);
   check.output({"out", out}, DType::kFloat32, dequantize_rows_shape(table),
                {{"packed", table.packed}});
+  device->expect({.bytes = 16 * static_cast<double>(out.dim(0))});
   const Temporary all = sequence(*device, 1, out.dim(0));
   unpack(*device, checked_table(check, table), ids_in(all.view()), out);
 }
@@ -61,10 +62,12 @@ void dequantize_rows(const Context& context, const QuantizedTable& table, const 
 void lookup_table(const Context& context, const QuantizedTable& table, const ConstView& ids,
                   const View& out) {
   const Checks check("lookup_table");
-  const auto device = start_call(context);
+  const auto device = start_forward(context);
   const BagTable checked = checked_table(check, table);
   check.output({"out", out}, DType::kFloat32, ids.shape().append(checked.width()),
                {{"table", table.packed}, {"ids", ids}});
+  device->expect(
+      {.bytes = Operand::bytes_for(ids, DType::kInt64) + (8 * static_cast<double>(ids.size()))});
   unpack(*device, checked, check.ids_below(*device, {"ids", ids}, checked.rows()).ids(), out);
 }
 

@@ -22,7 +22,7 @@ void check_counter(const Checks& check, const RowwiseAdagradOptions& options, co
 void rowwise_adagrad(const Context& context, const View& table, const View& moment,
                      const SparseRows& grad, const RowwiseAdagradOptions& options) {
   const Checks check("rowwise_adagrad");
-  const auto device = start_call(context);
+  const auto device = backend_for(context);
   check.floats({"table", table});
   check.rank({"table", table}, 2);
   check.writable({"table", table}, {{"rows", grad.rows}, {"values", grad.values}});
@@ -32,6 +32,7 @@ void rowwise_adagrad(const Context& context, const View& table, const View& mome
   check.not_negative("eps", options.eps);
   check.not_negative("weight_decay", options.weight_decay);
   check_counter(check, options, table, moment);
+  device->expect(needs_of_sum(grad.rows, grad.values, sum_type(table.dtype())));
   const SparseGradient gradient(check, *device, table, grad);
 
   Update update{.rule = Rules::index_of<RowwiseAdagrad>(),

@@ -9,7 +9,7 @@ namespace hotrow {
 void rowwise_counter(const Context& context, const View& prev_iter, const View& counter,
                      const ConstView& indices, std::int64_t iteration, double halflife) {
   const Checks check("rowwise_counter");
-  const auto device = start_call(context);
+  const auto device = backend_for(context);
   check.dtype({"prev_iter", prev_iter}, DType::kInt64);
   check.dtype({"counter", counter}, DType::kFloat64);
   check.id_type({"indices", indices});
@@ -21,6 +21,8 @@ void rowwise_counter(const Context& context, const View& prev_iter, const View& 
   check.writable({"counter", counter}, {{"prev_iter", prev_iter}, {"indices", indices}});
   if (std::isnan(halflife)) check.fail("halflife is nan, but must be a number");
   if (halflife <= 0) return;
+  device->expect({.bytes = Operand::bytes_for(indices, DType::kInt64),
+                  .grouped_ids = static_cast<double>(indices.size())});
   const Operand ids = check.ids_below(*device, {"indices", indices}, counter.size());
   device->count_rows(prev_iter, counter, ids.ids(), iteration, halflife);
 }

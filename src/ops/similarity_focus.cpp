@@ -9,7 +9,7 @@ namespace hotrow {
 void similarity_focus(const Context& context, const ConstView& x, std::int64_t axis,
                       const std::vector<std::int64_t>& indexes, const View& out) {
   const Checks check("similarity_focus");
-  const auto device = start_call(context);
+  const auto device = start_forward(context);
   check.floats({"x", x});
   check.rank({"x", x}, 4);
   if (axis < 1 || axis > 3) check.fail("axis is ", axis, ", but must be 1, 2 or 3");

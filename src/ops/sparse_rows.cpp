@@ -8,8 +8,9 @@ namespace hotrow {
 std::int64_t merge_rows(const Context& context, const SparseRows& sparse, const View& rows,
                         const View& values) {
   const Checks check("SparseRows");
-  const auto device = start_call(context);
+  const auto device = backend_for(context);
   check.summable({"values", sparse.values});
+  device->expect(needs_of_sum(sparse.rows, sparse.values, sparse.values.dtype()));
   const Operand ids = check.sparse_rows(*device, sparse);
   check.output({"the merged rows", rows}, DType::kInt64, sparse.rows.shape(),
                {{"rows", sparse.rows}, {"values", sparse.values}});
@@ -33,9 +34,10 @@ Shape to_dense_shape(const SparseRows& sparse) {
 
 void to_dense(const Context& context, const SparseRows& sparse, const View& out, bool out_is_zero) {
   const Checks check("SparseRows");
-  const auto device = start_call(context);
+  const auto device = backend_for(context);
   check.output({"out", out}, sparse.values.dtype(), to_dense_shape(sparse),
                {{"rows", sparse.rows}, {"values", sparse.values}});
+  device->expect(needs_of_sum(sparse.rows, sparse.values, sparse.values.dtype()));
   const Operand ids = check.sparse_rows(*device, sparse);
   const Operand terms(*device, sparse.values);
   write_dense(*device, {ids.ids(), terms.terms(out.dim(1))}, out, out_is_zero);

@@ -150,7 +150,7 @@ void Tables::forward(const Context& context, const Bags& bags, const View& out) 
   const std::shared_lock lock(state_->mutex);
   const Checks check("Tables.forward");
   state_->check_place(check, context);
-  const auto device = start_call(context);
+  const auto device = start_forward(context);
   const std::vector<BagTable> tables = state_->readable();
   const BagBatch batch(check, *device, tables, state_->options.features, bags,
                        {.mode = state_->options.mode});
@@ -169,7 +169,7 @@ void Tables::update(const Context& context, const ConstView& grad, const Bags& b
     tables.push_back({t.weights.view(), t.moments.view(), t.counter.view(), t.prev_iter.view(),
                       steps == nullptr ? nullptr : steps + tables.size()});
   }
-  update_tables(check, *start_call(context), tables, state_->options.features, grad, bags,
+  update_tables(check, *backend_for(context), tables, state_->options.features, grad, bags,
                 {.mode = state_->options.mode}, state_->optimizer,
                 {state_->step + 1, state_->options.seed});
   ++state_->step;

@@ -118,7 +118,7 @@ void update_tables(const Checks& check, const Backend& device, std::span<const T
     check_apart(check, table, {"grad", grad});
     check_apart(check, table, {"ids", bags.ids});
   }
-  const BagBatch batch(check, device, read, features, bags, options);
+  const BagBatch batch(check, device, read, features, bags, options, &grad);
   const Operand pooled = batch.gradient(grad);
   const double largest_term = batch.check_finite(pooled);
   const BagTerms terms = batch.terms(pooled);
@@ -139,12 +139,20 @@ void update_formed(const Backend& device, std::span<const FormedUpdate> updates)
   std::deque<SparseGradient> gradients;
   std::deque<Operand> times;
   std::vector<TableUpdate> jobs;
-  for (const auto& [check, table, grad, counts, optimizer, clock] : updates) {
+  for (const FormedUpdate& each : updates) {
+    const DType sums = sum_type(each.table.weights.dtype());
+    ScratchNeeds needs = needs_of_sum(each.grad.rows, each.grad.values, sums);
+    if (each.is_distinct) needs.row_bytes = 0;
+    if (each.counts) needs.bytes += Operand::bytes_for(*each.counts, DType::kFloat64);
+    device.expect(needs);
+  }
+  for (const auto& [check, table, grad, counts, is_distinct, optimizer, clock] : updates) {
     TableUpdate& job =
         jobs.emplace_back(optimizer->update(check, table, clock.step, mix64(clock.seed, 0)));
     check_apart(check, table, {"rows", grad.rows});
     check_apart(check, table, {"values", grad.values});
     job.gradient = gradients.emplace_back(check, device, table.weights, grad).terms();
+    job.gradient.is_distinct = is_distinct;
     job.largest_term = gradients.back().largest();
     if (counts) {
       check.dtype({"counts", *counts}, DType::kFloat64);

@@ -52,6 +52,7 @@ struct FormedUpdate {
   TableState table;
   SparseRows grad;
   std::optional<ConstView> counts;
+  bool is_distinct;  ///< A promise that the gradient lists no row twice
   const CheckedOptimizer* optimizer;
   Clock clock;
 };

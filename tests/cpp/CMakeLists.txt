@@ -34,6 +34,10 @@ if(TARGET hotrow_kernels_avx2)
            COMMAND hotrow_tests --gtest_brief=1 --gtest_filter=${quick_tests})
   set_tests_properties(operators.emulated_gpu PROPERTIES TIMEOUT 900
                        ENVIRONMENT "HOTROW_TEST_DEVICE=emulated;OMP_WAIT_POLICY=passive")
+  if(HOTROW_SANITIZE)
+    set_property(TEST operators.emulated_gpu APPEND PROPERTY ENVIRONMENT
+                 HOTROW_CUDA_SEPARATE_SCRATCH=1)
+  endif()
 endif()
 
 foreach(isa baseline avx2 avx512)

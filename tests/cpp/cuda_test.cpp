@@ -1,6 +1,12 @@
 // What only the CUDA back end does, on the emulator: late faults, no waiting, and graphs.
+#include <bit>
+#include <numeric>
+
+#include "backend/cuda/devices.h"
 #include "bag_support.h"
 #include "emulator.h"
+#include "ops/dense_gradient.h"
+#include "ops/training.h"
 
 namespace hotrow::test {
 namespace {
@@ -24,6 +30,7 @@ class Lender final : public Workspace {
   void* allocate(int64_t bytes) override {
     return blocks_.emplace_back((bytes + 255) / 256).data();
   }
+  [[nodiscard]] int64_t blocks() const { return std::ssize(blocks_); }
 
  private:
   struct alignas(256) Block {
@@ -47,7 +54,7 @@ Tables two_tables(const Context& context, const Optimizer& optimizer = {.rule = 
   return tables;
 }
 
-TEST_F(EmulatedGpu, SkipsABadIdAndThrowsAtTheNextCall) {
+TEST_F(EmulatedGpu, SkipsABadIdAndThrowsAtTheNextForwardCall) {
   const Array table(DType::kFloat32, {2, 1}, Values{5, 7});
   const Ids ids{1, 2, -1, 0};
   const Array out(DType::kFloat32, {2, 2, 1});
@@ -186,6 +193,254 @@ TEST_F(EmulatedGpu, GrowsAndRoundsToTheCpusBits) {
     };
     EXPECT_EQ(bytes_after(kEmulated), bytes_after({})) << name_of(dtype);
   }
+}
+
+TEST_F(EmulatedGpu, TakesTheStepThatFollowsABadForwardCall) {
+  Tables tables = two_tables(kEmulated);
+  const Ids ids{1, 3};
+  const Ids offsets{0, 1, 2};
+  const Array out(DType::kFloat32, {1, 2});
+  tables.forward(kEmulated, {ids, offsets}, out);
+  tables.update(kEmulated, Array(DType::kFloat32, {1, 2}, Values{1, 2}), {ids, offsets});
+  EXPECT_EQ(recorded(), "IndexError: Tables.forward: ids[1] is 3, but table 1 has 3 rows");
+  EXPECT_EQ(weights_of(tables), (Values{0, -1, 0, 0, 0}));
+}
+
+TEST_F(EmulatedGpu, NamesTheFaultThatTheCpuNames) {
+  using Call = std::function<void(const Context&)>;
+  for (const int64_t width : {0, 1, 8, 300}) {
+    Ids ids(70, 1);
+    ids[69] = ids[37] = 4;
+    ids[41] = -2;
+    const Array table(DType::kFloat32, {4, width}, Values(4 * width));
+    const Array rows(DType::kFloat32, {70, width}, Values(70 * width));
+    const Array pooled(DType::kFloat32, {10, width}, Values(10 * width));
+    const Array each(DType::kFloat32, {10, 7});
+    const Array moment(DType::kFloat32, {4}, Values(4));
+    const Array packed(DType::kUInt8, {4, width + 8}, Values(4 * (width + 8)));
+    const ConstView strided(table.data(), DType::kFloat32, {4, width}, {4, 16});
+    const Bags bags{{ids.data(), {10, 7}}};
+    Ids listed(70);
+    const std::vector<Call> calls{
+        [&](const Context& at) { lookup_table(at, table, ids, rows); },
+        [&](const Context& at) { lookup_table(at, strided, ids, rows); },
+        [&](const Context& at) { lookup_table(at, QuantizedTable{packed, 8}, ids, rows); },
+        [&](const Context& at) { index_select(at, table, ids, 0, rows); },
+        [&](const Context& at) { index_add(at, table, ids, rows, 0); },
+        [&](const Context& at) {
+          merge_rows(at, {ids, rows, 4}, listed, Array(DType::kFloat32, {70, width}));
+        },
+        [&](const Context& at) { rowwise_adagrad(at, table, moment, {ids, rows, 4}, {.lr = 1}); },
+        [&](const Context& at) { embedding_bag(at, table, bags, pooled); },
+        [&](const Context& at) {
+          embedding_bag_grad(at, pooled, table, bags, Array(DType::kFloat32, {4, width}));
+        },
+        [&](const Context& at) { embedding_bag_weights_grad(at, pooled, table, bags, each); }};
+    for (const Call& call : calls) {
+      const std::string expected = error_of([&] { call({}); });
+      EXPECT_NE(expected.find(" is 4, but "), std::string::npos) << expected;
+      call(kEmulated);
+      EXPECT_EQ(recorded(), expected) << "width " << width;
+    }
+  }
+}
+
+TEST_F(EmulatedGpu, FindsABadOffsetInAnyPartOfALongList) {
+  const Array table(DType::kFloat32, {1, 1}, Values{1});
+  for (const int64_t bags : {4094, 4095, 4096, 9000}) {
+    for (const int64_t bad : {int64_t{0}, int64_t{4094}, bags}) {
+      const Ids ids(bags);
+      Ids offsets(bags + 1);
+      std::iota(offsets.begin(), offsets.end(), 0);
+      offsets[bad] -= 2;
+      const Array out(DType::kFloat32, {bags, 1});
+      const std::string expected = error_of([&] { embedding_bag({}, table, {ids, offsets}, out); });
+      embedding_bag(kEmulated, table, {ids, offsets}, out);
+      EXPECT_EQ(recorded(), expected);
+      EXPECT_EQ(out.values(), Values(bags));
+    }
+  }
+}
+
+TEST_F(EmulatedGpu, SortsRowsBeyond32Bits) {
+  const int64_t far = int64_t{1} << 40;
+  Ids rows(4);
+  const Array sums(DType::kFloat32, {4, 1}, Values(4));
+  const Array terms(DType::kFloat32, {4, 1}, Values{1, 2, 4, 8});
+  EXPECT_EQ(merge_rows(kEmulated, {Ids{far + 5, 5, far + 5, far}, terms, 2 * far}, rows, sums), 3);
+  EXPECT_EQ(rows, (Ids{5, far, far + 5, 0}));
+  EXPECT_EQ(sums.values(), (Values{2, 8, 5, 0}));
+}
+
+/// Tables of width 4, a batch with one id of each for every sample, and the steps that the PyTorch
+/// layers take on them. The tables' arrays lie end to end.
+class ManyTables {
+ public:
+  ManyTables(int64_t tables, int64_t samples, const Context& context)
+      : context_(context),
+        features_(tables),
+        ids_(Random().skewed_ids(tables * samples, kRows)),
+        offsets_(ids_.size() + 1),
+        weights_(DType::kFloat32, {tables, kRows, 4}, Values(tables * kRows * 4, 1)),
+        moments_(DType::kFloat32, {tables, kRows, 1}, Values(tables * kRows)),
+        sums_(DType::kFloat32, {tables, kRows, 4}),
+        rows_(DType::kInt64, {tables, kRows, 1}),
+        grad_(DType::kFloat32, {samples, tables * 4}) {
+    std::iota(features_.begin(), features_.end(), 0);
+    std::iota(offsets_.begin(), offsets_.end(), 0);
+    for (const int64_t t : features_) {
+      read_.push_back({part(weights_, t)});
+      states_.push_back({part(weights_, t),
+                         part(moments_, t),
+                         {nullptr, DType::kFloat64, {0}},
+                         {nullptr, DType::kInt64, {0}}});
+    }
+  }
+
+  /// The pooled rows then serve as their own gradient.
+  void forward() { BagBatch(check_, *device(), read_, features_, bags_, {}).pool(grad_); }
+
+  void fused_update() {
+    update_tables(check_, *device(), states_, features_, grad_, bags_, {}, optimizer_, {1, 0});
+  }
+
+  void sparse_backward() {
+    backward([&](const Backend& own, const BagTerms& terms) {
+      for (const int64_t t : features_) {
+        const Merged out{part(rows_, t).as<int64_t>(), part(sums_, t).data(), DType::kFloat32};
+        merges_.push_back({terms.tables[t], kRows, always(out)});
+      }
+      own.merge_rows(merges_);
+    });
+  }
+
+  void sparse_update(bool is_distinct) {
+    std::vector<FormedUpdate> updates;
+    for (const int64_t t : features_) {
+      const SparseRows grad{{part(rows_, t).data(), DType::kInt64, {merges_[t].size}},
+                            {part(sums_, t).data(), DType::kFloat32, {merges_[t].size, 4}},
+                            kRows};
+      updates.push_back({check_, states_[t], grad, {}, is_distinct, &optimizer_, {1, 0}});
+    }
+    update_formed(*device(), updates);
+  }
+
+  void dense_backward() {
+    backward([&](const Backend& own, const BagTerms& terms) {
+      std::vector<TableSum> sums;
+      for (const int64_t t : features_)
+        sums.push_back(dense_sum(terms.tables[t], part(sums_, t), false));
+      own.sum_rows(sums);
+    });
+  }
+
+  [[nodiscard]] Values weights() const { return weights_.values(); }
+  [[nodiscard]] Values dense_gradient() const { return sums_.values(); }
+  [[nodiscard]] int64_t calls() const { return calls_; }
+
+ private:
+  static constexpr int64_t kRows = 20;
+
+  static View part(const View& all, int64_t table) {
+    return {all.data() + (table * all.strides()[0]), all.dtype(), {kRows, all.dim(2)}};
+  }
+
+  std::unique_ptr<const Backend> device() {
+    ++calls_;
+    return backend_for(context_);
+  }
+
+  void backward(const std::function<void(const Backend&, const BagTerms&)>& body) {
+    const auto own = device();
+    const ConstView grad = grad_;
+    const BagBatch batch(check_, *own, read_, features_, bags_, {}, &grad);
+    body(*own, batch.terms(batch.gradient(grad)));
+  }
+
+  Context context_;
+  Checks check_{"step"};
+  CheckedOptimizer optimizer_{check_, {.rule = "rowwise_adagrad"}};
+  Ids features_;
+  Ids ids_;
+  Ids offsets_;
+  Bags bags_{ids_, offsets_};
+  Array weights_;
+  Array moments_;
+  Array sums_;
+  Array rows_;
+  Array grad_;
+  std::vector<BagTable> read_;
+  std::vector<TableState> states_;
+  std::vector<TableMerge> merges_;
+  int64_t calls_ = 0;
+};
+
+TEST_F(EmulatedGpu, StepsOnManyTablesWithFewLaunchesAndABlockForEachCall) {
+  // The layers also copy the ids and offsets. Tables of 2^32 rows in all need more passes of the
+  // sort, with two launches each.
+  constexpr int kCopies = 2;
+  const auto check_step = [](int64_t tables, int most,
+                             const std::function<void(ManyTables&)>& step) {
+    Lender lender;
+    ManyTables expected(tables, 33'000 / tables, {});
+    ManyTables found(tables, 33'000 / tables, {.device = Device::kCuda, .workspace = &lender});
+    const int before = emulator::launches();
+    step(found);
+    const int more_passes =
+        4 - ((static_cast<int>(std::bit_width<std::uint64_t>(20 * tables)) + 7) / 8);
+    EXPECT_LE(emulator::launches() - before + (2 * more_passes), most) << tables << " tables";
+    if (std::getenv("HOTROW_CUDA_SEPARATE_SCRATCH") == nullptr) {
+      EXPECT_EQ(lender.blocks(), found.calls());
+    }
+    step(expected);
+    EXPECT_TRUE(close(found.weights(), expected.weights(), 1e-6));
+    EXPECT_TRUE(close(found.dense_gradient(), expected.dense_gradient()));
+  };
+  for (const int64_t tables : {1, 26, 1000}) {
+    check_step(tables, 25 - kCopies, [](ManyTables& all) {
+      all.forward();
+      all.fused_update();
+    });
+    check_step(tables, 40 - kCopies, [](ManyTables& all) {
+      all.forward();
+      all.sparse_backward();
+      all.sparse_update(true);
+    });
+    check_step(tables, 25, [](ManyTables& all) {
+      all.forward();
+      all.dense_backward();
+    });
+  }
+}
+
+TEST_F(EmulatedGpu, ReplaysTheLongListsOfManyTables) {
+  Lender lender;
+  ManyTables expected(100, 3, {});
+  ManyTables found(100, 3, {.device = Device::kCuda, .workspace = &lender});
+  const auto step = [](ManyTables& all) {
+    all.forward();
+    all.fused_update();
+  };
+  const auto replay = emulator::capture([&] { step(found); });
+  for (int round = 0; round < 2; ++round) {
+    replay();
+    ManyTables other(90, 1, kEmulated);  // Its lists go through pinned memory
+    step(other);
+    other.sparse_backward();
+    other.sparse_update(false);
+    step(expected);
+  }
+  EXPECT_TRUE(close(found.weights(), expected.weights(), 1e-6));
+}
+
+TEST_F(EmulatedGpu, MakesAContextOnlyOnTheGpuThatItUses) {
+  const Context second{.device = Device::kCuda, .device_index = 1};
+  std::optional tables = two_tables(second);
+  emulator::forget_contexts();
+  tables->forward(second, {Ids{0, 0}, Ids{0, 1, 2}}, Array(DType::kFloat32, {1, 2}));
+  tables.reset();
+  EXPECT_EQ(emulator::contexts(), 0b10U);
+  EXPECT_EQ(cuda::current_device(), 0);
 }
 
 TEST_F(EmulatedGpu, RefusesABatchOnAnotherDevice) {

@@ -1,5 +1,6 @@
 """Moves NumPy arrays to a GPU and back."""
 
+import ctypes
 import importlib
 
 import numpy as np
@@ -42,7 +43,14 @@ class CuPy:
         self.cupy = importlib.import_module("cupy")
 
     def send(self, array):
-        return self.cupy.asarray(array)
+        """Keeps the strides and the alignment, whatever they are."""
+        if array.size == 0:
+            return self.cupy.asarray(array)
+        low, high = np.lib.array_utils.byte_bounds(array)
+        block = self.cupy.zeros(high - low + low % 16, np.uint8)
+        block[low % 16 :].set(np.frombuffer(ctypes.string_at(low, high - low), np.uint8))
+        start = block.data + (low % 16 + array.ctypes.data - low)
+        return self.cupy.ndarray(array.shape, array.dtype, start, array.strides)
 
     def holds(self, value):
         return isinstance(value, self.cupy.ndarray)

@@ -22,7 +22,7 @@ from hotrow.distributed._peers import Peers
 from hotrow.torch import _in_backward
 from hotrow.torch._bags import Bags, Rows, add_to_grad, plain, summed, to_dense
 from hotrow.torch._engine import EndOfPass, accumulates
-from hotrow.torch._links import Link, link_of
+from hotrow.torch._links import Gradient, Link, link_of
 
 
 @dataclass
@@ -163,11 +163,11 @@ def _merge(uses: Sequence[_Use], received: Sequence[Tensor]) -> dict[Tensor, Row
 
 def _apply(gradients: dict[Tensor, Rows], links: dict[Tensor, Link | None]) -> None:
     """A rank that got no rows has an empty gradient, so that its step number keeps up."""
-    updates: dict[Any, list[tuple[Link, Rows]]] = defaultdict(list)
+    updates: dict[Any, list[tuple[Link, Gradient]]] = defaultdict(list)
     for table, gradient in gradients.items():
         link = links[table]
         if link is not None and link.group["in_backward"] and table.grad is None:
-            updates[link.owner].append((link, gradient))
+            updates[link.owner].append((link, Gradient(*gradient)))
             continue
         if link is not None:
             link.note_touches(gradient)

@@ -44,10 +44,17 @@ class Peers:
     def of(cls, op: str, group: "dist.ProcessGroup | None") -> "Peers":
         """None stands for all ranks, as in ``torch.distributed``."""
         if group is None:
-            return cls(dist.group.WORLD if dist.is_available() and dist.is_initialized() else None)
+            if not (dist.is_available() and dist.is_initialized()):
+                return cls(None)
+            group = dist.group.WORLD
         if not isinstance(group, dist.ProcessGroup):
             raise TypeError(
                 f"{op}: group is {group!r}, but must be a process group that this rank is in"
+            )
+        if "cpu:" not in (backends := dist.get_backend_config(group)):
+            raise ValueError(
+                f"{op}: the process group's backend is {backends!r}, but shards are exchanged on "
+                'the CPU: call init_process_group("cpu:gloo,cuda:nccl")'
             )
         return cls(group)
 

@@ -77,7 +77,9 @@ class Bags:
         """Each table's distinct ids, from a gradient of no columns."""
         bags = Bags(self.op, self.features, self.ids, self.offsets)
         narrow = [table.detach()[:, :0] for table in tables]
-        found = bags.gradients(bags.pool(narrow), narrow, [True] * len(tables))
+        count = len(self.ids) if self.offsets is None else len(self.offsets) - 1
+        grad = narrow[0].new_empty((count // len(self.features), 0))
+        found = bags.gradients(grad, narrow, [True] * len(tables))
         return [gradient.rows for gradient in found if gradient is not None]
 
     def weights_gradient(self, grad: Tensor, tables: Sequence[Tensor]) -> Tensor:

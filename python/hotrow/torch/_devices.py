@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from hotrow import cuda
+from hotrow import _core, cuda
 
 
 @torch.compiler.assume_constant_result
@@ -15,6 +15,13 @@ def _has_cuda() -> bool:
 
 def has_kernels(table: Tensor) -> bool:
     return table.is_cpu or (table.is_cuda and _has_cuda())
+
+
+def raise_known_faults(tensors: Iterable[Tensor]) -> None:
+    """As ``raise_faults``, but waits only if a fault has already reached the host."""
+    is_known = _core.cuda_has_fault() and any(tensor.is_cuda for tensor in tensors)
+    if is_known and not torch.cuda.is_current_stream_capturing():
+        cuda.check()
 
 
 def raise_faults(tensors: Iterable[Tensor]) -> None:

@@ -14,7 +14,7 @@ from torch import Tensor
 from hotrow import _core
 from hotrow.torch._bags import Bags, Rows, add_to_grad, combined
 from hotrow.torch._engine import EndOfPass
-from hotrow.torch._links import Link
+from hotrow.torch._links import Gradient, Link
 
 
 @dataclass
@@ -74,7 +74,7 @@ def _update(uses: Sequence[Use]) -> None:
     for link, parts in formed.items():
         gradient = combined(parts, len(link.table))
         if link.table.grad is None:
-            link.owner._update_rows([(link, gradient)])
+            link.owner._update_rows([(link, Gradient(*gradient, is_distinct=True))])
             link.updated_in_backward = True
         else:
             # Something else uses the table too, as tied weights do: step() takes the sum.

@@ -19,19 +19,35 @@ _LIBRARY = torch.library.Library("hotrow", "DEF")
 ops = torch.ops.hotrow
 
 
-def _operator(signature: str, fake: Callable[..., Any]) -> Callable[[_Kernel], _Kernel]:
+# Keeps an operator that waits for the GPU out of CUDA graphs. Older releases have no such tag.
+_WAITS = (torch.Tag.cudagraph_unsafe,) if hasattr(torch.Tag, "cudagraph_unsafe") else ()
+# The overloads of a gradient, and their tags: it waits only if it scales by frequency.
+_BY_FREQ = {"": (), ".by_freq": _WAITS}
+
+
+def _operator(
+    signature: str, fake: Callable[..., Any], overloads: dict[str, Any] | None = None
+) -> Callable[[_Kernel], _Kernel]:
     def register(kernel: _Kernel) -> _Kernel:
-        name = kernel.__name__.lstrip("_")
-        _LIBRARY.define(name + signature)
-        _LIBRARY.impl(name, kernel, "CompositeExplicitAutograd")
-        torch.library.register_fake(f"hotrow::{name}", fake, lib=_LIBRARY)
+        for overload, tags in (overloads or {"": ()}).items():
+            name = kernel.__name__.lstrip("_") + overload
+            _LIBRARY.define(name + signature, tags=tags)
+            _LIBRARY.impl(name, kernel, "CompositeExplicitAutograd")
+            torch.library.register_fake(f"hotrow::{name}", fake, lib=_LIBRARY)
         return kernel
 
     return register
 
 
 def _gradient(name: str, save: Callable[..., None] | None, backward: Callable[..., Any]) -> None:
-    torch.library.register_autograd(f"hotrow::{name}", backward, setup_context=save, lib=_LIBRARY)
+    for overload in getattr(ops, name).overloads():
+        torch.library.register_autograd(
+            getattr(getattr(ops, name), overload), backward, setup_context=save, lib=_LIBRARY
+        )
+
+
+def _overload(operator: Any, by_freq: bool) -> Any:
+    return operator.by_freq if by_freq else operator.default
 
 
 def _resized(x: Tensor, dim: int, extent: int) -> Tensor:
@@ -65,6 +81,7 @@ def _lookup_table(table: Tensor, ids: Tensor, *_: object) -> Tensor:
 @_operator(
     "(Tensor grad, Tensor ids, SymInt rows, int? padding_idx, bool scale_grad_by_freq) -> Tensor",
     lambda grad, ids, rows, *_: grad.new_empty((rows, grad.shape[-1])),
+    _BY_FREQ,
 )
 def _lookup_table_grad(
     grad: Tensor, ids: Tensor, rows: int, padding_idx: int | None, by_freq: bool
@@ -89,7 +106,8 @@ def _save_lookup(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 
 
 def _lookup_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    return ops.lookup_table_grad(grad, *ctx.saved_tensors, ctx.rows, *ctx.options), None, None, None
+    operator = _overload(ops.lookup_table_grad, ctx.options[-1])
+    return operator(grad, *ctx.saved_tensors, ctx.rows, *ctx.options), None, None, None
 
 
 def _save_lookup_grad(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
@@ -167,6 +185,7 @@ def _embedding_bag(tables: list[Tensor], *bags: Any) -> Tensor:
 @_operator(
     f"(Tensor grad, int[] wanted, {_BAGS}) -> Tensor[]",
     lambda grad, wanted, tables, *_: [tables[t].new_empty(tables[t].shape) for t in wanted],
+    _BY_FREQ,
 )
 def _embedding_bag_grad(
     grad: Tensor, wanted: list[int], tables: list[Tensor], *bags: Any
@@ -195,7 +214,8 @@ def _bags_backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
     ids, offsets, weights, *tables = ctx.saved_tensors
     tables = tables or [_shape_only(grad, *shape) for shape in ctx.shapes]
     call = (tables, ctx.op, ctx.features, ids, offsets, weights, *ctx.options)
-    dense = dict(zip(ctx.wanted, ops.embedding_bag_grad(grad, ctx.wanted, *call), strict=True))
+    operator = _overload(ops.embedding_bag_grad, ctx.options[-1])
+    dense = dict(zip(ctx.wanted, operator(grad, ctx.wanted, *call), strict=True))
     weights_grad = ops.embedding_bag_weights_grad(grad, *call) if ctx.weighs else None
     table_grads = [dense.get(number) for number in range(len(tables))]
     return table_grads, None, None, None, None, weights_grad, None, None, None
@@ -220,6 +240,7 @@ def _similarity_focus(x: Tensor, axis: int, indexes: list[int]) -> Tensor:
 @_operator(
     "(Tensor features, int[] columns, Tensor[] vocabularies) -> Tensor",
     lambda features, *_: features.new_empty(features.shape[:1], dtype=torch.int64),
+    {"": _WAITS},
 )
 def _ngram_from_categorical(
     features: Tensor, columns: list[int], vocabularies: Sequence[Tensor]
@@ -246,6 +267,7 @@ def _rowwise_counter(
     "(Tensor(a!) table, str op, Tensor ids, Tensor? offsets, float max_norm, float norm_type)"
     " -> ()",
     lambda *_: None,
+    {"": _WAITS},
 )
 def _renorm_rows(
     table: Tensor, op: str, ids: Tensor, offsets: Tensor | None, max_norm: float, norm_type: float

@@ -3,7 +3,7 @@
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -11,8 +11,14 @@ from torch import Tensor
 from hotrow.torch._bags import Bags, Rows, combined
 from hotrow.torch._engine import pass_number
 
-# Rows, their values, and how many ids each stands for: by default 1.
-Gradient = tuple[Tensor, Tensor, Tensor | None]
+
+class Gradient(NamedTuple):
+    """A table's gradient, as an optimiser takes it."""
+
+    rows: Tensor
+    values: Tensor
+    counts: Tensor | None  # how many ids each row stands for: by default 1
+    is_distinct: bool = False  # a promise that no row repeats, which spares a GPU the sort
 
 
 class Owner(Protocol):
@@ -69,7 +75,8 @@ class Link:
         if self._touches is None or len(self._touches.rows) == 0:
             return None
         known, _, counts = self._touches
-        if torch.equal(known, rows):
+        # A GPU would wait for the comparison, and these are usually the very same rows.
+        if known.is_set_to(rows) or torch.equal(known, rows):
             return counts
         at = torch.searchsorted(known, rows).clamp_(max=len(known) - 1)
         return torch.where(known[at] == rows, counts[at], 1.0)

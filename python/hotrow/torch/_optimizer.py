@@ -16,7 +16,7 @@ from hotrow.optim import Optimizer as Settings
 from hotrow.torch import _arguments
 from hotrow.torch import _row_state as row_state
 from hotrow.torch._bags import Bags, plain
-from hotrow.torch._devices import raise_faults
+from hotrow.torch._devices import raise_faults, raise_known_faults
 from hotrow.torch._first_step import FirstStep, OldRows
 from hotrow.torch._links import Gradient, Link, attach
 from hotrow.torch._sharding import shards_of
@@ -28,9 +28,9 @@ def _gradient_of(link: Link, grad: Tensor) -> Gradient:
     if grad.is_sparse and grad.sparse_dim() == 1 and grad.dim() == 2:
         # A gradient from one of torch's layers lists a row once for each id, and so counts itself.
         rows = grad._indices()[0]
-        return rows, grad._values().detach(), link.counts_of(rows)
+        return Gradient(rows, grad._values().detach(), link.counts_of(rows), grad.is_coalesced())
     values = row_state.as_table(plain(grad.detach().to_dense()))
-    return torch.arange(values.shape[0], device=values.device), values, None
+    return Gradient(torch.arange(values.shape[0], device=values.device), values, None, True)
 
 
 def _with_plain_values(group: dict[str, Any]) -> dict[str, Any]:
@@ -145,7 +145,7 @@ class FusedOptimizer(torch.optim.Optimizer):
                     copies.append((own, table))
             state = self._state_of(link.table, table.shape, group, native)
             if self._first_step.is_kept(table):
-                old.append(OldRows(link.table, state, gradient[0]))
+                old.append(OldRows(link.table, state, gradient.rows))
             arrays = row_state.arrays_of(table, state, group["halflife"] is not None)
             clock = (row_state.next_step(state), group["seed"] + link.number)
             name = f"{type(self).__name__}, parameter {link.number}"
@@ -201,7 +201,7 @@ class FusedOptimizer(torch.optim.Optimizer):
         """Update every parameter that has a gradient.
 
         If one is not finite, none changes. A GPU skips only the rows that it reaches, unless in
-        strict mode.
+        strict mode; a fault that it has recorded is raised after the step was taken.
         """
         if "found_inf" in vars(self):
             del vars(self)["found_inf"], vars(self)["grad_scale"]  # as the scaler would have
@@ -222,6 +222,7 @@ class FusedOptimizer(torch.optim.Optimizer):
             grads = ((link, link.table.grad) for link in self._links.values())
             if work := [(k, _gradient_of(k, grad)) for k, grad in grads if grad is not None]:
                 self._update_rows(work)
+        raise_known_faults(self._links)
         return loss
 
     def zero_grad(self, set_to_none: bool = True) -> None:

@@ -36,8 +36,7 @@ class CpuBackend final : public Backend {
   void sequence(std::int64_t step, std::int64_t count, std::int64_t* out) const override;
 
   void check_ids(const Subject& subject, Ids ids, IdLimit limit) const override;
-  [[nodiscard]] const std::int64_t* check_offsets(const Subject& subject, Ids offsets,
-                                                  std::int64_t id_count) const override;
+  void check_offsets(const Subject& subject, Ids offsets, std::int64_t id_count) const override;
   void check_bag_ids(const Subject& subject, std::span<const Feature> features, const BagList& bags,
                      bool several_tables) const override;
   double check_magnitudes(const Subject& subject, const ConstView& values,
@@ -47,7 +46,7 @@ class CpuBackend final : public Backend {
 
   void gather(const ConstView& x, int dim, Ids ids, const View& out) const override;
 
-  void sum_rows(const Slabs& target, const RowTerms& gradient, Start start) const override;
+  void sum_rows(std::span<const TableSum> tables) const override;
   void merge_rows(std::span<TableMerge> tables) const override;
   void update_rows(std::span<const TableUpdate> tables) const override;
   void start_rows(const FreshRows& fresh, const std::int64_t* ids, std::int64_t first,

@@ -61,8 +61,7 @@ void CpuBackend::check_ids(const Subject& subject, Ids ids, IdLimit limit) const
   check_range(subject, ids.data(), 0, std::ssize(ids), limit);
 }
 
-const std::int64_t* CpuBackend::check_offsets(const Subject& subject, Ids offsets,
-                                              std::int64_t id_count) const {
+void CpuBackend::check_offsets(const Subject& subject, Ids offsets, std::int64_t id_count) const {
   using enum Fault::Kind;
   if (offsets.front() != 0) raise(subject, {kFirstOffset, 0, offsets.front()});
   const bool falls = !kernels().never_falls(offsets.data(), std::ssize(offsets));
@@ -73,7 +72,6 @@ const std::int64_t* CpuBackend::check_offsets(const Subject& subject, Ids offset
   if (offsets.back() != id_count) {
     raise(subject, {kLastOffset, std::ssize(offsets) - 1, offsets.back(), {id_count}});
   }
-  return offsets.data();
 }
 
 void CpuBackend::check_bag_ids(const Subject& subject, std::span<const Feature> features,

@@ -88,18 +88,21 @@ void fill(const Backend& device, std::span<const Feature> features, const Placem
 BagTerms CpuBackend::spread_bags(std::span<const Feature> features, std::int64_t tables,
                                  const BagList& bags, const ConstView& grad) const {
   BagTerms result{.tables = std::vector<RowTerms>(tables), .kept = {}};
+  const auto keep = [&](std::int64_t bytes) {
+    const Memory memory = allocate(bytes);
+    result.kept.push_back(memory);
+    return memory.get();
+  };
   const auto integers = [&](std::int64_t count) {
-    return reinterpret_cast<std::int64_t*>(result.kept.emplace_back(allocate(8 * count)).get());
+    return reinterpret_cast<std::int64_t*>(keep(8 * count));
   };
   const std::int64_t scale_bytes = size_of(grad.dtype());
   const bool scaled = bags.weights != nullptr || bags.mode == Pooling::kMean;
   const bool in_order = std::ranges::is_sorted(features, {}, &Feature::number);
-  const Spread spread{
-      .ids = in_order ? nullptr : integers(bags.id_count),
-      .offsets = integers(bags.id_count),
-      .scales =
-          scaled ? result.kept.emplace_back(allocate(bags.id_count * scale_bytes)).get() : nullptr,
-      .winners = bags.mode == Pooling::kMax ? integers(grad.size()) : nullptr};
+  const Spread spread{.ids = in_order ? nullptr : integers(bags.id_count),
+                      .offsets = integers(bags.id_count),
+                      .scales = scaled ? keep(bags.id_count * scale_bytes) : nullptr,
+                      .winners = bags.mode == Pooling::kMax ? integers(grad.size()) : nullptr};
   const Placements placements(features, tables, bags);
   fill(*this, features, placements, bags, grad, spread);
 

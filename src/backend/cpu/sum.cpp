@@ -46,9 +46,7 @@ void merge_one(TableMerge& job) {
   });
 }
 
-}  // namespace
-
-void CpuBackend::sum_rows(const Slabs& target, const RowTerms& gradient, Start start) const {
+void sum_one(const Slabs& target, const RowTerms& gradient, Start start) {
   const Terms& terms = gradient.terms;
   const std::int64_t count = std::ssize(gradient.ids);
   if (count == 0 || terms.width == 0 || target.outer == 0) return;
@@ -79,6 +77,15 @@ void CpuBackend::sum_rows(const Slabs& target, const RowTerms& gradient, Start s
   grouped.for_each_range(workers, [&](auto first, auto last, int) {
     for (std::int64_t slab = 0; slab < target.outer; ++slab) sum_slab(slab, first, last);
   });
+}
+
+}  // namespace
+
+void CpuBackend::sum_rows(std::span<const TableSum> tables) const {
+  for (const auto& [target, gradient, start] : tables) {
+    if (start == Start::kUnset) zero({target.data, DType::kUInt8, {target.bytes()}});
+    sum_one(target, gradient, start);
+  }
 }
 
 void CpuBackend::merge_rows(std::span<TableMerge> tables) const {

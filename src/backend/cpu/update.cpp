@@ -28,18 +28,6 @@ void check_sums(const Backend& device, const TableUpdate& job) {
   }
 }
 
-/// As two parameters do that were made from one tensor.
-bool share_memory(std::span<const TableUpdate> tables) {
-  std::vector<std::pair<std::uintptr_t, std::uintptr_t>> spans;
-  for (const TableUpdate& job : tables) {
-    const auto begin = reinterpret_cast<std::uintptr_t>(job.weights);
-    spans.emplace_back(begin, begin + (job.height * job.gradient.terms.width * size_of(job.dtype)));
-  }
-  std::ranges::sort(spans);
-  const auto meet = [](const auto& a, const auto& b) { return b.first < a.second; };
-  return std::ranges::adjacent_find(spans, meet) != spans.end();
-}
-
 void update_one(const TableUpdate& job) {
   if (job.gradient.ids.empty() || job.gradient.terms.width == 0) return;
   const RowGroups grouped(job.gradient, job.height);

@@ -1,6 +1,7 @@
-set(host api.cpp backend.cpp mailbox.cpp)
+set(host api.cpp backend.cpp mailbox.cpp scratch.cpp)
 list(TRANSFORM host PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
-set(kernels bag copy counter focus gather group ngram quantize radix scan spread sum update)
+set(kernels bag checks copy counter focus gather group ngram quantize sort spread sum update
+            upload)
 list(TRANSFORM kernels REPLACE "(.+)" "${CMAKE_CURRENT_SOURCE_DIR}/\\1.cu")
 # The tests compile the same files for their emulator.
 set_property(GLOBAL PROPERTY HOTROW_CUDA_SOURCES ${host} ${kernels})

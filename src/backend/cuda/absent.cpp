@@ -12,6 +12,10 @@ std::unique_ptr<const Backend> cuda::open(const Context& context) {
 
 void cuda::raise_recorded(const Context& /*context*/) {}
 
+bool cuda::any_has_fault() { return false; }
+
+int cuda::current_device() { return 0; }
+
 int cuda_device_count() { return 0; }
 
 void check_cuda_devices() {}

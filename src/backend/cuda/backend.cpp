@@ -28,35 +28,33 @@ const Census& census() {
 CudaBackend::CudaBackend(const Context& context)
     : context_(context), current_(context.device_index) {}
 
-Memory CudaBackend::allocate(std::int64_t bytes) const {
-  if (bytes == 0) return nullptr;
-  if (context_.workspace != nullptr) {
-    return {Memory(), static_cast<std::byte*>(context_.workspace->allocate(bytes))};
+CudaBackend::~CudaBackend() {
+  if (std::uncaught_exceptions() > exceptions_) return;
+  try {
+    checks_.run();
+  } catch (...) {  // NOLINT(bugprone-empty-catch): a GPU that takes no launch fails the next call
   }
-  void* data = nullptr;
-  check(cudaMallocAsync(&data, bytes, stream()));
-  return {static_cast<std::byte*>(data),
-          [stream = stream()](void* owned) { static_cast<void>(cudaFreeAsync(owned, stream)); }};
 }
+
+cudaStream_t CudaBackend::stream() const {
+  uploads_.flush();
+  return static_cast<cudaStream_t>(context_.stream);
+}
+
+Memory CudaBackend::allocate(std::int64_t bytes) const { return {Memory(), arena_.take(bytes)}; }
 
 Memory CudaBackend::allocate_lasting(std::int64_t bytes) const {
   if (bytes == 0) return nullptr;
   void* data = nullptr;
   check(cudaMalloc(&data, bytes));
-  return {static_cast<std::byte*>(data), [](void* owned) {
-            const RelaxedCapture relaxed;
-            static_cast<void>(cudaFree(owned));
+  return {static_cast<std::byte*>(data), [index = context_.device_index](void* owned) {
+            try {
+              const RelaxedCapture relaxed;
+              const CurrentDevice current(index);
+              check(cudaFree(owned));
+            } catch (...) {  // NOLINT(bugprone-empty-catch): at exit, CUDA may have gone first
+            }
           }};
-}
-
-std::byte* CudaBackend::scratch_bytes(std::int64_t bytes) const {
-  constexpr std::int64_t kBlockBytes = 64 << 10;
-  bytes = round_up(bytes, 256);
-  if (bytes > kBlockBytes) return scratch_.emplace_back(allocate(bytes)).get();
-  if (bytes > std::ssize(spare_)) {
-    spare_ = {scratch_.emplace_back(allocate(kBlockBytes)).get(), kBlockBytes};
-  }
-  return std::exchange(spare_, spare_.subspan(bytes)).data();
 }
 
 void CudaBackend::transfer(void* to, const void* from, std::int64_t bytes) const {
@@ -67,19 +65,12 @@ void CudaBackend::transfer(void* to, const void* from, std::int64_t bytes) const
 
 void CudaBackend::wait() const { check(cudaDeviceSynchronize()); }
 
-void CudaBackend::fill_bytes(void* to, int value, std::int64_t bytes) const {
-  if (bytes > 0) check(cudaMemsetAsync(to, value, bytes, stream()));
-}
-
 void CudaBackend::zero(const View& out) const {
-  fill_bytes(out.data(), 0, out.size() * size_of(out.dtype()));
+  if (out.size() == 0) return;
+  check(cudaMemsetAsync(out.data(), 0, out.size() * size_of(out.dtype()), stream()));
 }
 
-void CudaBackend::settle() const {
-  if (!context_.strict) return;
-  check(cudaStreamSynchronize(stream()));
-  raise_posted(context_.device_index, {});
-}
+void CudaBackend::settle() const { raise_fault(context_.device_index, stream(), {}); }
 
 std::unique_ptr<const Backend> open(const Context& context) {
   const int count = cuda_device_count();
@@ -92,13 +83,17 @@ std::unique_ptr<const Backend> open(const Context& context) {
 }
 
 void raise_recorded(const Context& context) {
-  if (!is_posted(context.device_index)) return;
-  // Kernels that are still queued may meet the same bad data, and must find the mailbox full.
   auto* stream = static_cast<cudaStream_t>(context.stream);
-  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
-  check(cudaStreamIsCapturing(stream, &capture));
-  if (capture == cudaStreamCaptureStatusNone) check(cudaStreamSynchronize(stream));
-  raise_posted(context.device_index, kEarlier);
+  if (!has_fault(context.device_index) || is_capturing(stream)) return;
+  raise_fault(context.device_index, stream, kEarlier);
+}
+
+bool any_has_fault() { return std::ranges::any_of(devices_with_mailboxes(), has_fault); }
+
+int current_device() {
+  int index = 0;
+  if (cuda_device_count() > 0) check(cudaGetDevice(&index));
+  return index;
 }
 
 }  // namespace cuda
@@ -109,7 +104,7 @@ void check_cuda_devices() {
   for (const int index : cuda::devices_with_mailboxes()) {
     const cuda::CurrentDevice current(index);
     cuda::check(cudaDeviceSynchronize());
-    cuda::raise_posted(index, cuda::kEarlier);
+    cuda::raise_fault(index, nullptr, cuda::kEarlier);
   }
 }
 

@@ -3,34 +3,49 @@
 // No kernel trusts the ids: the checks only record a fault, and the work goes on without it.
 #pragma once
 
+#include <exception>
+
 #include "backend/backend.h"
 #include "backend/cuda/api.h"
+#include "backend/cuda/checks.h"
+#include "backend/cuda/upload.h"
 
 namespace hotrow::cuda {
 
 class CudaBackend final : public Backend {
  public:
   explicit CudaBackend(const Context& context);
+  /// Launches the checks that no kernel has adopted.
+  ~CudaBackend() override;
 
   [[nodiscard]] const Context& context() const { return context_; }
-  [[nodiscard]] cudaStream_t stream() const { return static_cast<cudaStream_t>(context_.stream); }
+  /// The caller's stream, on which all uploads so far are now queued.
+  [[nodiscard]] cudaStream_t stream() const;
 
   /// Scratch that lasts as long as the back end.
   template <class T>
   [[nodiscard]] T* scratch(std::int64_t count) const {
-    return reinterpret_cast<T*>(scratch_bytes(Shape{count, sizeof(T)}.size()));
+    return reinterpret_cast<T*>(arena_.take(Shape{count, sizeof(T)}.size()));
   }
-  /// A copy of host memory in scratch. It travels in kernels' arguments, so nothing waits for it.
-  [[nodiscard]] void* upload(const void* from, std::int64_t bytes) const;
-  void fill_bytes(void* to, int value, std::int64_t bytes) const;
-  /// In strict mode, waits for the checks so far and throws their fault.
+  /// A copy of host memory in scratch, for the kernels that follow. Nothing waits for it.
+  template <class T, std::size_t kExtent>
+  [[nodiscard]] T* upload(std::span<const T, kExtent> items) const {
+    return reinterpret_cast<T*>(uploads_.add(std::as_bytes(items)));
+  }
+
+  [[nodiscard]] PendingChecks& checks() const { return checks_; }
+  [[nodiscard]] Reporter reporter(const Subject& subject) const {
+    return {context_.device_index, subject};
+  }
+  /// Waits for the checks so far, and throws their fault.
   void settle() const;
 
+  void expect(const ScratchNeeds& needs) const override { arena_.expect(needs); }
   [[nodiscard]] Memory allocate(std::int64_t bytes) const override;
   [[nodiscard]] Memory allocate_lasting(std::int64_t bytes) const override;
   void transfer(void* to, const void* from, std::int64_t bytes) const override;
   [[nodiscard]] const std::byte* stage(std::span<const std::byte> bytes) const override {
-    return static_cast<const std::byte*>(upload(bytes.data(), std::ssize(bytes)));
+    return upload(bytes);
   }
   void wait() const override;
   void copy(const ConstView& from, const View& to) const override;
@@ -39,8 +54,7 @@ class CudaBackend final : public Backend {
   void sequence(std::int64_t step, std::int64_t count, std::int64_t* out) const override;
 
   void check_ids(const Subject& subject, Ids ids, IdLimit limit) const override;
-  [[nodiscard]] const std::int64_t* check_offsets(const Subject& subject, Ids offsets,
-                                                  std::int64_t id_count) const override;
+  void check_offsets(const Subject& subject, Ids offsets, std::int64_t id_count) const override;
   void check_bag_ids(const Subject& subject, std::span<const Feature> features, const BagList& bags,
                      bool several_tables) const override;
   double check_magnitudes(const Subject& subject, const ConstView& values,
@@ -50,7 +64,7 @@ class CudaBackend final : public Backend {
 
   void gather(const ConstView& x, int dim, Ids ids, const View& out) const override;
 
-  void sum_rows(const Slabs& target, const RowTerms& gradient, Start start) const override;
+  void sum_rows(std::span<const TableSum> tables) const override;
   void merge_rows(std::span<TableMerge> tables) const override;
   void update_rows(std::span<const TableUpdate> tables) const override;
   void start_rows(const FreshRows& fresh, const std::int64_t* ids, std::int64_t first,
@@ -70,12 +84,12 @@ class CudaBackend final : public Backend {
   void focus(const ConstView& x, int axis, Ids indexes, const View& out) const override;
 
  private:
-  [[nodiscard]] std::byte* scratch_bytes(std::int64_t bytes) const;
-
   Context context_;
   CurrentDevice current_;
-  mutable std::vector<Memory> scratch_;
-  mutable std::span<std::byte> spare_;  // Small requests share a block
+  int exceptions_ = std::uncaught_exceptions();
+  mutable Arena arena_{context_};
+  mutable Uploads uploads_{context_, arena_};
+  mutable PendingChecks checks_{*this};
 };
 
 }  // namespace hotrow::cuda

@@ -4,82 +4,117 @@
 namespace hotrow::cuda {
 namespace {
 
-template <class Row>
+constexpr int kRowsInFlight = 4;
+
+/// A team takes several short bags in a row, so that it too has several rows on their way.
+template <class Row, bool kWhole>
 struct PoolBags {
   using Real = typename Row::Real;
+  using Stored = typename Row::Stored;
   static constexpr int kColumns = Row::kColumns;
-  static constexpr int kTogether = 4;
+  using Values = Pack<Real, kColumns>;
 
-  List<Source> features;
-  BagList bags;
+  DeviceBags bags;
+  int bags_each;
+  std::int64_t teams_each;  ///< For a feature
   std::byte* out;
-  DType out_type;
+  bool out_is_wide;  ///< Of type `Real`, and else `Stored`
   std::int64_t out_width;
 
-  __device__ void operator()(std::int64_t bag, Team team) const {
-    const std::int64_t number = bag < bags.batch ? 0 : bag / bags.batch;
-    const Source table = features[number];
-    const std::int64_t start = ((bag - (number * bags.batch)) * out_width) + table.column;
+  __device__ void operator()(std::int64_t item, Team team) const {
+    const std::int64_t feature = item < teams_each ? 0 : item / teams_each;
+    const std::int64_t sample = (item - (feature * teams_each)) * bags_each;
+    const int count =
+        bags.batch - sample < bags_each ? static_cast<int>(bags.batch - sample) : bags_each;
+    const std::int64_t first = (feature * bags.batch) + sample;
+    const Source& table = bags.features[feature];
+    const IdSpan ids = bags.span(first, count);
+    bags.check_ids(table, ids, team);
+    const std::int64_t start = (sample * out_width) + table.column;
     for (std::int64_t at = team.lane * kColumns; at < table.width; at += team.size * kColumns) {
-      store(out, out_type, start + at, pool(table, bags.offsets[bag], bags.offsets[bag + 1], at));
+      pool(table, bags.offsets + first + 1, count, ids, at, start + at);
     }
   }
 
-  __device__ Pack<Real, kColumns> pool(const Source& table, std::int64_t begin, std::int64_t end,
-                                       std::int64_t column) const {
-    Pack<Real, kColumns> pooled{};
+  /// Pools some columns of the `count` bags that end at `ends`, into element `to` on.
+  __device__ void pool(Source table, const std::int64_t* ends, int count, IdSpan span,
+                       std::int64_t column, std::int64_t to) const {
+    Values pooled{};
     std::int64_t size = 0;
-    for (std::int64_t first = begin; first < end; first += kTogether) {
-      std::int64_t ids[kTogether];
-      typename Row::Raw rows[kTogether] = {};
+    std::int64_t bag_end = *ends;
+    const auto finish_bag = [&] {
+      write(pooled, size, to, table.width - column);
+      pooled = {};
+      size = 0;
+      to += out_width;
+      --count;
+    };
+    for (std::int64_t first = span.begin; first < span.end; first += kRowsInFlight) {
+      std::int64_t ids[kRowsInFlight];
+      typename Row::Raw rows[kRowsInFlight] = {};
 #pragma unroll
-      for (int i = 0; i < kTogether; ++i) ids[i] = first + i < end ? bags.ids[first + i] : kNoId;
-#pragma unroll
-      for (int i = 0; i < kTogether; ++i) {
-        if (table.has(ids[i])) rows[i] = Row::fetch(table, table.row(ids[i]), column);
+      for (int i = 0; i < kRowsInFlight; ++i) {
+        ids[i] = first + i < span.end ? bags.ids[first + i] : kNoId;
       }
 #pragma unroll
-      for (int i = 0; i < kTogether; ++i) {
-        if (table.has(ids[i])) combine(pooled, rows[i], first + i, size++ == 0);
+      for (int i = 0; i < kRowsInFlight; ++i) {
+        if (table.has(ids[i])) rows[i] = Row::template fetch<kWhole>(table, ids[i], column);
+      }
+#pragma unroll
+      for (int i = 0; i < kRowsInFlight; ++i) {
+        if (!table.has(ids[i])) continue;
+#pragma unroll 1
+        for (; first + i >= bag_end; bag_end = *++ends) finish_bag();
+        combine(pooled, Row::decode(rows[i]), first + i, size++ == 0);
       }
     }
+#pragma unroll 1
+    while (count > 0) finish_bag();
+  }
+
+  __device__ void combine(Values& pooled, const Values& row, std::int64_t position,
+                          bool is_first) const {
+    if (bags.mode == Pooling::kMax) {
+      for (int k = 0; k < kColumns; ++k) {
+        if (is_first || beats(row.at[k], pooled.at[k])) pooled.at[k] = row.at[k];
+      }
+      return;
+    }
+    const Real weight =
+        bags.weights != nullptr ? static_cast<const Real*>(bags.weights)[position] : 1;
+    for (int k = 0; k < kColumns; ++k) pooled.at[k] = fma(weight, row.at[k], pooled.at[k]);
+  }
+
+  __device__ void write(Values pooled, std::int64_t size, std::int64_t to,
+                        std::int64_t left) const {
     if (bags.mode == Pooling::kMean && size > 1) {
       for (int k = 0; k < kColumns; ++k) pooled.at[k] /= static_cast<Real>(size);
     }
-    return pooled;
-  }
-
-  __device__ void combine(Pack<Real, kColumns>& pooled, const typename Row::Raw& row,
-                          std::int64_t position, bool is_first) const {
-    const Real weight =
-        bags.weights != nullptr ? static_cast<const Real*>(bags.weights)[position] : 1;
-    for (int k = 0; k < kColumns; ++k) {
-      const Real value = Row::decode(row, k);
-      if (bags.mode != Pooling::kMax) {
-        pooled.at[k] = fma(weight, value, pooled.at[k]);
-      } else if (is_first || beats(value, pooled.at[k])) {
-        pooled.at[k] = value;
-      }
+    if (std::is_same_v<Real, Stored> || out_is_wide) {
+      store<kWhole>(reinterpret_cast<Real*>(out) + to, pooled, left);
+    } else {
+      store<kWhole>(reinterpret_cast<Stored*>(out) + to, narrow<Stored>(pooled), left);
     }
   }
 };
 
 template <class T>
 struct DotBags {
-  List<Source> features;
-  BagList bags;
+  DeviceBags bags;
   const Sum<T>* grad;
   std::int64_t grad_width;
   T* out;
 
   __device__ void operator()(std::int64_t bag, Team team) const {
-    const Source table = features[bag / bags.batch];
+    const Source table = bags.features[bags.feature_of(bag)];
+    const IdSpan ids = bags.span(bag);
+    bags.check_ids(table, ids, team);
     const Sum<T>* pooled = grad + (bag % bags.batch * grad_width) + table.column;
-    for (std::int64_t i = bags.offsets[bag]; i < bags.offsets[bag + 1]; ++i) {
+    for (std::int64_t i = ids.begin; i < ids.end; ++i) {
       if (!table.has(bags.ids[i])) continue;
       Sum<T> products = 0;
       for (std::int64_t at = team.lane; at < table.width; at += team.size) {
-        const T value = PlainRow<T, 1>::fetch(table, table.row(bags.ids[i]), at).at[0];
+        const T value = read<T>(table.row(bags.ids[i]) + (at * table.column_stride));
         products = fma(widen(value), pooled[at], products);
       }
       products = team.sum(products);
@@ -88,12 +123,26 @@ struct DotBags {
   }
 };
 
-bool rows_suit_packs(const Feature& feature) {
-  const ConstView& table = *feature.table;
-  const std::int64_t element = size_of(table.dtype());
-  const auto starts = reinterpret_cast<std::uintptr_t>(table.data()) | table.strides()[0];
-  const bool aligned = feature.bits == 4 ? starts % 2 == 0 : suit_packs(element, starts);
-  return aligned && feature.width % kWide == 0 && table.strides()[1] == element;
+template <class Row>
+void pool_rows(const CudaBackend& device, std::span<const Feature> features, const BagList& list,
+               const View& out) {
+  const auto has_whole_packs = [](const Feature& feature) {
+    const ConstView& table = *feature.table;
+    return feature.width % Row::kColumns == 0 && table.strides()[1] == size_of(table.dtype()) &&
+           are_aligned(Row::kAlignment, table.data(), table.strides()[0]);
+  };
+  const DeviceBags bags(device, features, list);
+  const std::int64_t mean_length = std::max<std::int64_t>(1, bags.id_count / bags.count());
+  const auto bags_each = static_cast<int>(divide_up(kRowsInFlight, mean_length));
+  const std::int64_t teams_each = divide_up(bags.batch, bags_each);
+  const bool out_is_wide = size_of(out.dtype()) == sizeof(typename Row::Real);
+  visit_flag(std::ranges::all_of(features, has_whole_packs) && are_aligned(16, out.data()),
+             [&](auto whole) {
+               for_each_team(device, teams_each * bags.features.size,
+                             divide_up(widest_of(features), Row::kColumns),
+                             PoolBags<Row, decltype(whole)::value>{
+                                 bags, bags_each, teams_each, out.data(), out_is_wide, out.dim(1)});
+             });
 }
 
 }  // namespace
@@ -101,31 +150,21 @@ bool rows_suit_packs(const Feature& feature) {
 void CudaBackend::pool(std::span<const Feature> features, const BagList& bags,
                        const View& out) const {
   if (out.size() == 0) return;
-  const auto run = [&](auto row) {
-    using Row = decltype(row);
-    for_each_team(
-        *this, bags.batch * std::ssize(features), widest_of(features) / Row::kColumns,
-        PoolBags<Row>{sources_of(*this, features), bags, out.data(), out.dtype(), out.dim(1)});
-  };
-  const bool wide = std::ranges::all_of(features, rows_suit_packs) &&
-                    suit_packs(size_of(out.dtype()), out.data());
-  visit_width(wide, [&](auto columns) {
-    constexpr int kColumns = decltype(columns)::value;
-    if (features.front().bits == 8) return run(PackedRow<8, kColumns>{});
-    if (features.front().bits == 4) return run(PackedRow<4, kColumns>{});
-    visit_float(features.front().table->dtype(),
-                [&](auto stored) { run(PlainRow<decltype(stored), kColumns>{}); });
+  if (features.front().bits == 8) return pool_rows<PackedRow<8>>(*this, features, bags, out);
+  if (features.front().bits == 4) return pool_rows<PackedRow<4>>(*this, features, bags, out);
+  visit_float(features.front().table->dtype(), [&](auto stored) {
+    pool_rows<PlainRow<decltype(stored)>>(*this, features, bags, out);
   });
 }
 
 void CudaBackend::dot_bags(std::span<const Feature> features, const BagList& bags,
                            const ConstView& grad, const View& out) const {
+  const DeviceBags batch(*this, features, bags);
   zero(out);
   visit_float(out.dtype(), [&](auto stored) {
     using T = decltype(stored);
-    for_each_team(
-        *this, bags.batch * std::ssize(features), widest_of(features),
-        DotBags<T>{sources_of(*this, features), bags, grad.as<Sum<T>>(), grad.dim(1), out.as<T>()});
+    for_each_team(*this, batch.count(), widest_of(features),
+                  DotBags<T>{batch, grad.as<Sum<T>>(), grad.dim(1), out.as<T>()});
   });
 }
 

@@ -13,9 +13,8 @@ struct CountRows {
 
   __device__ void operator()(std::int64_t entry) const {
     if (!groups.starts_run(entry)) return;
-    const Run run = groups.run_from(entry);
-    touch(counter[run.row], prev_iter[run.row], iteration, halflife,
-          static_cast<double>(run.end - run.begin));
+    const Run run = groups.run_from(static_cast<std::uint32_t>(entry));
+    touch(counter[run.row], prev_iter[run.row], iteration, halflife, run.end - run.begin);
   }
 };
 
@@ -23,9 +22,10 @@ struct CountRows {
 
 void CudaBackend::count_rows(const View& prev_iter, const View& counter, Ids ids,
                              std::int64_t iteration, double halflife) const {
-  const IdRange range{0, counter.size(), 0};
+  const RowTerms listed{ids};
+  const TableGradient table{listed, counter.size()};
   for_each(*this, std::ssize(ids),
-           CountRows{{*this, ids, {&range, 1}},
+           CountRows{{*this, {&table, 1}},
                      prev_iter.as<std::int64_t>(),
                      counter.as<double>(),
                      iteration,

@@ -8,7 +8,14 @@ namespace hotrow::cuda {
 /// Throws ValueError if there is no such GPU.
 std::unique_ptr<const Backend> open(const Context& context);
 
-/// Throws the fault that the GPU has recorded, if any. Without one, it does not wait.
+/// Throws the fault that the GPU, which is the current one, has recorded. Without one, and while a
+/// graph is being captured, it does nothing.
 void raise_recorded(const Context& context);
+
+/// Whether some GPU has recorded a fault so far. It does not wait.
+bool any_has_fault();
+
+/// The thread's current GPU, as torch and CuPy set it.
+int current_device();
 
 }  // namespace hotrow::cuda

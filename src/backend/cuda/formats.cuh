@@ -17,26 +17,20 @@ inline constexpr bool kIsHalf = std::is_same_v<T, Float16> || std::is_same_v<T, 
 template <class T>
 using Sum = std::conditional_t<kIsHalf<T>, float, T>;
 
-/// Columns that a lane takes at once, where widths and addresses allow.
-inline constexpr int kWide = 4;
+/// The columns that a lane takes at once: 16 bytes of `T`.
+template <class T>
+inline constexpr int kPackColumns = 16 / sizeof(T);
 
-/// Neighbouring elements, which one instruction moves.
+/// Neighbouring elements, which move together.
 template <class T, int N>
 struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack {
   T at[N];
 };
 
-/// Whether all of these addresses and strides suit a `Pack` of `kWide` elements of that size.
+/// Whether all of these addresses and strides are multiples of `bytes`.
 template <class... Places>
-bool suit_packs(std::int64_t element_bytes, Places... places) {
-  const auto bits = [](auto place) {
-    if constexpr (std::is_pointer_v<decltype(place)>) {
-      return reinterpret_cast<std::uintptr_t>(place);
-    } else {
-      return static_cast<std::uintptr_t>(place);
-    }
-  };
-  return (bits(places) | ...) % std::min<std::int64_t>(16, kWide * element_bytes) == 0;
+HOTROW_INLINE bool are_aligned(std::size_t bytes, Places... places) {
+  return (std::uintptr_t(places) | ...) % bytes == 0;  // A cast for pointers and numbers alike
 }
 
 template <class T>
@@ -91,7 +85,7 @@ __device__ auto with_float(DType dtype, const Body& body) {
   return body(BFloat16{});
 }
 
-/// Calls `body(T{})` for `Real` itself or, if `dtype` is one, for the 16-bit type that it sums.
+/// Calls `body(T{})` for `Real` itself or, if `dtype` is one, for a 16-bit type that float32 sums.
 template <class Real, class Body>
 __device__ auto with_stored(DType dtype, const Body& body) {
   if constexpr (std::is_same_v<Real, float>) {
@@ -101,26 +95,51 @@ __device__ auto with_stored(DType dtype, const Body& body) {
   return body(Real{});
 }
 
-/// Elements `index` on of an array of type `dtype`, whose sums are of type `Real`.
-template <class Real, int N>
-__device__ Pack<Real, N> load(const std::byte* array, DType dtype, std::int64_t index) {
-  return with_stored<Real>(dtype, [&](auto stored) {
-    using T = decltype(stored);
-    const auto raw = *reinterpret_cast<const Pack<T, N>*>(array + (index * sizeof(T)));
-    Pack<Real, N> values;
-    for (int k = 0; k < N; ++k) values.at[k] = widen(raw.at[k]);
-    return values;
-  });
+/// The words that a pack moves as. nvcc would split a pack of narrower elements into small loads.
+template <class T, int N>
+using WordsOf = Pack<std::uint32_t, sizeof(T) * N / 4>;
+
+/// The next `N` elements of a row that has `left` more, and zeros past its end. `kWhole` promises
+/// that the pack is full and aligned; otherwise each pack goes the quickest way that it can.
+template <int N, bool kWhole, class T>
+__device__ Pack<T, N> load(const T* from, std::int64_t left) {
+  Pack<T, N> pack{};
+  if (kWhole || (left >= N && are_aligned(alignof(Pack<T, N>), from))) {
+    const auto words = *reinterpret_cast<const WordsOf<T, N>*>(from);
+    memcpy(&pack, &words, sizeof(pack));
+  } else {
+    for (int k = 0; k < N; ++k) {
+      if (k < left) pack.at[k] = from[k];
+    }
+  }
+  return pack;
 }
 
-template <class Real, int N>
-__device__ void store(std::byte* array, DType dtype, std::int64_t index, Pack<Real, N> values) {
-  with_stored<Real>(dtype, [&](auto stored) {
-    using T = decltype(stored);
-    Pack<T, N> raw;
-    for (int k = 0; k < N; ++k) raw.at[k] = narrow<T>(values.at[k]);
-    *reinterpret_cast<Pack<T, N>*>(array + (index * sizeof(T))) = raw;
-  });
+template <bool kWhole, class T, int N>
+__device__ void store(T* to, const Pack<T, N>& pack, std::int64_t left) {
+  if (kWhole || (left >= N && are_aligned(alignof(Pack<T, N>), to))) {
+    WordsOf<T, N> words;
+    memcpy(&words, &pack, sizeof(pack));
+    *reinterpret_cast<WordsOf<T, N>*>(to) = words;
+  } else {
+    for (int k = 0; k < N; ++k) {
+      if (k < left) to[k] = pack.at[k];
+    }
+  }
+}
+
+template <class T, int N>
+__device__ Pack<Sum<T>, N> widen(const Pack<T, N>& pack) {
+  Pack<Sum<T>, N> values;
+  for (int k = 0; k < N; ++k) values.at[k] = widen(pack.at[k]);
+  return values;
+}
+
+template <class T, class Real, int N>
+__device__ Pack<T, N> narrow(const Pack<Real, N>& values) {
+  Pack<T, N> pack;
+  for (int k = 0; k < N; ++k) pack.at[k] = narrow<T>(values.at[k]);
+  return pack;
 }
 
 /// One float of any type, at any address.
@@ -138,11 +157,10 @@ void visit_float(DType dtype, const Body& body) {
   body(BFloat16{});
 }
 
-/// Calls `body(columns)`, with `kWide` or 1 as a constant.
+/// Calls `body(std::true_type{})` or `body(std::false_type{})`.
 template <class Body>
-void visit_width(bool wide, const Body& body) {
-  if (wide) return body(std::integral_constant<int, kWide>{});
-  body(std::integral_constant<int, 1>{});
+void visit_flag(bool flag, const Body& body) {
+  flag ? body(std::true_type{}) : body(std::false_type{});
 }
 
 }  // namespace hotrow::cuda

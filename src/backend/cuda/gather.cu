@@ -1,5 +1,6 @@
-// A bad id gives zeros.
+// A bad id gives zeros. Null ids stand for 0, 1, 2, ...
 #include "backend/cuda/formats.cuh"
+#include "backend/cuda/report.cuh"
 
 namespace hotrow::cuda {
 namespace {
@@ -17,14 +18,18 @@ struct GatherRows {
   std::int64_t out_rows;
   std::int64_t pieces;
   Piece* out;
+  Reporter reporter;
 
   __device__ void operator()(std::int64_t item, Team team) const {
     const Piece* from[kRows];
+    bool has_bad_id = false;
 #pragma unroll
     for (int k = 0; k < kRows; ++k) {
       const std::int64_t row = (item * kRows) + k;
-      const std::int64_t slab = row < count ? 0 : row / count;
-      const std::int64_t id = row < out_rows ? ids[row - (slab * count)] : kNoId;
+      const std::int64_t slab = out_rows == count ? 0 : row / count;
+      std::int64_t id = row < out_rows ? row - (slab * count) : kNoId;
+      if (ids != nullptr && row < out_rows) id = ids[id];
+      has_bad_id |= row < count && !is_below(id, height);
       from[k] = is_below(id, height)
                     ? reinterpret_cast<const Piece*>(x + (slab * slab_stride) + (id * row_stride))
                     : nullptr;
@@ -39,6 +44,10 @@ struct GatherRows {
         if (row < out_rows) out[(row * pieces) + at] = values[k];
       }
     }
+    if (has_bad_id && team.lane == 0) {
+      const std::int64_t first = item * kRows;
+      report_ids(reporter, ids, first, first + kRows < count ? first + kRows : count, height);
+    }
   }
 };
 
@@ -49,6 +58,7 @@ struct GatherPieces {
   std::int64_t height;
   const std::int64_t* ids;
   Piece* out;
+  Reporter reporter;
   int dim;
   int rank;
   std::int64_t extents[Shape::kMaxRank + 1];  ///< Of the output
@@ -60,10 +70,12 @@ struct GatherPieces {
     for (int d = rank - 1; d >= 0; --d) {
       std::int64_t index = rest % extents[d];
       rest /= extents[d];
-      if (d == dim) index = ids[index];
-      if (d == dim && !is_below(index, height)) {
-        out[at] = {};
-        return;
+      if (d == dim && ids != nullptr) {
+        if (!is_below(ids[index], height)) {
+          out[at] = {};
+          return report_ids(reporter, ids, index, index + 1, height);
+        }
+        index = ids[index];
       }
       offset += index * strides[d];
     }
@@ -81,12 +93,11 @@ void visit_piece(std::uintptr_t bits, const Body& body) {
   body(std::uint8_t{});
 }
 
-}  // namespace
-
-void CudaBackend::gather(const ConstView& x, int dim, Ids ids, const View& out) const {
+void gather_slices(const CudaBackend& device, const ConstView& x, int dim, const std::int64_t* ids,
+                   std::int64_t count, const View& out) {
   if (out.size() == 0) return;
+  const Reporter reporter = device.checks().adopt_ids(ids, x.dim(dim));
   const std::int64_t element = size_of(x.dtype());
-  const std::int64_t count = std::ssize(ids);
   auto bits =
       reinterpret_cast<std::uintptr_t>(x.data()) | reinterpret_cast<std::uintptr_t>(out.data());
 
@@ -99,9 +110,9 @@ void CudaBackend::gather(const ConstView& x, int dim, Ids ids, const View& out) 
     visit_piece(bits | row_bytes | row_stride | slab_stride, [&](auto piece) {
       using Body = GatherRows<decltype(piece)>;
       const auto pieces = static_cast<std::int64_t>(row_bytes / sizeof(piece));
-      for_each_team(*this, (rows + Body::kRows - 1) / Body::kRows, pieces,
-                    Body{x.data(), slab_stride, row_stride, x.dim(dim), ids.data(), count, rows,
-                         pieces, out.as<decltype(piece)>()});
+      for_each_team(device, divide_up(rows, Body::kRows), pieces,
+                    Body{x.data(), slab_stride, row_stride, x.dim(dim), ids, count, rows, pieces,
+                         out.as<decltype(piece)>(), reporter});
     });
     return;
   }
@@ -109,15 +120,26 @@ void CudaBackend::gather(const ConstView& x, int dim, Ids ids, const View& out) 
   for (const std::int64_t stride : x.strides()) bits |= stride;
   visit_piece(bits | element, [&](auto piece) {
     using Piece = decltype(piece);
-    GatherPieces<Piece> body{x.data(), x.dim(dim),   ids.data(), out.as<Piece>(),
-                             dim,      x.rank() + 1, {},         {}};
+    GatherPieces<Piece> body{x.data(),     x.dim(dim), ids, out.as<Piece>(), reporter, dim,
+                             x.rank() + 1, {},         {}};
     std::ranges::copy(x.shape(), body.extents);
     std::ranges::copy(x.strides(), body.strides);
     body.extents[dim] = count;
     body.extents[x.rank()] = element / sizeof(Piece);
     body.strides[x.rank()] = sizeof(Piece);
-    for_each(*this, out.size() * body.extents[x.rank()], body);
+    for_each(device, out.size() * body.extents[x.rank()], body);
   });
+}
+
+}  // namespace
+
+void CudaBackend::gather(const ConstView& x, int dim, Ids ids, const View& out) const {
+  gather_slices(*this, x, dim, ids.data(), std::ssize(ids), out);
+}
+
+void CudaBackend::copy(const ConstView& from, const View& to) const {
+  const ConstView rows = from.rank() > 0 ? from : ConstView(from.data(), from.dtype(), {1});
+  gather_slices(*this, rows, 0, nullptr, rows.dim(0), {to.data(), to.dtype(), rows.shape()});
 }
 
 }  // namespace hotrow::cuda

@@ -1,96 +1,143 @@
-// Groups ids by row. The team at the start of each run owns that row, so there are no atomics.
+// Groups the ids of any number of tables by row, with one sort. A key numbers a row among those of
+// all the tables. One team owns each run of equal keys, so there are no atomics.
 #pragma once
 
 #include "backend/cuda/launch.cuh"
-#include "backend/cuda/radix.h"
+#include "backend/cuda/sort.cuh"
 
 namespace hotrow::cuda {
 
-/// The ids that belong to one table.
-struct IdRange {
-  std::int64_t first;
+/// A table's gradient, to be grouped.
+struct TableGradient {
+  const RowTerms& gradient;
   std::int64_t height;
+};
+
+/// A table, as the kernels that follow the sort see it.
+struct GroupedTable {
+  std::int64_t first_key;
   std::int64_t width;
+  const std::byte* terms;
+  std::int64_t unit;  ///< Term `n` starts at element `n * unit`
+  const double* times;
 };
 
 /// The ids of one row: sorted entries from `begin` to `end`.
 struct Run {
-  std::int64_t begin;
-  std::int64_t end;
-  std::int64_t table;
   std::int64_t row;
+  std::uint32_t begin;
+  std::uint32_t end;
+  std::uint32_t first_value;
+  int table;
 };
 
+/// An entry's value is the number of its term. Where bags need to know more than that of an id, it
+/// is the id's position instead, and `term_numbers` is not null.
 class RowGroups {
  public:
-  /// `tables` rise. An id that is in none of them, or is `skip`, joins no run.
-  RowGroups(const CudaBackend& device, Ids ids, std::span<const IdRange> tables,
-            std::int64_t skip = kNoId);
+  /// The gradients are all lists of ids, or all of one batch of bags. Padding and bad ids join no
+  /// run. Their checks are adopted.
+  RowGroups(const CudaBackend& device, std::span<const TableGradient> gradients);
 
   /// Whether all entries from `first` to `last`, inclusive, are of one run.
   __device__ bool is_within_run(std::int64_t first, std::int64_t last) const {
-    return sorted.keys[first] != no_key && sorted.keys[first] == sorted.keys[last];
+    const std::uint64_t key = sorted.key(first);
+    return key == sorted.key(last) && key != no_key;
   }
 
   __device__ bool starts_run(std::int64_t entry) const {
-    const std::uint64_t key = sorted.keys[entry];
-    return key != no_key && (entry == 0 || sorted.keys[entry - 1] != key);
+    const std::uint64_t key = sorted.key(entry);
+    const std::uint64_t before = sorted.key(entry > 0 ? entry - 1 : 0);
+    return key != no_key && (entry == 0 || before != key || is_distinct);
   }
 
-  /// The last table that starts at or before this id, or else the first.
-  __device__ std::int64_t table_of(std::int64_t id) const {
-    return partition_point(1, ranges.size, [&](std::int64_t t) { return ranges[t].first <= id; }) -
-           1;
+  /// The last table that starts at or before this key.
+  __device__ int table_of(std::uint64_t key) const {
+    const auto is_before = [&](std::int64_t t) {
+      return static_cast<std::uint64_t>(tables[t].first_key) <= key;
+    };
+    return static_cast<int>(partition_point(1, tables.size, is_before)) - 1;
   }
 
-  __device__ std::int64_t table_at(std::int64_t entry) const {
-    return table_of(static_cast<std::int64_t>(sorted.keys[entry]));
+  __device__ Run run_from(std::uint32_t begin) const {
+    const std::uint64_t key = sorted.key(begin);
+    const std::uint32_t value = sorted.value(begin);
+    const auto same = [&](std::int64_t at) { return !is_distinct && sorted.key(at) == key; };
+    const std::int64_t end = partition_point_near(begin + 1, begin + 1, sorted.count, same);
+    const int table = table_of(key);
+    return {static_cast<std::int64_t>(key) - tables[table].first_key, begin,
+            static_cast<std::uint32_t>(end), value, table};
   }
 
-  __device__ Run run_from(std::int64_t begin) const {
-    const std::uint64_t key = sorted.keys[begin];
-    const auto same = [&](std::int64_t at) { return at < sorted.count && sorted.keys[at] == key; };
-    // Most runs are short, so the search starts small.
-    std::int64_t reach = 1;
-    while (same(begin + reach)) reach *= 2;
-    const std::int64_t table = table_at(begin);
-    return {begin, partition_point(begin + (reach / 2) + 1, begin + reach, same), table,
-            static_cast<std::int64_t>(key) - ranges[table].first};
-  }
-
-  List<IdRange> ranges;
-  std::uint64_t no_key;  ///< Above every id, so that entries without a row come last
+  List<GroupedTable> tables;
+  std::uint64_t no_key;  ///< Above every row's, so that entries without a row come last
   Keyed sorted;
+  bool is_distinct;  ///< Then each entry is a run, and nothing was sorted
+  std::int64_t widest = 0;
+
+  const std::int64_t* term_numbers = nullptr;
+  const void* scales = nullptr;  ///< These two are as in `Terms`
+  const std::int64_t* winners = nullptr;
+
+ private:
+  struct Layout;
+  RowGroups(const CudaBackend& device, std::span<const TableGradient> gradients,
+            const Layout& layout);
 };
 
-/// The first entries of all runs, table by table.
-struct RunStarts {
-  /// Waits for the device.
-  RunStarts(const CudaBackend& device, const RowGroups& groups);
+/// Fills in the keys and values of a batch of bags, and all that is known of each id. A table that
+/// is not grouped has -1 as its first key.
+void key_bags(const CudaBackend& device, const BagGradient& source,
+              std::span<const std::int64_t> first_keys, RowGroups& groups);
 
-  const std::uint32_t* entries;
-  std::vector<std::int64_t> bounds;  ///< Table `t` has those from `bounds[t]` to `bounds[t + 1]`
+/// For each entry, and for the end, the number of runs that start before it.
+const std::uint32_t* rank_runs(const CudaBackend& device, const RowGroups& groups);
+
+/// The rank of each table's first run, and then the number of all runs. It waits for the device.
+std::vector<std::int64_t> first_ranks(const CudaBackend& device, const RowGroups& groups,
+                                      const std::uint32_t* ranks);
+
+/// A warp finds the runs that start in a tile of entries, and then splits into teams for them.
+template <class Body>
+struct VisitRuns {
+  Body body;
+  int tile;
+  std::int64_t tiles;  ///< For each slab
+
+  __device__ void operator()(std::int64_t item, Team warp) const {
+    __shared__ Run found[kBlockThreads];
+    Run* runs = found + (threadIdx.x - warp.lane);
+    const RowGroups& groups = body.groups();
+    const std::int64_t slab = item < tiles ? 0 : item / tiles;
+    const auto entry = static_cast<std::uint32_t>(((item - (slab * tiles)) * tile) + warp.lane);
+    const bool starts = warp.lane < tile && entry < groups.sorted.count && groups.starts_run(entry);
+    const unsigned starters = warp.ballot(starts);
+    int shift = 0;
+    if (starts) {
+      const Run run = groups.run_from(entry);
+      runs[__popc(starters & ((1U << warp.lane) - 1))] = run;
+      shift = team_shift(divide_up(groups.tables[run.table].width, Body::kColumns));
+    }
+    shift = warp.reduce(shift, [](int a, int b) { return a > b ? a : b; });
+    warp.sync();
+    for (int n = warp.lane >> shift; n < __popc(starters); n += kWarp >> shift) {
+      body(runs[n], Team(shift), slab);
+    }
+    warp.sync();
+  }
 };
 
-/// How many of the leading jobs share one list of ids, and so one sort.
-template <class Job>
-std::size_t sharing_ids(std::span<Job> jobs) {
-  const std::int64_t* offsets = jobs.front().gradient.terms.offsets;
-  std::size_t count = 1;
-  while (offsets != nullptr && count < jobs.size() &&
-         jobs[count].gradient.terms.offsets == offsets) {
-    ++count;
-  }
-  return count;
-}
-
-template <class Job>
-RowGroups group_ids_of(const CudaBackend& device, std::span<Job> jobs) {
-  std::vector<IdRange> ranges;
-  for (const Job& job : jobs) {
-    ranges.push_back({job.gradient.first_id, job.height, job.gradient.terms.width});
-  }
-  return {device, jobs.front().gradient.ids, ranges, jobs.front().gradient.skip};
+/// Calls `body(run, team, slab)` for each run of `body.groups()`, which the host can also call. A
+/// team has a lane for each `Body::kColumns` of the row, up to a warp.
+template <class Body>
+void for_each_run(const CudaBackend& device, const Body& body, std::int64_t slabs = 1) {
+  constexpr std::int64_t kWarpsToFillAGpu = 8192;
+  const RowGroups& groups = body.groups();
+  const int teams = kWarp >> team_shift(divide_up(groups.widest, Body::kColumns));
+  const std::int64_t rounds = divide_up(slabs * groups.sorted.count, kWarpsToFillAGpu * teams);
+  const auto tile = static_cast<int>(std::clamp<std::int64_t>(rounds * teams, 1, kWarp));
+  const std::int64_t tiles = divide_up(groups.sorted.count, tile);
+  for_each_team(device, slabs * tiles, kWarp, VisitRuns<Body>{body, tile, tiles});
 }
 
 }  // namespace hotrow::cuda

@@ -1,5 +1,10 @@
-// Where a GPU leaves a fault for the host: pinned memory, which the host reads without waiting.
+// How a fault that a kernel finds reaches the host.
+//
+// Kernels keep the first fault in the device's memory, and raise a flag in pinned memory, which the
+// host reads without waiting. Only then does the host wait, and fetch the fault.
 #pragma once
+
+#include <cuda_runtime_api.h>
 
 #include <vector>
 
@@ -17,26 +22,39 @@ struct Label {
   std::int64_t extents[kMostRank];
 };
 
-Label label_of(const Subject& subject);
-
-/// Holds one fault while `posted` is ahead of `taken`. Others are dropped until then.
-struct Mailbox {
-  unsigned claimed;  ///< Settles which of the device's threads may post
-  volatile unsigned posted;
-  volatile unsigned taken;  ///< The one field that the host writes
+struct FaultRecord {
   Label label;
   Fault fault;
 };
 
-/// The mailbox of a GPU, which must be the current one. It is made at the first use.
-Mailbox* mailbox_of(int device_index);
+/// A GPU's, in pinned memory. Only its kernels write here.
+struct Mailbox {
+  volatile unsigned has_fault;
+  FaultRecord collected;
+};
 
-bool is_posted(int device_index);
+/// What a kernel needs to record the faults of one check. A default one records nothing.
+struct Reporter {
+  Reporter() = default;
+  /// The GPU must be the current one.
+  Reporter(int device_index, const Subject& subject);
 
-/// Throws the fault in the GPU's mailbox, if there is one, and empties that.
-void raise_posted(int device_index, std::string_view note);
+  Mailbox* box = nullptr;
+  std::uint32_t order = 0;  ///< Of the check, among all: the fault of an earlier one wins
+  int dim = -1;             ///< As in `IdLimit`
+  bool names_table = false;
+  Label label{};
+};
+
+bool has_fault(int device_index);
+
+/// Waits for the stream, throws the fault that the GPU has recorded, if any, and forgets it.
+void raise_fault(int device_index, cudaStream_t stream, std::string_view note);
 
 /// The GPUs on which data has been checked.
 std::vector<int> devices_with_mailboxes();
+
+/// Queues a kernel that moves the device's fault into `box`.
+void collect_fault(Mailbox& box, cudaStream_t stream);
 
 }  // namespace hotrow::cuda

@@ -9,137 +9,198 @@
 
 namespace hotrow::cuda {
 
-/// Terms are of type `T`, and a lane takes `N` columns at once.
-template <class T, int N>
+/// Whether `RunSums` may take these terms as whole packs of so many columns.
+inline bool has_whole_packs(const RowTerms& gradient, int columns) {
+  const Terms& terms = gradient.terms;
+  const bool has_winners = gradient.bags != nullptr && gradient.bags->bags.mode == Pooling::kMax;
+  return gradient.ids.empty() || ((terms.width | terms.offset_unit) % columns == 0 &&
+                                  are_aligned(16, terms.data) && !has_winners);
+}
+
+/// Terms are of type `T`, and a lane takes `N` columns at once. For `kWhole`, see `load`.
+template <class T, int N, bool kWhole>
 class RunSums {
  public:
   using Real = Sum<T>;
   using Sums = Pack<Real, N>;
 
-  /// Each of the `slabs` has terms of its own. `widest` is the largest width of a table.
-  RunSums(const CudaBackend& device, const RowGroups& row_groups, const Terms& terms,
-          std::int64_t widest, std::int64_t slabs = 1);
+  /// Launches the sums of the chunks. Each of the `slabs` has terms of its own.
+  RunSums(const CudaBackend& device, const RowGroups& row_groups, std::int64_t slabs = 1);
 
   /// `sums` plus the run's terms, from `column` on.
   __device__ Sums operator()(const Run& run, std::int64_t column, Sums sums = {},
                              std::int64_t slab = 0) const {
-    std::int64_t begin = run.begin;
-    std::int64_t end = run.end;
-    for (int level = 0; begin < end; ++level) {
-      // The whole chunks in the middle are left to the next level.
-      const std::int64_t first_chunk = (begin + kChunk - 1) / kChunk;
-      const std::int64_t chunks = end / kChunk > first_chunk ? (end / kChunk) - first_chunk : 0;
-      sums = add(level, {begin, end, first_chunk * kChunk, chunks * kChunk}, column, sums, slab);
-      begin = first_chunk;
-      end = first_chunk + chunks;
+    const Place place{groups.tables[run.table], column, slab};
+    if (run.end - run.begin == 1) {
+      add_terms<1>({run.first_value}, 1, place, sums);
+      return sums;
+    }
+    Items items = items_outside_chunks(run.begin, run.end);
+    add_entries(items, place, sums);
+#pragma unroll 1
+    for (int level = 1; items.gap > 0; ++level) {
+      items =
+          items_outside_chunks(items.gap_start / kChunk, (items.gap_start + items.gap) / kChunk);
+      add_chunks(level, items, place, sums);
     }
     return sums;
   }
 
-  /// Sums one chunk of the level below `level`, if it lies within a run.
-  __device__ void sum_chunk(int level, std::int64_t item, Team team) const {
-    const std::int64_t chunks = size_of_level(level);
-    const std::int64_t chunk = item % chunks;
-    const std::int64_t first = chunk << (kChunkBits * level);
-    if (!groups.is_within_run(first, ((chunk + 1) << (kChunkBits * level)) - 1)) return;
-    const std::int64_t width = groups.ranges[groups.table_at(first)].width;
-    for (std::int64_t column = team.lane * N; column < width; column += team.size * N) {
-      *reinterpret_cast<Sums*>(levels_[level] + (item * pitch_) + column) =
-          add(level - 1, {chunk * kChunk, (chunk + 1) * kChunk, 0, 0}, column, {}, item / chunks);
+  /// A block sums 32 chunks of this level, and then their sums into a chunk of the next.
+  __device__ void sum_chunks(int level, std::int64_t item) const {
+    const std::int64_t blocks = divide_up(size_of_level(level), kChunk);
+    const std::int64_t slab = item / blocks;
+    const auto block = static_cast<std::uint32_t>(item % blocks);
+    const int shift = team_shift(divide_up(groups.widest, N));
+    const std::uint32_t team = threadIdx.x >> shift;
+    for (std::uint32_t n = team; n < kChunk; n += kBlockThreads >> shift) {
+      sum_chunk(level, slab, (block * kChunk) + n, Team(shift));
     }
+    __syncthreads();
+    if (team == 0) sum_chunk(level + 1, slab, block, Team(shift));
   }
 
   RowGroups groups;
 
  private:
   static constexpr int kChunkBits = 5;
-  static constexpr std::int64_t kChunk = 1 << kChunkBits;
+  static constexpr std::uint32_t kChunk = 1 << kChunkBits;
   static constexpr int kLevels = 7;  // Enough for 2^31 ids
+  /// The rows that a lane has on their way: 64 bytes of them.
+  static constexpr int kTogether = sizeof(Pack<T, N>) > 16 ? 2 : 4;
 
-  /// From `begin` to `end`, less `gap` items from `gap_start` on.
+  /// Some columns of a table's terms.
+  struct Place {
+    const GroupedTable& table;
+    std::int64_t column;
+    std::int64_t slab;
+
+    __device__ std::int64_t left() const { return table.width - column; }
+  };
+
+  /// `count` items from `begin` on, passing over `gap` items from `gap_start` on.
   struct Items {
-    std::int64_t begin;
-    std::int64_t end;
-    std::int64_t gap_start;
-    std::int64_t gap;
+    std::uint32_t begin;
+    std::uint32_t count;
+    std::uint32_t gap_start;
+    std::uint32_t gap;
 
-    __device__ std::int64_t size() const { return end - begin - gap; }
-    __device__ std::int64_t operator[](std::int64_t i) const {
-      return begin + i + (begin + i < gap_start ? 0 : gap);
+    /// The last stands in for those past it, so that no load needs a branch.
+    __device__ std::uint32_t operator[](std::uint32_t i) const {
+      const std::uint32_t at = begin + (i < count ? i : count - 1);
+      return at < gap_start ? at : at + gap;
     }
   };
 
+  /// The whole chunks in the middle are left to the next level.
+  __device__ static Items items_outside_chunks(std::uint32_t begin, std::uint32_t end) {
+    const std::uint32_t first = (begin + kChunk - 1) / kChunk * kChunk;
+    const std::uint32_t last = end / kChunk * kChunk;
+    const std::uint32_t gap = last > first ? last - first : 0;
+    return {begin, end - begin - gap, first, gap};
+  }
+
   HOTROW_INLINE std::int64_t size_of_level(int level) const {
-    return groups.sorted.count >> (kChunkBits * level);
+    return std::int64_t{groups.sorted.count} >> (kChunkBits * level);
   }
 
-  /// Level 0 is the terms themselves.
-  __device__ Sums add(int level, const Items& items, std::int64_t column, Sums sums,
-                      std::int64_t slab) const {
-    const std::int64_t before = slab * size_of_level(level);
-    if (level == 0) {
-#pragma unroll 4
-      for (std::int64_t i = 0; i < items.size(); ++i) {
-        add_term(groups.sorted.positions[items[i]], before, column, sums);
+  __device__ Real* chunk_at(int level, std::uint32_t chunk, const Place& place) const {
+    const std::int64_t number = (place.slab * size_of_level(level)) + chunk;
+    return levels_[level] + (number * groups.widest) + place.column;
+  }
+
+  __device__ void sum_chunk(int level, std::int64_t slab, std::uint32_t chunk, Team team) const {
+    if (chunk >= size_of_level(level)) return;
+    const std::int64_t span = std::int64_t{1} << (kChunkBits * level);
+    if (!groups.is_within_run(chunk * span, (chunk * span) + span - 1)) return;
+    const GroupedTable& table = groups.tables[groups.table_of(groups.sorted.key(chunk * span))];
+    const Items items{chunk * kChunk, kChunk, 0, 0};
+    for (std::int64_t column = team.lane * N; column < table.width; column += team.size * N) {
+      const Place place{table, column, slab};
+      Sums sums{};
+      level == 1 ? add_entries(items, place, sums) : add_chunks(level - 1, items, place, sums);
+      store<kWhole>(chunk_at(level, chunk, place), sums, place.left());
+    }
+  }
+
+  __device__ void add_entries(const Items& items, const Place& place, Sums& sums) const {
+#pragma unroll 1
+    for (std::uint32_t first = 0; first < items.count; first += kTogether) {
+      Pack<std::uint32_t, kTogether> values;
+      for (int i = 0; i < kTogether; ++i) values.at[i] = groups.sorted.value(items[first + i]);
+      add_terms(values, items.count - first, place, sums);
+    }
+  }
+
+  /// Adds the terms of the first `count` values. All loads are on their way before the first sum.
+  template <int kCount>
+  __device__ void add_terms(const Pack<std::uint32_t, kCount>& values, std::uint32_t count,
+                            const Place& place, Sums& sums) const {
+    std::int64_t starts[kCount];
+    Real scales[kCount];
+    Pack<T, N> terms[kCount];
+    for (int i = 0; i < kCount; ++i) {
+      const std::uint32_t value = values.at[i];
+      starts[i] = groups.term_numbers != nullptr ? groups.term_numbers[value] : value;
+      scales[i] = groups.scales != nullptr ? static_cast<const Real*>(groups.scales)[value] : 1;
+    }
+    for (int i = 0; i < kCount; ++i) {
+      starts[i] = ((starts[i] + (place.slab * size_of_level(0))) * place.table.unit) + place.column;
+      terms[i] =
+          load<N, kWhole>(reinterpret_cast<const T*>(place.table.terms) + starts[i], place.left());
+    }
+    for (int i = 0; i < kCount; ++i) {
+      if (static_cast<std::uint32_t>(i) >= count) break;
+      for (int k = 0; k < N; ++k) {
+        if constexpr (std::is_floating_point_v<T>) {
+          const bool has_lost = !kWhole && groups.winners != nullptr && k < place.left() &&
+                                groups.winners[starts[i] + k] != values.at[i];
+          if (!has_lost) sums.at[k] = fma(scales[i], terms[i].at[k], sums.at[k]);
+        } else {
+          sums.at[k] += widen(terms[i].at[k]);
+        }
       }
-      return sums;
     }
-#pragma unroll 4
-    for (std::int64_t i = 0; i < items.size(); ++i) {
-      const std::int64_t at = before + items[i];
-      const Sums part = *reinterpret_cast<const Sums*>(levels_[level] + (at * pitch_) + column);
-      for (int k = 0; k < N; ++k) sums.at[k] += part.at[k];
-    }
-    return sums;
   }
 
-  __device__ void add_term(std::int64_t position, std::int64_t before, std::int64_t column,
-                           Sums& sums) const {
-    const std::int64_t start = column + (terms_.offsets != nullptr ? terms_.offsets[position]
-                                                                   : (before + position) * pitch_);
-    const auto term = *reinterpret_cast<const Pack<T, N>*>(terms_.data + (start * sizeof(T)));
-    const Real scale =
-        terms_.scales != nullptr ? static_cast<const Real*>(terms_.scales)[position] : 1;
-    for (int k = 0; k < N; ++k) {
-      if constexpr (std::is_floating_point_v<T>) {
-        if (terms_.winners != nullptr && terms_.winners[start + k] != position) continue;
-        sums.at[k] = fma(scale, term.at[k], sums.at[k]);
-      } else {
-        sums.at[k] += widen(term.at[k]);
+  __device__ void add_chunks(int level, const Items& items, const Place& place, Sums& sums) const {
+    constexpr int kCount = sizeof(Sums) > 16 ? 2 : 4;
+#pragma unroll 1
+    for (std::uint32_t first = 0; first < items.count; first += kCount) {
+      Sums parts[kCount];
+      for (int i = 0; i < kCount; ++i) {
+        parts[i] = load<N, kWhole>(chunk_at(level, items[first + i], place), place.left());
+      }
+      for (int i = 0; i < kCount; ++i) {
+        if (first + i >= items.count) break;
+        for (int k = 0; k < N; ++k) sums.at[k] += parts[i].at[k];
       }
     }
   }
 
-  Terms terms_;
-  std::int64_t pitch_;
-  Real* levels_[kLevels] = {};
+  Real* levels_[kLevels] = {};  // Level 0 is the terms themselves
 };
 
-template <class T, int N>
+template <class Sums>
 struct SumChunks {
-  RunSums<T, N> sums;
+  Sums sums;
   int level;
 
-  __device__ void operator()(std::int64_t item, Team team) const {
-    sums.sum_chunk(level, item, team);
-  }
+  __device__ void operator()(std::int64_t item) const { sums.sum_chunks(level, item); }
 };
 
-template <class T, int N>
-RunSums<T, N>::RunSums(const CudaBackend& device, const RowGroups& row_groups, const Terms& terms,
-                       std::int64_t widest, std::int64_t slabs)
-    : groups(row_groups), terms_(terms), pitch_(widest) {
+template <class T, int N, bool kWhole>
+RunSums<T, N, kWhole>::RunSums(const CudaBackend& device, const RowGroups& row_groups,
+                               std::int64_t slabs)
+    : groups(row_groups) {
+  if (groups.is_distinct || groups.widest == 0) return;
   for (int level = 1; size_of_level(level) > 0; ++level) {
-    const std::int64_t chunks = slabs * size_of_level(level);
-    levels_[level] = device.scratch<Real>(chunks * pitch_);
-    for_each_team(device, chunks, widest / N, SumChunks<T, N>{*this, level});
+    levels_[level] = device.scratch<Real>(slabs * size_of_level(level) * groups.widest);
   }
-}
-
-/// Whether lanes may take `kWide` columns of these terms at once.
-inline bool terms_suit_packs(const Terms& terms) {
-  return (terms.width | terms.offset_unit) % kWide == 0 &&
-         suit_packs(size_of(terms.dtype), terms.data);
+  for (int level = 1; size_of_level(level) > 0; level += 2) {
+    for_each_block(device, slabs * divide_up(size_of_level(level), kChunk),
+                   SumChunks<RunSums>{*this, level});
+  }
 }
 
 }  // namespace hotrow::cuda

@@ -1,109 +1,152 @@
+// Sums of the terms of each row: into the rows of a table, or into a list.
 #include "backend/cuda/run_sums.cuh"
 
 namespace hotrow::cuda {
 namespace {
 
-template <class T, int N>
-struct SumRows {
-  RunSums<T, N> sums;
-  Slabs target;
-  std::int64_t width;
-  Start start;
+/// Where a table's sums go. A list has `rows`, and starts at the run of rank `first_rank`.
+struct SumTarget {
+  std::byte* data;
+  DType dtype;
+  bool adds = false;
+  std::int64_t height = 0;  ///< Of a slab
+  std::int64_t* rows = nullptr;
+  double* counts = nullptr;
+  std::int64_t first_rank = 0;
+};
 
-  __device__ void operator()(std::int64_t item, Team team) const {
-    const std::int64_t count = sums.groups.sorted.count;
-    const std::int64_t slab = item < count ? 0 : item / count;
-    const std::int64_t entry = item - (slab * count);
-    if (!sums.groups.starts_run(entry)) return;
-    const Run run = sums.groups.run_from(entry);
-    const std::int64_t row = ((slab * target.size) + run.row) * width;
-    for (std::int64_t column = team.lane * N; column < width; column += team.size * N) {
-      Pack<Sum<T>, N> first{};
-      if (start == Start::kTarget) first = load<Sum<T>, N>(target.data, target.dtype, row + column);
-      store(target.data, target.dtype, row + column, sums(run, column, first, slab));
+/// `kWhole` also promises that the targets are of the terms' type.
+template <class T, bool kWhole>
+struct SumRuns {
+  static constexpr int kColumns = kPackColumns<T>;
+  using Real = Sum<T>;
+
+  List<SumTarget> targets;
+  RunSums<T, kColumns, kWhole> sums;
+  const std::uint32_t* ranks;  ///< For lists
+
+  HOTROW_INLINE const RowGroups& groups() const { return sums.groups; }
+
+  __device__ void operator()(const Run& run, Team team, std::int64_t slab) const {
+    const SumTarget& target = targets[run.table];
+    const std::int64_t width = groups().tables[run.table].width;
+    std::int64_t row = (slab * target.height) + run.row;
+    if (ranks != nullptr) {
+      row = ranks[run.begin] - target.first_rank;
+      if (team.lane == 0) target.rows[row] = run.row;
+      if (team.lane == 0 && target.counts != nullptr) target.counts[row] = run.end - run.begin;
+    }
+    for (std::int64_t column = team.lane * kColumns; column < width;
+         column += team.size * kColumns) {
+      const std::int64_t at = (row * width) + column;
+      Pack<Real, kColumns> values{};
+      if (target.adds) {
+        values =
+            widen(load<kColumns, kWhole>(reinterpret_cast<T*>(target.data) + at, width - column));
+      }
+      values = sums(run, column, values, slab);
+      const auto write = [&](auto stored) {
+        using Stored = decltype(stored);
+        store<kWhole>(reinterpret_cast<Stored*>(target.data) + at, narrow<Stored>(values),
+                      width - column);
+      };
+      // Given a choice of types, nvcc splits the stores.
+      kWhole ? write(T{}) : with_stored<T>(target.dtype, write);
     }
   }
 };
 
-template <class T, int N>
-struct MergeRows {
-  RunSums<T, N> sums;
-  const std::uint32_t* starts;
-  Merged out;
-  std::int64_t width;
-
-  __device__ void operator()(std::int64_t item, Team team) const {
-    const Run run = sums.groups.run_from(starts[item]);
-    if (team.lane == 0) {
-      out.rows[item] = run.row;
-      if (out.counts != nullptr) out.counts[item] = static_cast<double>(run.end - run.begin);
-    }
-    for (std::int64_t column = team.lane * N; column < width; column += team.size * N) {
-      store(out.sums, out.dtype, (item * width) + column, sums(run, column));
-    }
+void sum_runs(const CudaBackend& device, std::span<const TableGradient> gradients,
+              const RowGroups& groups, std::span<const SumTarget> listed,
+              const std::uint32_t* ranks, std::int64_t slabs) {
+  const auto run = [&](auto term, auto whole) {
+    using Body = SumRuns<decltype(term), decltype(whole)::value>;
+    for_each_run(device, Body{{device, listed}, {device, groups, slabs}, ranks}, slabs);
+  };
+  // Integers are added unsigned, so that they wrap as NumPy's do.
+  const DType dtype = gradients.front().gradient.terms.dtype;
+  if (dtype == DType::kInt32) return run(std::uint32_t{}, std::false_type{});
+  if (dtype == DType::kInt64) return run(std::uint64_t{}, std::false_type{});
+  if (dtype == DType::kFloat64) return run(double{}, std::false_type{});
+  bool whole = true;
+  for (std::size_t t = 0; t < gradients.size(); ++t) {
+    whole = whole && listed[t].dtype == dtype && are_aligned(16, listed[t].data) &&
+            has_whole_packs(gradients[t].gradient, static_cast<int>(16 / size_of(dtype)));
   }
-};
-
-/// Calls `body(T{}, columns)`. Integers are added unsigned, so that they wrap as NumPy's do.
-template <class Body>
-void visit_terms(DType dtype, bool wide, const Body& body) {
-  visit_width(wide, [&](auto columns) {
-    if (dtype == DType::kInt32) return body(std::uint32_t{}, columns);
-    if (dtype == DType::kInt64) return body(std::uint64_t{}, columns);
-    visit_float(dtype, [&](auto stored) { body(stored, columns); });
+  visit_flag(whole, [&](auto flag) {
+    if (dtype == DType::kFloat32) return run(float{}, flag);
+    dtype == DType::kFloat16 ? run(Float16{}, flag) : run(BFloat16{}, flag);
   });
 }
 
-/// The tables share their ids.
-void merge_together(const CudaBackend& device, std::span<TableMerge> tables) {
-  const RowGroups groups = group_ids_of(device, tables);
-  const RunStarts starts(device, groups);
-  std::vector<Merged> outs;
-  std::int64_t widest = 0;
-  bool wide = true;
-  for (TableMerge& job : tables) {
-    job.size = starts.bounds[outs.size() + 1] - starts.bounds[outs.size()];
-    const Merged& out = outs.emplace_back(job.out(job.size));
-    widest = std::max(widest, job.gradient.terms.width);
-    wide = wide && terms_suit_packs(job.gradient.terms) && suit_packs(size_of(out.dtype), out.sums);
-  }
-  const Terms& terms = tables.front().gradient.terms;
-  visit_terms(terms.dtype, wide, [&](auto stored, auto columns) {
-    using T = decltype(stored);
-    constexpr int kColumns = decltype(columns)::value;
-    const RunSums<T, kColumns> sums(device, groups, terms, widest);
-    for (std::size_t t = 0; t < tables.size(); ++t) {
-      const std::int64_t width = tables[t].gradient.terms.width;
-      for_each_team(
-          device, tables[t].size, width / kColumns,
-          MergeRows<T, kColumns>{sums, starts.entries + starts.bounds[t], outs[t], width});
+/// Memory to be cleared, by the blocks from `first_block` on.
+struct Region {
+  std::uint8_t* data;
+  std::int64_t bytes;
+  std::int64_t first_block;
+};
+
+struct ClearRegions {
+  static constexpr std::int64_t kBlockBytes = 64 << 10;
+  List<Region> regions;
+
+  __device__ void operator()(std::int64_t block) const {
+    const auto is_before = [&](std::int64_t n) { return regions[n].first_block <= block; };
+    const Region own = regions[partition_point(1, regions.size, is_before) - 1];
+    const std::int64_t first = (block - own.first_block) * kBlockBytes;
+    for (std::int64_t at = first + (threadIdx.x * std::int64_t{16});
+         at < first + kBlockBytes && at < own.bytes; at += kBlockThreads * 16) {
+      store<false>(own.data + at, Pack<std::uint8_t, 16>{}, own.bytes - at);
     }
-  });
+  }
+};
+
+void clear_targets(const CudaBackend& device, std::span<const TableSum> tables) {
+  std::vector<Region> regions;
+  std::int64_t blocks = 0;
+  for (const auto& [target, gradient, start] : tables) {
+    if (start != Start::kUnset) continue;
+    regions.push_back({reinterpret_cast<std::uint8_t*>(target.data), target.bytes(), blocks});
+    blocks += divide_up(target.bytes(), ClearRegions::kBlockBytes);
+  }
+  if (blocks > 0) for_each_block(device, blocks, ClearRegions{{device, regions}});
 }
 
 }  // namespace
 
-void CudaBackend::sum_rows(const Slabs& target, const RowTerms& gradient, Start start) const {
-  const Terms& terms = gradient.terms;
-  if (gradient.ids.empty() || terms.width == 0 || target.outer == 0) return;
-  const IdRange range{gradient.first_id, target.size, terms.width};
-  const RowGroups groups(*this, gradient.ids, {&range, 1}, gradient.skip);
-  const bool wide = terms_suit_packs(terms) && suit_packs(size_of(target.dtype), target.data);
-  visit_terms(terms.dtype, wide, [&](auto stored, auto columns) {
-    using T = decltype(stored);
-    constexpr int kColumns = decltype(columns)::value;
-    const RunSums<T, kColumns> sums(*this, groups, terms, terms.width, target.outer);
-    for_each_team(*this, target.outer * groups.sorted.count, terms.width / kColumns,
-                  SumRows<T, kColumns>{sums, target, terms.width, start});
-  });
+void CudaBackend::sum_rows(std::span<const TableSum> tables) const {
+  std::vector<TableGradient> gradients;
+  std::vector<SumTarget> listed;
+  for (const auto& [target, gradient, start] : tables) {
+    if (gradient.ids.empty() || target.bytes() == 0) continue;
+    gradients.push_back({gradient, target.size});
+    listed.push_back({target.data, target.dtype, start == Start::kTarget, target.size});
+  }
+  if (gradients.empty()) return clear_targets(*this, tables);
+  const RowGroups groups(*this, gradients);  // It may refuse, so comes before any write
+  clear_targets(*this, tables);
+  sum_runs(*this, gradients, groups, listed, nullptr, tables.front().target.outer);
 }
 
 void CudaBackend::merge_rows(std::span<TableMerge> tables) const {
-  while (!tables.empty()) {
-    const std::size_t count = sharing_ids(tables);
-    merge_together(*this, tables.first(count));
-    tables = tables.subspan(count);
+  if (tables.empty()) return;
+  std::vector<TableGradient> gradients;
+  for (const TableMerge& job : tables) gradients.push_back({job.gradient, job.height});
+  const RowGroups groups(*this, gradients);
+  const std::uint32_t* ranks = rank_runs(*this, groups);
+  const std::vector<std::int64_t> firsts = first_ranks(*this, groups, ranks);
+  std::vector<SumTarget> listed;
+  for (TableMerge& job : tables) {
+    const std::int64_t first = firsts[listed.size()];
+    job.size = firsts[listed.size() + 1] - first;
+    const Merged out = job.out(job.size);
+    listed.push_back({.data = out.sums,
+                      .dtype = out.dtype,
+                      .rows = out.rows,
+                      .counts = out.counts,
+                      .first_rank = first});
   }
+  sum_runs(*this, gradients, groups, listed, ranks, 1);
 }
 
 }  // namespace hotrow::cuda

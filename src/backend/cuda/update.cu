@@ -1,243 +1,119 @@
-// The fused step: one team's visit to each row sums its gradient, counts it and updates it.
+// The fused step, for any number of tables: one sort, and one kernel that visits every row.
+#include <map>
+#include <tuple>
+
 #include "backend/cuda/report.cuh"
-#include "backend/cuda/run_sums.cuh"
-#include "backend/cuda/stochastic.cuh"
-#include "common/decay.h"
+#include "backend/cuda/row_update.cuh"
 
 namespace hotrow::cuda {
 namespace {
 
-struct Table {
-  std::byte* weights;
-  DType dtype;
-  std::int64_t width;
-  Update update;
-  std::int64_t* steps;
-};
-
 struct StartSteps {
-  Table* tables;
+  TrainedTable* tables;
 
   __device__ void operator()(std::int64_t t) const {
-    if (tables[t].steps != nullptr) tables[t].update.start_step(++*tables[t].steps);
+    if (tables[t].steps == nullptr) return;
+    tables[t].update.start_step(++*tables[t].steps);
+    tables[t].float_step = step_as<float>(tables[t].update.step);
   }
-};
-
-struct Root {
-  template <class Real>
-  __device__ Real operator()(Real x) const {
-    return sqrt(x);
-  }
-};
-
-/// One row, as a lane of its team sees it.
-template <class Real, int N>
-class RowVisit {
- public:
-  using Values = Pack<Real, N>;
-
-  __device__ RowVisit(const RunSums<Real, N>& sums, const Run& run, const Table& table, Team team)
-      : sums_(sums), run_(run), table_(table), team_(team) {
-    // All of a row of up to 32 packs stays in registers; later columns are summed at each pass.
-    if (team.lane * N >= table.width) return;
-    first_weights_ = weights_at(team.lane * N);
-    first_grad_ = grad_at(team.lane * N);
-  }
-
-  /// The sums of squares of the gradient and the weights, over this lane's columns.
-  struct Survey {
-    Real grad = 0;
-    Real weights = 0;
-    bool is_finite = true;  ///< For the whole row's gradient
-  };
-
-  __device__ Survey survey() const {
-    Survey found;
-    int not_finite = 0;
-    each([&](std::int64_t /*column*/, Values weights, Values grad) {
-      for (int k = 0; k < N; ++k) {
-        found.grad += grad.at[k] * grad.at[k];
-        found.weights += weights.at[k] * weights.at[k];
-        not_finite |= static_cast<int>(!isfinite(grad.at[k]));
-      }
-    });
-    found.is_finite = team_.sum(not_finite) == 0;
-    return found;
-  }
-
-  __device__ void update(const Survey& found, const double* times) const {
-    const Update& update = table_.update;
-    Step<Real> step = step_as<Real>(update.step);
-    const bool counted = update.counter != nullptr;
-    const double count = counted || update.clip_ratio > 0 ? ids_in_run(times) : 0;
-    const Real scale = update.clip_ratio > 0 ? clip_scale(Root{}(team_.sum(found.grad)),
-                                                          Root{}(team_.sum(found.weights)),
-                                                          static_cast<Real>(count), update)
-                                             : 1;
-    std::uint64_t key = mix64(update.seed, run_.row);
-    float moment = 0;
-    bool rowwise = false;
-    Rules::visit(update.rule, [&](auto policy) {
-      using Policy = decltype(policy);
-      if constexpr (Policy::kRowwise) {
-        if (step.decay != 0) step.decay *= decay_factor();
-        moment = update.moments[run_.row];
-        step.lr = Policy::row_rate(moment, mean_square(scale, step.decay), step, Root{});
-        // A caller with no step number still gets fresh noise, since the moment grows.
-        key = mix64(key, __float_as_uint(moment));
-        rowwise = true;
-      }
-    });
-    team_.sync();  // Every lane has read the row's own numbers
-    if (team_.lane == 0 && rowwise) update.moments[run_.row] = moment;
-    if (team_.lane == 0 && counted) {
-      touch(update.counter[run_.row], update.prev_iter[run_.row], update.iteration, update.halflife,
-            count);
-    }
-    each([&](std::int64_t column, Values weights, Values grad) {
-      for (int k = 0; k < N; ++k) grad.at[k] *= scale;
-      Rules::visit(update.rule,
-                   [&](auto policy) { apply<decltype(policy)>(column, weights, grad, step); });
-      if (table_.dtype == DType::kFloat16 || table_.dtype == DType::kBFloat16) {
-        for (int k = 0; k < N; ++k) {
-          const std::uint32_t random = noise_at(key, static_cast<std::uint32_t>(column + k));
-          weights.at[k] = round_randomly(static_cast<float>(weights.at[k]), random, table_.dtype);
-        }
-      }
-      store(table_.weights, table_.dtype, (run_.row * table_.width) + column, weights);
-    });
-  }
-
- private:
-  __device__ Values weights_at(std::int64_t column) const {
-    return load<Real, N>(table_.weights, table_.dtype, (run_.row * table_.width) + column);
-  }
-
-  /// A sum that is not finite stays so, for `survey` to find.
-  __device__ Values grad_at(std::int64_t column) const {
-    Values grad = sums_(run_, column);
-    for (int k = 0; k < N; ++k) {
-      if (table_.update.saturates && isfinite(grad.at[k])) grad.at[k] = saturated(grad.at[k]);
-    }
-    return grad;
-  }
-
-  /// Calls `body(column, weights, gradient)` on this lane's packs.
-  template <class Body>
-  __device__ void each(const Body& body) const {
-    const std::int64_t first = team_.lane * N;
-    for (std::int64_t column = first; column < table_.width; column += team_.size * N) {
-      const bool kept = column == first;
-      body(column, kept ? first_weights_ : weights_at(column),
-           kept ? first_grad_ : grad_at(column));
-    }
-  }
-
-  /// Of `scale * g + decay * w`, over the row.
-  __device__ Real mean_square(Real scale, Real decay) const {
-    Real own = 0;
-    each([&](std::int64_t /*column*/, Values weights, Values grad) {
-      for (int k = 0; k < N; ++k) {
-        const Real whole = (grad.at[k] * scale) + (decay == 0 ? 0 : decay * weights.at[k]);
-        own += whole * whole;
-      }
-    });
-    return team_.sum(own) / static_cast<Real>(table_.width);
-  }
-
-  __device__ double ids_in_run(const double* times) const {
-    if (times == nullptr) return static_cast<double>(run_.end - run_.begin);
-    double own = 0;
-    for (std::int64_t at = run_.begin + team_.lane; at < run_.end; at += team_.size) {
-      own += times[sums_.groups.sorted.positions[at]];
-    }
-    return team_.sum(own);
-  }
-
-  __device__ Real decay_factor() const {
-    const Update& update = table_.update;
-    if (update.counts == nullptr) return 1;
-    const auto count = read<double>(update.counts + (run_.row * update.counts_stride));
-    return count > 0 ? static_cast<Real>(update.halflife / count) : 1;
-  }
-
-  template <class Policy>
-  __device__ void apply(std::int64_t column, Values& weights, Values grad,
-                        const Step<Real>& step) const {
-    using Moments = Pack<float, N>;
-    const auto moments_of = [&](int m) -> Moments& {
-      const std::int64_t start = ((run_.row * Policy::kMoments) + m) * table_.width;
-      return *reinterpret_cast<Moments*>(table_.update.moments + start + column);
-    };
-    Moments moments[Policy::kMoments + 1];
-    for (int m = 0; m < Policy::kMoments; ++m) moments[m] = moments_of(m);
-    for (int k = 0; k < N; ++k) {
-      Real state[Policy::kMoments + 1];
-      for (int m = 0; m < Policy::kMoments; ++m) state[m] = moments[m].at[k];
-      weights.at[k] = Policy::apply(weights.at[k], grad.at[k], state, step, Root{});
-      for (int m = 0; m < Policy::kMoments; ++m) moments[m].at[k] = static_cast<float>(state[m]);
-    }
-    for (int m = 0; m < Policy::kMoments; ++m) moments_of(m) = moments[m];
-  }
-
-  const RunSums<Real, N>& sums_;
-  Run run_;
-  const Table& table_;
-  Team team_;
-  Values first_weights_{};
-  Values first_grad_{};
 };
 
 /// A row whose summed gradient is not finite is left as it is, and recorded.
-template <class Real, int N>
-struct UpdateRows {
-  RunSums<Real, N> sums;
-  const Table* tables;
-  const double* times;
-  Reporter report;
-  bool only_checks;
+template <class Rows>
+struct UpdateRuns {
+  static constexpr int kColumns = Rows::kColumns;
 
-  __device__ void operator()(std::int64_t entry, Team team) const {
-    if (!sums.groups.starts_run(entry)) return;
-    const Run run = sums.groups.run_from(entry);
-    if (tables[run.table].width == 0) return;
-    const RowVisit<Real, N> visit(sums, run, tables[run.table], team);
-    const auto found = visit.survey();
+  const TrainedTable* tables;
+  List<Reporter> reporters;  ///< One for each table, or one for all
+  typename RowUpdate<Rows>::Sums sums;
+  bool only_checks = false;
+
+  HOTROW_INLINE const RowGroups& groups() const { return sums.groups; }
+
+  __device__ void operator()(const Run& run, Team team, std::int64_t /*slab*/) const {
+    if (groups().tables[run.table].width == 0) return;
+    RowUpdate<Rows> row(sums, run, tables[run.table], team);
+    const auto found = row.survey();
     if (!found.is_finite) {
-      if (team.lane == 0) report({Fault::Kind::kSum, run.row, 8 * sizeof(Real)});
+      constexpr std::int64_t kBits = 8 * sizeof(typename Rows::Real);
+      if (team.lane == 0) report(reporters[run.table], {Fault::Kind::kSum, run.row, kBits});
     } else if (!only_checks) {
-      visit.update(found, times);
+      row.apply(found);
     }
   }
 };
 
+bool has_short_rows(const TableUpdate& job) {
+  const auto columns = static_cast<int>(16 / size_of(job.dtype));
+  return job.dtype != DType::kFloat64 && job.gradient.terms.width <= kWarp * columns &&
+         has_whole_packs(job.gradient, columns) && are_aligned(16, job.weights, job.update.moments);
+}
+
+/// The numbers of the tables that can share a sort and a kernel.
+using Together = std::vector<std::size_t>;
+
+/// A batch of bags has one list of ids, so is sorted once whatever its tables' widths. Tables that
+/// share memory must be updated in turn.
+std::vector<Together> tables_together(std::span<const TableUpdate> tables) {
+  const bool in_turn = share_memory(tables);
+  std::map<std::tuple<std::size_t, bool, DType, int, bool, bool>, Together> by_kind;
+  for (std::size_t t = 0; t < tables.size(); ++t) {
+    const TableUpdate& job = tables[t];
+    const RowTerms& gradient = job.gradient;
+    by_kind[{in_turn ? t : 0, gradient.ids.empty(), job.dtype, job.update.rule,
+             gradient.is_distinct, gradient.bags == nullptr && has_short_rows(job)}]
+        .push_back(t);
+  }
+  std::vector<Together> all;
+  all.reserve(by_kind.size());
+  for (auto& [kind, numbers] : by_kind) all.push_back(std::move(numbers));
+  return all;
+}
+
+/// `Rules::visit`, for a body that nvcc must compile for the host alone.
+template <class... Policies, class Body>
+void visit_rule(RuleList<Policies...> /*rules*/, int rule, const Body& body) {
+  int at = 0;
+  ((at++ == rule ? body(Policies{}) : void()), ...);
+}
+
 using Pass = std::function<void(bool only_checks)>;
 
-/// Groups the ids that these jobs share. `tables` is their twin on the device.
-Pass prepare(const CudaBackend& device, std::span<const TableUpdate> jobs, const Table* tables) {
-  const RowGroups groups = group_ids_of(device, jobs);
-  const Terms& terms = jobs.front().gradient.terms;
-  std::int64_t widest = 0;
-  bool wide = true;
-  for (const TableUpdate& job : jobs) {
-    widest = std::max(widest, job.gradient.terms.width);
-    wide = wide && terms_suit_packs(job.gradient.terms) &&
-           suit_packs(size_of(job.dtype), job.weights) && suit_packs(4, job.update.moments);
+/// Groups the ids of some tables, whose twins on the device are `twins`.
+Pass prepare(const CudaBackend& device, std::span<const TableUpdate> tables,
+             const Together& numbers, const TrainedTable* twins) {
+  const TableUpdate& first = tables[numbers.front()];
+  const bool has_one_name = first.op == tables[numbers.back()].op;
+  std::vector<TableGradient> gradients;
+  std::vector<Reporter> named;
+  bool are_short = true;
+  for (const std::size_t t : numbers) {
+    gradients.push_back({tables[t].gradient, tables[t].height});
+    are_short = are_short && has_short_rows(tables[t]);
+    if (named.empty() || !has_one_name)
+      named.push_back(device.reporter({tables[t].op, {}, Shape{}}));
   }
-  const Reporter report(device, {jobs.front().op, {}, Shape{}});
+  const List<Reporter> reporters(device, named);
+  const RowGroups groups(device, gradients);
+
   Pass pass;
-  const auto choose = [&](auto real, auto columns) {
-    using Body = UpdateRows<decltype(real), decltype(columns)::value>;
-    pass = [&device, lanes = widest / columns.value,
-            body = Body{{device, groups, terms, widest}, tables, terms.times, report, false}](
-               bool only_checks) mutable {
+  const auto choose = [&](auto rows) {
+    UpdateRuns<decltype(rows)> body{twins, reporters, {device, groups}};
+    pass = [&device, body](bool only_checks) mutable {
       body.only_checks = only_checks;
-      for_each_team(device, body.sums.groups.sorted.count, lanes, body);
+      for_each_run(device, body);
     };
   };
-  visit_width(wide, [&](auto columns) {
-    terms.dtype == DType::kFloat64 ? choose(double{}, columns) : choose(float{}, columns);
-  });
+  if (are_short) {
+    visit_rule(Rules{}, first.update.rule, [&](auto policy) {
+      using Policy = decltype(policy);
+      if (first.dtype == DType::kFloat32) return choose(ShortRows<float, Policy>{});
+      if (first.dtype == DType::kFloat16) return choose(ShortRows<Float16, Policy>{});
+      choose(ShortRows<BFloat16, Policy>{});
+    });
+  } else {
+    first.dtype == DType::kFloat64 ? choose(AnyRows<double>{}) : choose(AnyRows<float>{});
+  }
   return pass;
 }
 
@@ -269,18 +145,22 @@ struct StartRows {
 }  // namespace
 
 void CudaBackend::update_rows(std::span<const TableUpdate> tables) const {
-  std::vector<Table> listed;
-  for (const TableUpdate& job : tables) {
-    listed.push_back(
-        {job.weights, job.dtype, job.gradient.terms.width, job.guarded_update(), job.steps});
+  const std::vector<Together> kinds = tables_together(tables);
+  std::vector<TrainedTable> listed;
+  for (const Together& numbers : kinds) {
+    for (const std::size_t t : numbers) {
+      const TableUpdate& job = tables[t];
+      listed.push_back({job.weights, job.dtype, job.guarded_update(),
+                        step_as<float>(job.update.step), job.steps});
+    }
   }
-  auto* twins =
-      static_cast<Table*>(upload(listed.data(), std::ssize(listed) * std::int64_t{sizeof(Table)}));
+  TrainedTable* const twins = upload(std::span<const TrainedTable>(listed));
+  const auto find_cause = checks_.adopt_magnitudes();
   std::vector<Pass> passes;
-  for (std::size_t first = 0; first < tables.size();) {
-    const auto jobs = tables.subspan(first, sharing_ids(tables.subspan(first)));
-    if (!jobs.front().gradient.ids.empty()) passes.push_back(prepare(*this, jobs, twins + first));
-    first += jobs.size();
+  for (const TrainedTable* own = twins; const Together& numbers : kinds) {
+    const bool has_ids = !tables[numbers.front()].gradient.ids.empty();
+    if (has_ids) passes.push_back(prepare(*this, tables, numbers, own));
+    own += numbers.size();
   }
   if (context_.strict) {
     for (const Pass& pass : passes) pass(true);
@@ -288,6 +168,7 @@ void CudaBackend::update_rows(std::span<const TableUpdate> tables) const {
   }
   for_each(*this, std::ssize(listed), StartSteps{twins});
   for (const Pass& pass : passes) pass(false);
+  find_cause();
 }
 
 void CudaBackend::start_rows(const FreshRows& fresh, const std::int64_t* ids, std::int64_t first,

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstdint>
 #include <cstring>
+#include <utility>
 
 #include "cuda_runtime_api.h"
 #include "emulator.h"
@@ -13,6 +14,7 @@
 #define __device__
 #define __global__
 #define __grid_constant__
+#define __shared__ static  // Blocks run one after another
 #define __launch_bounds__(threads)
 
 using std::fma;
@@ -38,8 +40,9 @@ namespace emulator {
 
 void run_grid(const cudaLaunchConfig_t& config, const std::function<void()>& kernel);
 
-/// Waits for the lanes in `mask`, and returns the value that the lane `distance` away brought.
-std::uint64_t meet_lanes(unsigned mask, std::uint64_t value, int distance);
+/// Waits for the lanes in `mask`, and returns the value that the lane `distance` away brought. With
+/// no distance, it returns a bit for each lane that brought other than 0.
+std::uint64_t meet_lanes(unsigned mask, std::uint64_t value, int distance = 0);
 
 /// Waits for the whole block, and tells whether any thread brought true.
 bool meet_block(bool value);
@@ -63,9 +66,14 @@ T __shfl_xor_sync(unsigned mask, T value, int distance) {
   return value;
 }
 
-inline void __syncwarp(unsigned mask) { emulator::meet_lanes(mask, 0, 0); }
+inline unsigned __ballot_sync(unsigned mask, int value) {
+  return emulator::meet_lanes(mask, value);
+}
+inline int __popc(unsigned bits) { return std::popcount(bits); }
+inline void __syncwarp(unsigned mask) { emulator::meet_lanes(mask, 0); }
 inline void __syncthreads() { emulator::meet_block(false); }
 inline int __syncthreads_or(int value) { return emulator::meet_block(value != 0) ? 1 : 0; }
+inline void __threadfence() {}
 inline void __threadfence_system() {}
 
 inline unsigned atomicCAS(unsigned* at, unsigned expected, unsigned value) {
@@ -74,8 +82,13 @@ inline unsigned atomicCAS(unsigned* at, unsigned expected, unsigned value) {
   return old;
 }
 
-inline void atomicMin(unsigned long long* at, unsigned long long value) {
-  if (value < *at) *at = value;
+template <class T>
+T atomicExch(T* at, T value) {
+  return std::exchange(*at, value);
+}
+
+inline unsigned long long atomicMin(unsigned long long* at, unsigned long long value) {
+  return std::exchange(*at, value < *at ? value : *at);
 }
 
 inline float __uint_as_float(std::uint32_t bits) { return std::bit_cast<float>(bits); }

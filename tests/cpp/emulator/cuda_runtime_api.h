@@ -1,5 +1,6 @@
-// As much of CUDA's runtime as hotrow calls, on the CPU: one device, whose memory is the host's and
-// whose streams finish their work at once. It tests the kernels' logic, and nothing of a real GPU.
+// As much of CUDA's runtime as hotrow calls, on the CPU: two devices, whose memory is the host's
+// and whose streams finish their work at once. It tests the kernels' logic, and nothing of a real
+// GPU.
 #pragma once
 
 #include <cstddef>
@@ -9,12 +10,14 @@ enum cudaMemcpyKind { cudaMemcpyDefault };
 enum cudaStreamCaptureMode { cudaStreamCaptureModeRelaxed };
 enum cudaStreamCaptureStatus { cudaStreamCaptureStatusNone, cudaStreamCaptureStatusActive };
 using cudaStream_t = struct Stream*;
+inline constexpr unsigned cudaEnableDefault = 0;
 inline constexpr unsigned cudaHostAllocPortable = 1;
 inline constexpr unsigned cudaHostAllocMapped = 2;
 
 const char* cudaGetErrorString(cudaError_t status);
 cudaError_t cudaGetLastError();
 cudaError_t cudaGetDeviceCount(int* count);
+cudaError_t cudaGetDriverEntryPoint(const char* name, void** function, unsigned flags);
 cudaError_t cudaGetDevice(int* index);
 cudaError_t cudaSetDevice(int index);
 cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode);

@@ -1,4 +1,5 @@
 // The emulator's memory, streams and graphs.
+#include <array>
 #include <cstdlib>
 #include <cstring>
 #include <stdexcept>
@@ -10,6 +11,22 @@ namespace emulator {
 namespace {
 
 std::vector<std::function<void()>>* graph = nullptr;
+int launch_count = 0;
+
+// A GPU's context is the address of its number.
+std::array devices{0, 1};
+thread_local int* current_context = nullptr;
+unsigned made_contexts = 0;
+
+int get_context(void** context) {
+  *context = current_context;
+  return 0;
+}
+
+int set_context(void* context) {
+  current_context = static_cast<int*>(context);
+  return 0;
+}
 
 cudaError_t refuse_in_capture() {
   if (graph != nullptr) throw std::logic_error("a capture was broken by a wait or an allocation");
@@ -25,7 +42,17 @@ cudaError_t allocate(void** data, std::size_t bytes) {
 
 }  // namespace
 
-void enqueue(std::function<void()> work) {
+int launches() { return launch_count; }
+
+unsigned contexts() { return made_contexts; }
+
+void forget_contexts() {
+  current_context = nullptr;
+  made_contexts = 0;
+}
+
+void enqueue(std::function<void()> work, int launches) {
+  launch_count += launches;
   graph != nullptr ? graph->push_back(std::move(work)) : work();
 }
 
@@ -48,7 +75,6 @@ std::function<void()> capture(const std::function<void()>& body) {
 
 const char* cudaGetErrorString(cudaError_t /*status*/) { return "an emulated error"; }
 cudaError_t cudaGetLastError() { return cudaSuccess; }
-cudaError_t cudaSetDevice(int /*index*/) { return cudaSuccess; }
 cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* /*mode*/) {
   return cudaSuccess;
 }
@@ -56,12 +82,25 @@ cudaError_t cudaStreamSynchronize(cudaStream_t /*stream*/) { return cudaDeviceSy
 cudaError_t cudaDeviceSynchronize() { return emulator::refuse_in_capture(); }
 
 cudaError_t cudaGetDeviceCount(int* count) {
-  *count = 1;
+  *count = emulator::devices.size();
   return cudaSuccess;
 }
 
 cudaError_t cudaGetDevice(int* index) {
-  *index = 0;
+  *index = emulator::current_context != nullptr ? *emulator::current_context : 0;
+  return cudaSuccess;
+}
+
+cudaError_t cudaSetDevice(int index) {
+  emulator::current_context = &emulator::devices.at(index);
+  emulator::made_contexts |= 1U << index;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDriverEntryPoint(const char* name, void** function, unsigned /*flags*/) {
+  *function = std::strcmp(name, "cuCtxGetCurrent") == 0
+                  ? reinterpret_cast<void*>(emulator::get_context)
+                  : reinterpret_cast<void*>(emulator::set_context);
   return cudaSuccess;
 }
 
@@ -81,6 +120,7 @@ cudaError_t cudaMalloc(void** data, std::size_t bytes) {
 }
 
 cudaError_t cudaFree(void* data) {
+  if (emulator::current_context == nullptr) cudaSetDevice(0);
   std::free(data);
   return cudaSuccess;
 }

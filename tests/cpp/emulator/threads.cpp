@@ -26,10 +26,19 @@ using Place = std::array<void*, 5>;
   asm volatile("" ::: "memory");  // Others have run in between
 }
 
+struct Span {
+  int first = 0;
+  int count = 0;
+
+  bool operator==(const Span&) const = default;
+};
+
 struct Thread {
   Place* stopped = nullptr;  // While it waits
-  std::uint64_t meetings = 0;
-  std::array<std::uint64_t, 2> brought{};  // By the parity of the meeting
+  Span meeting;              // The threads that it waits for, until the last of them comes
+  int distance = 0;
+  std::uint64_t brought = 0;
+  std::uint64_t received = 0;
 };
 
 struct Block {
@@ -78,6 +87,7 @@ void run_block() {
     for (int t = block.size - 1; t >= 0; --t) {
       if (block.threads[t].stopped == nullptr) continue;
       waiting = true;
+      if (block.threads[t].meeting.count > 0) continue;
       threadIdx.x = t;
       switch_to(*block.threads[t].stopped, scheduler);
     }
@@ -88,20 +98,31 @@ void run_block() {
   }
 }
 
-/// Waits for the `count` threads from `first` on. Returns the parity of the meeting.
-int meet(int first, int count, std::uint64_t value) {
-  Thread& own = block.threads[threadIdx.x];
-  own.brought[++own.meetings % 2] = value;
+/// Waits for the threads of `span`. The last to come hands out what each asked for.
+std::uint64_t meet(Span span, std::uint64_t value, int distance) {
+  Thread* const threads = block.threads.data();
+  Thread& own = threads[threadIdx.x];
+  own = {.meeting = span, .distance = distance, .brought = value};
   ++block.progress;
-  for (int other = first; other < first + count; ++other) {
-    while (block.threads[other].meetings < own.meetings) {
-      Place here;
-      own.stopped = &here;
-      switch_to(scheduler, here);
-      own.stopped = nullptr;
+  const int end = span.first + span.count;
+  if (std::all_of(threads + span.first, threads + end,
+                  [&](const Thread& each) { return each.meeting == span; })) {
+    std::uint64_t votes = 0;
+    for (int t = span.first; t < end; ++t) {
+      if (threads[t].brought != 0) votes |= std::uint64_t{1} << (t % kWarp);
     }
+    for (int t = span.first; t < end; ++t) {
+      const int other = t ^ threads[t].distance;
+      threads[t].received = other == t ? votes : threads[other].brought;
+      threads[t].meeting = {};
+    }
+  } else {
+    Place here;
+    own.stopped = &here;
+    switch_to(scheduler, here);
+    own.stopped = nullptr;
   }
-  return static_cast<int>(own.meetings % 2);
+  return own.received;
 }
 
 }  // namespace
@@ -119,15 +140,10 @@ std::uint64_t meet_lanes(unsigned mask, std::uint64_t value, int distance) {
   const auto own = static_cast<int>(threadIdx.x);
   const auto is_named = [&](int thread) { return (mask >> (thread % kWarp) & 1) != 0; };
   if (!is_named(own) || !is_named(own ^ distance)) std::abort();
-  const int parity =
-      meet((own / kWarp * kWarp) + std::countr_zero(mask), std::popcount(mask), value);
-  return block.threads[own ^ distance].brought[parity];
+  return meet({(own / kWarp * kWarp) + std::countr_zero(mask), std::popcount(mask)}, value,
+              distance);
 }
 
-bool meet_block(bool value) {
-  const int parity = meet(0, block.size, value ? 1 : 0);
-  return std::any_of(block.threads.begin(), block.threads.begin() + block.size,
-                     [&](const Thread& thread) { return thread.brought[parity] != 0; });
-}
+bool meet_block(bool value) { return meet({0, block.size}, value ? 1 : 0, 0) != 0; }
 
 }  // namespace emulator

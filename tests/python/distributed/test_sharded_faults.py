@@ -220,3 +220,13 @@ def test_the_rest_raise_when_a_rank_is_killed_or_after_the_timeout(new_ranks, ho
     ranks = new_ranks(3, timeout=timeout)
     ranks.start(3, until_a_rank_is_lost, how)
     assert [ranks.result(rank, STOPS_WITHIN) for rank in (0, 1)] == ["raised"] * 2
+
+
+def without_a_backend_for_the_cpu(group):
+    only_gpus = dist.new_group(backend="cuda:gloo")
+    with pytest.raises(ValueError, match=r"shard: .* is 'cuda:gloo', but .*cpu:gloo,cuda:nccl"):
+        hd.shard(ht.EmbeddingBagCollection([(4, 2)]), only_gpus)
+
+
+def test_a_group_that_cannot_send_from_the_cpu_is_refused(run):
+    run(3, without_a_backend_for_the_cpu)

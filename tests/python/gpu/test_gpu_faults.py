@@ -63,3 +63,31 @@ def test_layers_and_optimizers_raise_before_they_are_saved(saved):
     layer(torch.tensor([4], device=gpu.DEVICE))
     with pytest.raises(IndexError, match=r"ids\[0\] is 4"):
         save.get(saved, lambda: copy.deepcopy(layer))()
+
+
+@pytest.mark.parametrize("in_backward", [False, True])
+def test_a_step_with_a_bad_id_is_taken_and_then_raises(in_backward):
+    layer = ht.Embedding(3, 4, _weight=torch.zeros(3, 4, device=gpu.DEVICE))
+    optimizer = ht.optim.SGD(layer.parameters(), 1, in_backward=in_backward)
+    loss = layer(torch.tensor([1, 3], device=gpu.DEVICE)).sum()
+    torch.cuda.synchronize()  # so the fault has reached the host
+    loss.backward()
+    with pytest.raises(IndexError, match=r"ids\[1\] is 3"):
+        optimizer.step()
+    assert layer.weight[:, 0].tolist() == [0, -1, 0]
+
+
+def test_the_first_of_millions_of_faults_is_named():
+    tables = hotrow.Tables([(1 << 20, 16)]).to("cuda")
+    before = tables.weights[0]
+    ids = torch.arange(1 << 20, device=gpu.DEVICE).flip(0)
+    grad = torch.full((len(ids), 16), torch.nan, device=gpu.DEVICE)
+    grad[:77] = grad[77, :5] = 0
+    tables.update(grad, ids[:, None], None)
+    with pytest.raises(ValueError, match=r"grad\[77, 5\] is nan"):
+        hotrow.cuda.check()
+    assert np.array_equal(tables.weights[0], before)
+    ids[1000:] += 1 << 20
+    tables.forward(ids[:, None], None)
+    with pytest.raises(IndexError, match=r"ids\[1000, 0\] is"):
+        hotrow.cuda.check()

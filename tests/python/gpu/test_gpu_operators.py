@@ -4,11 +4,12 @@ import importlib.util
 from pathlib import Path
 
 import pytest
+import torch
 
 import hotrow
 from hotrow import _core
 from support import gpu
-from support.arrays import assert_same_bits
+from support.arrays import LAYOUTS, assert_same_bits
 from support.calls import valid_calls
 
 MODULES = [
@@ -74,3 +75,42 @@ def test_results_are_of_the_library_and_repeat_their_bits(library, name):
         assert_same_bits(again, first)
         assert first.dtype == expected.dtype
         assert first == pytest.approx(expected, rel=1e-5, abs=1e-6)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("name", CALLS)
+def test_inputs_may_lie_anywhere(library, name, layout):
+    call = valid_calls(rows=30, count=50, width=24)[name]
+    arrays = {
+        key: library.send(array if key in call.written else layout(array))
+        for key, array in call.arrays.items()
+    }
+    for found, expected in zip(call(**arrays), call(), strict=True):
+        assert library.fetch(found) == pytest.approx(expected, rel=1e-5, abs=1e-6)
+
+
+@pytest.mark.parametrize("width", [2, 16, 100, 260])
+@pytest.mark.parametrize("name", [name for name in CALLS if CALLS[name].ids])
+def test_a_large_call_agrees_with_the_cpu(name, width):
+    library, call = gpu.Torch(), valid_calls(rows=700, count=40_000, width=width)[name]
+    arrays = {key: library.send(array) for key, array in call.arrays.items()}
+    for found, expected in zip(call(**arrays), call(), strict=True):
+        torch.testing.assert_close(found.cpu(), torch.from_numpy(expected), rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize(("rows", "width"), [(2**25 + 3, 64), (2**32 + 3, 1)])
+def test_the_last_row_of_a_vast_table_is_read_and_written(rows, width):
+    if torch.cuda.mem_get_info()[0] < rows * (2 * width + 4) + 2**30:
+        pytest.skip("the GPU has too little memory")
+    table = torch.zeros(rows, width, dtype=torch.float16, device=gpu.DEVICE)
+    moment = torch.zeros(rows, device=gpu.DEVICE)
+    ids = torch.tensor([rows - 1, 1] * 20, device=gpu.DEVICE)
+    ones = table.new_ones(40, width)
+
+    hotrow.index_add(table, ids, ones)
+    assert table[[-1, 1, 2], -1].tolist() == [20, 20, 0]
+    grad = hotrow.SparseRows(ids[:1], ones[:1], rows)
+    hotrow.rowwise_adagrad(table, moment, grad, lr=2, eps=0)
+    assert moment[[-1, 2]].tolist() == [1, 0]
+    assert hotrow.lookup_table(table, ids)[:, -1].tolist() == [18, 20] * 20
+    assert hotrow.embedding_bag(table, ids.view(20, 2))[:, -1].tolist() == [38] * 20

@@ -10,6 +10,7 @@ from torch.testing import assert_close
 import hotrow
 import hotrow.torch as ht
 from support import gpu
+from support.arrays import BFLOAT16
 
 LAYERS = {
     "Embedding": lambda: ht.Embedding(9, 5, padding_idx=1),
@@ -109,6 +110,90 @@ def test_work_is_queued_on_the_callers_stream_without_waiting():
         rows = hotrow.lookup_table(table, ids)
         assert not stream.query()
         assert rows.tolist() == [[1]]
+
+
+@pytest.mark.parametrize("tables", [1, 26, 300])
+def test_a_fused_step_does_not_wait(tables):
+    layer = ht.EmbeddingBagCollection([(9, 4)] * tables).to(gpu.DEVICE)
+    optimizer = ht.optim.Adam(layer.parameters(), halflife=3, in_backward=True)
+    ids = batches(1, 900 * tables)[0].to(gpu.DEVICE)
+    for _ in range(2):
+        step(layer, optimizer, ids)
+    torch.cuda._sleep(3 * 10**9)
+    for _ in range(6):  # more uploads than there is pinned memory for
+        step(layer, optimizer, ids)
+        assert not torch.cuda.current_stream().query()
+        if tables > 26:
+            break  # a full queue of launches would wait
+
+
+def launches_of(work):
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        work()
+        torch.cuda.synchronize()
+    return sum(event.device_type == torch.autograd.DeviceType.CUDA for event in profile.events())
+
+
+@pytest.mark.parametrize("tables", [1, 26, 300])
+@pytest.mark.parametrize(("path", "most"), [("fused", 25), ("sparse", 40), ("dense", 25)])
+def test_the_profiler_counts_few_launches(path, most, tables):
+    with torch.device(gpu.DEVICE):
+        layer = ht.EmbeddingBagCollection([(3_000_000 // tables, 8)] * tables)
+        ids = torch.randint(len(layer.weights[0]), (4096 * tables, 10))
+        grad = torch.ones(4096, 8 * tables)
+    if path == "dense":
+        out = layer(ids)
+        assert 10 < launches_of(lambda: out.backward(grad)) <= most
+        return
+    optimizer = ht.optim.RowwiseAdagrad(layer.parameters(), halflife=9, in_backward=path == "fused")
+
+    def whole_step():
+        optimizer.zero_grad()
+        layer(ids).backward(grad)
+        optimizer.step()
+
+    whole_step()
+    assert 10 < launches_of(whole_step) <= most
+
+
+@pytest.mark.parametrize("mode", ["sum", "mean", "max"])
+@pytest.mark.parametrize("widths", [(64, 8, 128), (3, 16, 300)])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.float16, BFLOAT16])
+@pytest.mark.parametrize("rule", ["sgd", "adagrad", "rowwise_adagrad", "adam"])
+def test_a_large_skewed_batch_trains_as_on_the_cpu(rule, dtype, widths, mode):
+    rng, library, heights = np.random.default_rng(0), gpu.Torch(), (3, 500, 5000)
+    sizes = [rng.geometric(0.3, 6000) - 1 for _ in heights]
+    sizes[1][17] = 3000
+    ids = np.concatenate([rng.zipf(1.2, n.sum()) % h for n, h in zip(sizes, heights, strict=True)])
+    offsets = np.append(0, np.cumsum(sizes))
+    grad = rng.integers(-4, 5, (6000, sum(widths))).astype(np.float32) / 1024
+
+    def trained(device, send):
+        optimizer = hotrow.optim.Optimizer.named(rule, lr=0.01, eps=0.01, halflife=5)
+        tables = hotrow.Tables(
+            list(zip(heights, widths, strict=True)), optimizer, mode=mode, dtype=dtype
+        )
+        tables.to(device).update(send(grad), send(ids), send(offsets))
+        return [*tables.weights, *tables.counters], tables.forward(send(ids), send(offsets))
+
+    (found, pooled), (expected, theirs) = trained("cuda", library.send), trained("cpu", np.asarray)
+    tolerance = 4e-3 if np.dtype(dtype).itemsize == 2 else 1e-5  # a rounding may fall either way
+    for ours, each in zip(found, expected, strict=True):
+        np.testing.assert_allclose(ours.astype(float), each.astype(float), 2 * tolerance, 1e-6)
+    np.testing.assert_allclose(library.fetch(pooled), theirs, tolerance, 10 * tolerance)
+
+
+def test_a_graph_captured_by_cupy_keeps_its_scratch():
+    cupy = pytest.importorskip("cupy")
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        table, ids, ones = cupy.zeros((3, 4)), cupy.arange(6000) % 3, cupy.ones((6000, 4))
+        stream.begin_capture()
+        hotrow.index_add(table, ids, ones)
+        graph = stream.end_capture()
+        bystanders = [cupy.full(1024, 7) for _ in range(200)]  # they would get a freed block
+        graph.launch(stream)
+        assert table.tolist() == [[2000] * 4] * 3
+        assert bool((cupy.stack(bystanders) == 7).all())
 
 
 def test_tables_grow_with_their_vocabulary(library):

@@ -6,6 +6,7 @@ import torch
 from torch import nn
 from torch.autograd import gradcheck, gradgradcheck
 from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import hotrow
 import hotrow.torch as ht
@@ -104,7 +105,34 @@ SAMPLES = {
     "name", sorted(n[8:] for n in torch._C._dispatch_get_all_op_names() if n[:8] == "hotrow::")
 )
 def test_opcheck(name):
-    torch.library.opcheck(getattr(torch.ops.hotrow, name).default, SAMPLES[name]())
+    name, _, overload = name.partition(".")
+    operator = getattr(getattr(torch.ops.hotrow, name), overload or "default")
+    torch.library.opcheck(operator, SAMPLES[name]())
+
+
+@pytest.mark.skipif(not hasattr(torch.Tag, "cudagraph_unsafe"), reason="torch has no such tag")
+@pytest.mark.parametrize(
+    ("call", "waits"),
+    [
+        (lambda: ht.ngram_from_categorical(TABLE, [0], [[0, 3]]), True),
+        (lambda: ht.Embedding(5, 2, max_norm=1)(IDS), True),
+        (lambda: ht.Embedding(5, 2, scale_grad_by_freq=True)(IDS).sum().backward(), True),
+        (lambda: ht.EmbeddingBag(5, 2, scale_grad_by_freq=True)(IDS[None]).sum().backward(), True),
+        (lambda: ht.Embedding(5, 2)(IDS).sum().backward(), False),
+        (lambda: ht.EmbeddingBag(5, 2)(IDS[None]).sum().backward(), False),
+    ],
+)
+def test_operators_that_wait_are_kept_out_of_cuda_graphs(call, waits):
+    tags = set()
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+            tags.update(operator.tags if operator.namespace == "hotrow" else ())
+            return operator(*args, **kwargs or {})
+
+    with Watch():
+        call()
+    assert (torch.Tag.cudagraph_unsafe in tags) == waits
 
 
 BAD_CALLS = [
