@@ -7,10 +7,11 @@
 
 namespace hotrow::bindings {
 
-BagArrays::BagArrays(Site& site, nb::handle bags)
-    : ids_(site.ids("ids", bags[0])),
-      offsets_(bags[1].is_none() ? std::nullopt : std::optional(site.ids("offsets", bags[1]))),
-      weights_(site.optional_input("weights", bags[2])),
+BagArrays::BagArrays(Site& site, nb::handle bags, int first)
+    : ids_(site.ids("ids", bags[first])),
+      offsets_(bags[first + 1].is_none() ? std::nullopt
+                                         : std::optional(site.ids("offsets", bags[first + 1]))),
+      weights_(site.optional_input("weights", bags[first + 2])),
       bags_{ids_, offsets_, weights_} {}
 
 Pooling pooling(const char* op, nb::handle mode) {

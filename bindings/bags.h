@@ -5,10 +5,10 @@
 
 namespace hotrow::bindings {
 
-/// From a tuple of ids, offsets and weights; the last two may be None.
+/// From the ids, offsets and weights at `first` in a tuple; the last two may be None.
 class BagArrays {
  public:
-  BagArrays(Site& site, nb::handle bags);
+  BagArrays(Site& site, nb::handle bags, int first = 0);
 
   [[nodiscard]] const Array& ids() const { return ids_; }
   [[nodiscard]] const Bags& bags() const { return bags_; }

@@ -5,8 +5,10 @@
 #include <deque>
 
 #include "bags.h"
+#include "common/hash.h"
 #include "ops/dense_gradient.h"
 #include "ops/training.h"
+#include "runtime/parallel.h"
 
 namespace hotrow::bindings {
 namespace {
@@ -20,31 +22,51 @@ CheckedOptimizer py_optimizer(handle settings) {
 
 const char* op_of(handle call) { return nb::cast<const char*>(call[0]); }
 
-/// From a tuple of the operator's name, the features, the bags, the mode and the padding.
+/// From a tuple of the operator's name, the features, the ids, offsets and weights, the mode and
+/// the padding. The last two are lists if each table has its own.
 struct Call {
   Call(Site& site, handle call)
-      : check(site.op()),
+      : op(site.op()),
+        check(op),
         features(integers({site.op(), "features"}, call[1])),
-        arrays(site, call[2]),
-        options(bag_options(site.op(), call[3], call[4])) {}
+        arrays(site, call, 2),
+        mode(call[5]),
+        padding(call[6]) {
+    if (!is_per_table()) options = bag_options(site.op(), mode, padding);
+  }
 
+  [[nodiscard]] bool is_per_table() const {
+    return nb::isinstance<nb::list>(mode) && nb::isinstance<nb::list>(padding);
+  }
+
+  /// The next of the call's tables.
+  void add_table(const ConstView& view) {
+    const std::size_t number = tables.size();
+    BagTable& table = tables.emplace_back(checked_table(check, view));
+    if (is_per_table()) table.options = bag_options(op, mode[number], padding[number]);
+  }
+
+  const char* op;
   Checks check;
   std::vector<std::int64_t> features;
   BagArrays arrays;
+  nb::object mode;
+  nb::object padding;
   BagOptions options;
+  std::vector<BagTable> tables;
 };
 
 /// A call that reads its tables. They come first, so that lists follow them to their device.
 struct Reading {
   Reading(handle call_in, handle tables_in)
       : site(op_of(call_in)), held(read_tables(tables_in)), call(site, call_in) {
-    tables.reserve(held.size());
-    for (const Array& table : held) tables.push_back(checked_table(call.check, table.view()));
+    for (const Array& table : held) call.add_table(table.view());
     shape = pooled_shape(call.check, tables, call.features, call.arrays.bags());
   }
 
-  std::deque<Array> read_tables(handle tables_in) {
-    std::deque<Array> all;
+  std::vector<Array> read_tables(handle tables_in) {
+    std::vector<Array> all;
+    all.reserve(nb::len(tables_in));
     for (const handle table : tables_in) all.push_back(site.input("table", table));
     return all;
   }
@@ -64,9 +86,9 @@ struct Reading {
   }
 
   Site site;
-  std::deque<Array> held;
+  std::vector<Array> held;
   Call call;
-  std::vector<BagTable> tables;
+  const std::vector<BagTable>& tables = call.tables;
   Shape shape;
 };
 
@@ -161,66 +183,97 @@ nb::object py_tables_weights_grad(handle call, handle tables, handle grad_in) {
   return result.finish();
 }
 
-/// From a tuple of the weights, moments, counter, prev_iter and steps, which `held` keeps alive.
-/// The last is None on the CPU; without a half-life the two before it are too.
-TableState table_state(Site& site, handle arrays, std::deque<Array>& held) {
-  const auto view = [&](int at, const char* name, DType if_none) -> View {
-    const nb::object array = arrays[at];
-    if (array.is_none()) return {nullptr, if_none, {0}};
-    return held.emplace_back(site.output(name, array)).view();
-  };
-  TableState state{view(0, "the table", DType::kBool), view(1, "moments", DType::kBool),
-                   view(2, "counter", DType::kFloat64), view(3, "prev_iter", DType::kInt64)};
-  if (site.is_gpu()) {
-    const View steps = view(4, "step", DType::kInt64);
-    Checks(site.op()).output({"step", steps}, DType::kInt64, {}, {});
-    state.steps = steps.as<std::int64_t>();
+/// The arguments of one step on any number of tables, which are all on one device.
+class StepArguments {
+ public:
+  /// A tuple of a call, its tables and the gradient. A table that is to be updated is a trainee.
+  void add_batch(handle batch) {
+    const nb::object tables = batch[1];
+    auto& trainees = trainees_.emplace_back();
+    std::vector<ConstView> views;
+    for (const handle table : tables) {
+      const bool is_trained = nb::isinstance<nb::tuple>(table);
+      trainees.push_back(is_trained ? std::optional(trainee(table)) : std::nullopt);
+      views.push_back(is_trained ? trainees.back()->state.weights
+                                 : hold(site_.input("table", table)));
+    }
+    site_.rename(op_of(batch[0]));
+    Call& call = calls_.emplace_back(site_, batch[0]);
+    for (const ConstView& view : views) call.add_table(view);
+    call.check.features(call.features, std::ssize(views));
+    batches_.push_back({call.check, call.tables, trainees, call.features, call.arrays.bags(),
+                        call.options, hold(site_.input("grad", batch[2]))});
   }
-  return state;
-}
 
-Clock clock_from(const char* op, handle clock) {
-  return {integer({op, "step"}, clock[0]),
-          static_cast<std::uint64_t>(integer({op, "seed"}, clock[1]))};
-}
-
-void py_update_tables(handle call_in, handle states, handle grad_in,
-                      const CheckedOptimizer& optimizer, handle clock_in) {
-  Site site(op_of(call_in));
-  std::deque<Array> held;
-  std::vector<TableState> tables;
-  tables.reserve(nb::len(states));
-  for (const handle arrays : states) tables.push_back(table_state(site, arrays, held));
-  const Call call(site, call_in);
-  const auto grad = site.input("grad", grad_in);
-  const Clock clock = clock_from(site.op(), clock_in);
-  without_gil([&] {
-    update_tables(call.check, *backend_for(site.context()), tables, call.features, grad,
-                  call.arrays.bags(), call.options, optimizer, clock);
-  });
-}
-
-/// Each is a tuple of a name for errors, a table's state, the gradient (rows, values, counts or
-/// None, and whether the rows are distinct), the optimiser and the clock. All are on one device.
-void py_update_formed(const nb::list& updates_in) {
-  Site site("");
-  std::deque<Array> held;
-  std::vector<FormedUpdate> updates;
-  for (const handle update : updates_in) {
-    site.rename(op_of(update));
-    const Checks check(site.op());
-    const TableState table = table_state(site, update[1], held);
-    const nb::object gradient = update[2];
-    const SparseRows grad{held.emplace_back(site.ids("rows", gradient[0])),
-                          held.emplace_back(site.input("values", gradient[1])),
-                          checked_table(check, table.weights).rows()};
-    std::optional<ConstView> counts;
-    if (!gradient[2].is_none()) counts = held.emplace_back(site.input("counts", gradient[2]));
-    updates.push_back({check, table, grad, counts, nb::cast<bool>(gradient[3]),
-                       nb::cast<const CheckedOptimizer*>(update[3]),
-                       clock_from(site.op(), update[4])});
+  /// A tuple of a trainee and its gradient: rows, values, counts or None, whether the rows are
+  /// distinct, and the padding or None.
+  void add_formed(handle update) {
+    const Trainee own = trainee(update[0]);
+    const nb::object gradient = update[1];
+    FormedUpdate formed{
+        .trainee = own,
+        .grad = {hold(site_.ids("rows", gradient[0])), hold(site_.input("values", gradient[1])),
+                 checked_table(own.check, own.state.weights).rows()},
+        .is_distinct = nb::cast<bool>(gradient[3]),
+        .padding_idx = optional_integer({site_.op(), "padding_idx"}, gradient[4])};
+    if (!gradient[2].is_none()) formed.counts = hold(site_.input("counts", gradient[2]));
+    formed_.push_back(formed);
   }
-  without_gil([&] { update_formed(*backend_for(site.context()), updates); });
+
+  void run() const {
+    without_gil([&] { update_tables(*backend_for(site_.context()), batches_, formed_); });
+  }
+
+ private:
+  const View& hold(Array array) { return held_.emplace_back(std::move(array)).view(); }
+
+  /// From a tuple of a name for errors; the weights, moments, counter and prev_iter; the step; the
+  /// optimiser; and the seed. Without a half-life there is None for the counter's two. The step is
+  /// this one's number or, on a GPU, a tensor that counts those so far.
+  Trainee trainee(handle given) {
+    site_.rename(op_of(given));
+    const Checks check(site_.op());
+    const auto view = [&](int at, const char* name, DType if_none) -> View {
+      const nb::object array = given[at];
+      return array.is_none() ? View{nullptr, if_none, {0}} : hold(site_.output(name, array));
+    };
+    TableState state{view(1, "the table", DType::kBool), view(2, "moments", DType::kBool),
+                     view(3, "counter", DType::kFloat64), view(4, "prev_iter", DType::kInt64)};
+    Clock clock{1, mix64(integer({site_.op(), "seed"}, given[7]), 0)};
+    if (site_.is_gpu()) {
+      const View steps = view(5, "step", DType::kInt64);
+      check.output({"step", steps}, DType::kInt64, {}, {});
+      state.steps = steps.as<std::int64_t>();
+    } else {
+      clock.step = integer({site_.op(), "step"}, given[5]);
+    }
+    return {check, state, nb::cast<const CheckedOptimizer*>(given[6]), clock};
+  }
+
+  Site site_{""};
+  std::deque<Array> held_;
+  std::deque<Call> calls_;
+  std::deque<std::vector<std::optional<Trainee>>> trainees_;
+  std::vector<BagUpdate> batches_;
+  std::vector<FormedUpdate> formed_;
+};
+
+void py_update_tables(const nb::list& batches, const nb::list& formed) {
+  StepArguments step;
+  for (const handle batch : batches) step.add_batch(batch);
+  for (const handle update : formed) step.add_formed(update);
+  step.run();
+}
+
+/// Calls a function with no more threads than `limit()`. Its arguments are the limit, the function
+/// and the function's own, which are passed on as they lie: a layer makes such a call every time.
+PyObject* py_with_threads(PyObject* /*module*/, PyObject* const* arguments, Py_ssize_t count) {
+  if (count < 2) return PyErr_Format(PyExc_TypeError, "with_threads needs a limit and a function");
+  const nb::object threads = nb::steal(PyObject_CallNoArgs(arguments[0]));
+  int most = 0;
+  if (!threads.is_valid()) return nullptr;
+  const ThreadLimit limit(nb::try_cast(threads, most) ? most : 1);
+  return PyObject_Vectorcall(arguments[1], arguments + 2, count - 2, nullptr);
 }
 
 void py_check_finite(const char* op, const char* name, handle values_in) {
@@ -252,7 +305,10 @@ void bind_fused(nb::module_& module) {
   module.def("tables_dense_grad", py_tables_dense_grad);
   module.def("tables_weights_grad", py_tables_weights_grad);
   module.def("update_tables", py_update_tables);
-  module.def("update_formed", py_update_formed);
+  static PyMethodDef with_threads{
+      "with_threads", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(py_with_threads)),
+      METH_FASTCALL, nullptr};
+  module.attr("with_threads") = nb::steal(PyCFunction_New(&with_threads, nullptr));
   module.def("check_finite", py_check_finite);
   module.def("prefer_huge_pages", py_prefer_huge_pages);
 }

@@ -8,6 +8,7 @@ from benchmarks.cases import (
     gradients,
     layers,
     ngram,
+    programs,
     training,
     vocabulary,
 )
@@ -16,4 +17,4 @@ from benchmarks.harness import Case
 
 def all_cases() -> list[Case]:
     families = (gather, gradients, counter, ngram, focus, bags, training, layers, vocabulary)
-    return [case for family in families for case in family.cases()]
+    return [case for family in (programs, *families) for case in family.cases()]

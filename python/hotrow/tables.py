@@ -102,7 +102,7 @@ class Tables:
             return _core.tables_forward(self._native, bags, out)
         features, mode = self._options["features"], self._options["mode"]
         return _core.pool_tables(
-            ("Tables.forward", features, bags, mode, None), self.weights, True, out
+            ("Tables.forward", features, *bags, mode, None), self.weights, True, out
         )
 
     def update(

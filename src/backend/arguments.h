@@ -1,6 +1,7 @@
 // What the operators hand to a back end.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -28,7 +29,12 @@ struct Feature {
   std::int64_t skip;
   std::int64_t column;  ///< Where its part of a pooled row starts
   std::int64_t number;  ///< Its table's, among those of the batch
+  Pooling mode = Pooling::kSum;
 };
+
+inline bool any_pools_by(Pooling mode, std::span<const Feature> features) {
+  return std::ranges::find(features, mode, &Feature::mode) != features.end();
+}
 
 /// A batch of bags, and the gradient of their pooled rows.
 struct BagGradient {
@@ -48,6 +54,7 @@ struct RowTerms {
   /// is all of them, and the gradient is that of table number `table` of this batch.
   const BagGradient* bags = nullptr;
   std::int64_t table = 0;
+  bool is_maximum = false;  ///< Of those bags
 };
 
 /// The gradient of each table of a batch of bags, and the memory that those point to.

@@ -15,7 +15,6 @@ struct BagList {
   const std::int64_t* offsets = nullptr;
   const void* weights = nullptr;  ///< Of the type that sums use. Null means 1
   std::int64_t batch = 0;
-  Pooling mode = Pooling::kSum;
 };
 
 /// For a maximum of numbers or of vectors: a NaN wins, and among equals the one already there.

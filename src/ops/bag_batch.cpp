@@ -51,6 +51,36 @@ Shape pooled_shape(const Checks& check, std::span<const BagTable> tables, Ids fe
   return {count / std::ssize(features), width};
 }
 
+ScratchNeeds needs_of_bags(std::span<const BagTable> tables, Ids features, const Bags& bags,
+                           const BagOptions& options, const ConstView* grad) {
+  const DType sums = sum_type(tables.front().view.dtype());
+  ScratchNeeds needs{.bytes = Operand::bytes_for(bags.ids, DType::kInt64),
+                     .tables = static_cast<double>(tables.size() + features.size())};
+  needs.bytes += bags.offsets ? Operand::bytes_for(*bags.offsets, DType::kInt64)
+                              : 8 * static_cast<double>(bags.ids.rank() > 0 ? bags.ids.dim(0) : 0);
+  if (bags.weights) needs.bytes += Operand::bytes_for(*bags.weights, sums);
+  if (grad == nullptr) return needs;
+  const bool has_winners = std::ranges::any_of(tables, [&](const BagTable& table) {
+    return table.options.value_or(options).mode == Pooling::kMax;
+  });
+  needs.bytes += Operand::bytes_for(*grad, sums);
+  needs.bytes += has_winners ? 8 * static_cast<double>(grad->size()) : 0;
+  needs.grouped_ids = static_cast<double>(bags.ids.size());
+  needs.row_bytes = static_cast<double>(std::ranges::max(tables, {}, &BagTable::width).width()) *
+                    static_cast<double>(size_of(sums));
+  return needs;
+}
+
+namespace {
+
+/// Announces all of a batch's scratch, and then takes the first of it.
+Operand first_operand(const Backend& device, const ScratchNeeds& needs, const ConstView& ids) {
+  device.expect(needs);
+  return {device, ids, DType::kInt64};
+}
+
+}  // namespace
+
 BagBatch::BagBatch(const Checks& check, const Backend& device, std::span<const BagTable> tables,
                    Ids features, const Bags& bags, const BagOptions& options, const ConstView* grad)
     : check_(check),
@@ -58,25 +88,23 @@ BagBatch::BagBatch(const Checks& check, const Backend& device, std::span<const B
       tables_(tables),
       bags_(bags),
       shape_(pooled_shape(check, tables, features, bags)),
-      ids_(ids_after_announcing(features, options.mode, grad)),
-      list_{.ids = ids_.ids().data(),
-            .id_count = bags.ids.size(),
-            .batch = shape_[0],
-            .mode = options.mode} {
+      ids_(first_operand(device, needs_of_bags(tables, features, bags, options, grad), bags.ids)),
+      list_{.ids = ids_.ids().data(), .id_count = bags.ids.size(), .batch = shape_[0]} {
   std::int64_t column = 0;
   features_.reserve(features.size());
   for (const std::int64_t number : features) {
     const BagTable& table = tables[number];
     check.dtype({"table", table.view}, tables.front().view.dtype());
+    const BagOptions own = table.options.value_or(options);
+    if (bags.weights && own.mode != Pooling::kSum) {
+      check.fail("weights are given with mode '", own.mode == Pooling::kMax ? "max" : "mean",
+                 "', but go with 'sum' only");
+    }
     features_.push_back({&table.view, table.bits, table.width(),
-                         check.padding(options.padding_idx, table.rows()), column, number});
+                         check.padding(own.padding_idx, table.rows()), column, number, own.mode});
     column += table.width();
   }
   if (bags.weights) {
-    if (options.mode != Pooling::kSum) {
-      check.fail("weights are given with mode '", options.mode == Pooling::kMax ? "max" : "mean",
-                 "', but go with 'sum' only");
-    }
     check.floats({"weights", *bags.weights});
     check.shape({"weights", *bags.weights}, bags.ids.shape());
     list_.weights = weights_.emplace(device, *bags.weights, sum_dtype()).view().data();
@@ -90,23 +118,6 @@ BagBatch::BagBatch(const Checks& check, const Backend& device, std::span<const B
     list_.offsets = even_offsets_->view().as<std::int64_t>();
   }
   device.check_bag_ids(check.subject({"ids", bags.ids}), features_, list_, tables.size() > 1);
-}
-
-Operand BagBatch::ids_after_announcing(Ids features, Pooling mode, const ConstView* grad) const {
-  ScratchNeeds needs{.bytes = Operand::bytes_for(bags_.ids, DType::kInt64),
-                     .tables = static_cast<double>(tables_.size() + features.size())};
-  needs.bytes += bags_.offsets ? Operand::bytes_for(*bags_.offsets, DType::kInt64)
-                               : 8 * static_cast<double>(bags_.ids.dim(0));
-  if (bags_.weights) needs.bytes += Operand::bytes_for(*bags_.weights, sum_dtype());
-  if (grad != nullptr && grad->shape() == shape_) {
-    const double winners = mode == Pooling::kMax ? 8 * static_cast<double>(grad->size()) : 0;
-    const std::int64_t widest = std::ranges::max(tables_, {}, &BagTable::width).width();
-    needs.bytes += Operand::bytes_for(*grad, sum_dtype()) + winners;
-    needs.grouped_ids = static_cast<double>(bags_.ids.size());
-    needs.row_bytes = static_cast<double>(widest * size_of(sum_dtype()));
-  }
-  device_.expect(needs);
-  return {device_, bags_.ids, DType::kInt64};
 }
 
 void BagBatch::check_output(const Argument& out, DType dtype, const Shape& shape) const {

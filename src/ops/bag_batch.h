@@ -13,6 +13,7 @@ namespace hotrow {
 struct BagTable {
   ConstView view;
   int bits = 0;
+  std::optional<BagOptions> options = {};  ///< Its own mode and padding, in place of the batch's
 
   [[nodiscard]] std::int64_t rows() const { return view.dim(0); }
   [[nodiscard]] std::int64_t width() const {
@@ -29,6 +30,10 @@ std::int64_t bag_count(const Checks& check, const Bags& bags);
 /// `[batch, sum of the features' widths]`. Checks the features.
 Shape pooled_shape(const Checks& check, std::span<const BagTable> tables, Ids features,
                    const Bags& bags);
+
+/// The scratch of a batch of bags, and of its gradient if there is one.
+ScratchNeeds needs_of_bags(std::span<const BagTable> tables, Ids features, const Bags& bags,
+                           const BagOptions& options, const ConstView* grad);
 
 class BagBatch {
  public:
@@ -56,10 +61,6 @@ class BagBatch {
   [[nodiscard]] DType sum_dtype() const { return sum_type(tables_.front().view.dtype()); }
 
  private:
-  /// Announces all scratch, and then takes the first of it.
-  [[nodiscard]] Operand ids_after_announcing(Ids features, Pooling mode,
-                                             const ConstView* grad) const;
-
   const Checks& check_;
   const Backend& device_;
   std::span<const BagTable> tables_;

@@ -163,15 +163,20 @@ void Tables::update(const Context& context, const ConstView& grad, const Bags& b
   const Checks check("Tables.update");
   state_->check_place(check, context);
   auto* steps = reinterpret_cast<std::int64_t*>(state_->gpu_steps.get());
-  std::vector<TableState> tables;
-  tables.reserve(state_->tables.size());
+  std::vector<std::optional<Trainee>> trainees;
+  trainees.reserve(state_->tables.size());
   for (const Table& t : state_->tables) {
-    tables.push_back({t.weights.view(), t.moments.view(), t.counter.view(), t.prev_iter.view(),
-                      steps == nullptr ? nullptr : steps + tables.size()});
+    const std::size_t number = trainees.size();
+    const TableState own{t.weights.view(), t.moments.view(), t.counter.view(), t.prev_iter.view(),
+                         steps == nullptr ? nullptr : steps + number};
+    const Clock clock{state_->step + 1, mix64(state_->options.seed, number)};
+    trainees.emplace_back(Trainee{check, own, &state_->optimizer, clock});
   }
-  update_tables(check, *backend_for(context), tables, state_->options.features, grad, bags,
-                {.mode = state_->options.mode}, state_->optimizer,
-                {state_->step + 1, state_->options.seed});
+  const std::vector<BagTable> tables = state_->readable();
+  const BagUpdate batch{
+      check, tables, trainees, state_->options.features, bags, {.mode = state_->options.mode},
+      grad};
+  update_tables(*backend_for(context), {&batch, 1});
   ++state_->step;
 }
 

@@ -1,8 +1,7 @@
 #include "ops/training.h"
 
-#include <deque>
-
-#include "common/hash.h"
+#include <list>
+#include <ranges>
 
 namespace hotrow {
 namespace {
@@ -107,60 +106,90 @@ TableUpdate CheckedOptimizer::update(const Checks& check, const TableState& tabl
           0,          table.steps};
 }
 
-void update_tables(const Checks& check, const Backend& device, std::span<const TableState> tables,
-                   Ids features, const ConstView& grad, const Bags& bags, const BagOptions& options,
-                   const CheckedOptimizer& optimizer, Clock clock) {
-  std::vector<BagTable> read;
-  std::vector<TableUpdate> updates;
-  for (const TableState& table : tables) {
-    updates.push_back(optimizer.update(check, table, clock.step, mix64(clock.seed, read.size())));
-    read.push_back({table.weights});
-    check_apart(check, table, {"grad", grad});
-    check_apart(check, table, {"ids", bags.ids});
-  }
-  const BagBatch batch(check, device, read, features, bags, options, &grad);
-  const Operand pooled = batch.gradient(grad);
-  const double largest_term = batch.check_finite(pooled);
-  const BagTerms terms = batch.terms(pooled);
-  for (std::size_t t = 0; t < tables.size(); ++t) {
-    updates[t].gradient = terms.tables[t];
-    updates[t].largest_term = largest_term;
-  }
-  device.update_rows(updates);
-}
-
 SparseGradient::SparseGradient(const Checks& check, const Backend& device, const View& table,
                                const SparseRows& grad)
     : rows_(checked_rows(check, device, table, grad)),
       values_(device, grad.values, sum_type(table.dtype())),
       largest_(check.finite(device, {"values", values_.view()})) {}
 
-void update_formed(const Backend& device, std::span<const FormedUpdate> updates) {
-  std::deque<SparseGradient> gradients;
-  std::deque<Operand> times;
-  std::vector<TableUpdate> jobs;
-  for (const FormedUpdate& each : updates) {
-    const DType sums = sum_type(each.table.weights.dtype());
-    ScratchNeeds needs = needs_of_sum(each.grad.rows, each.grad.values, sums);
-    if (each.is_distinct) needs.row_bytes = 0;
-    if (each.counts) needs.bytes += Operand::bytes_for(*each.counts, DType::kFloat64);
-    device.expect(needs);
-  }
-  for (const auto& [check, table, grad, counts, is_distinct, optimizer, clock] : updates) {
-    TableUpdate& job =
-        jobs.emplace_back(optimizer->update(check, table, clock.step, mix64(clock.seed, 0)));
-    check_apart(check, table, {"rows", grad.rows});
-    check_apart(check, table, {"values", grad.values});
-    job.gradient = gradients.emplace_back(check, device, table.weights, grad).terms();
-    job.gradient.is_distinct = is_distinct;
-    job.largest_term = gradients.back().largest();
-    if (counts) {
-      check.dtype({"counts", *counts}, DType::kFloat64);
-      check.shape({"counts", *counts}, grad.rows.shape());
-      job.gradient.terms.times = times.emplace_back(device, *counts).view().as<double>();
+namespace {
+
+/// The jobs of a step, and all that they point to.
+class StepJobs {
+ public:
+  explicit StepJobs(const Backend& device) : device_(device) {}
+
+  void add(const BagUpdate& own) {
+    const std::size_t first = jobs_.size();
+    for (const auto& trainee : own.trainees) {
+      if (trainee) start(*trainee, {{"grad", own.grad}, {"ids", own.bags.ids}});
+    }
+    const BagBatch& batch = batches_.emplace_back(own.check, device_, own.tables, own.features,
+                                                  own.bags, own.options, &own.grad);
+    const Operand& grad = operands_.emplace_back(batch.gradient(own.grad));
+    const double largest_term = batch.check_finite(grad);
+    const BagTerms& terms = terms_.emplace_back(batch.terms(grad));
+    for (std::size_t t = 0, job = first; t < own.trainees.size(); ++t) {
+      if (!own.trainees[t]) continue;
+      jobs_[job].gradient = terms.tables[t];
+      jobs_[job++].largest_term = largest_term;
     }
   }
-  device.update_rows(jobs);
+
+  void add(const FormedUpdate& own) {
+    const Checks& check = own.trainee.check;
+    TableUpdate& job = start(own.trainee, {{"rows", own.grad.rows}, {"values", own.grad.values}});
+    const SparseGradient& gradient =
+        gradients_.emplace_back(check, device_, own.trainee.state.weights, own.grad);
+    job.gradient = gradient.terms();
+    job.gradient.skip = check.padding(own.padding_idx, job.height);
+    job.gradient.is_distinct = own.is_distinct;
+    job.largest_term = gradient.largest();
+    if (!own.counts) return;
+    check.dtype({"counts", *own.counts}, DType::kFloat64);
+    check.shape({"counts", *own.counts}, own.grad.rows.shape());
+    job.gradient.terms.times = operands_.emplace_back(device_, *own.counts).view().as<double>();
+  }
+
+  void run() const { device_.update_rows(jobs_); }
+
+ private:
+  TableUpdate& start(const Trainee& trainee, std::initializer_list<Argument> inputs) {
+    const auto& [check, state, optimizer, clock] = trainee;
+    jobs_.push_back(optimizer->update(check, state, clock.step, clock.seed));
+    for (const Argument& input : inputs) check_apart(check, state, input);
+    return jobs_.back();
+  }
+
+  const Backend& device_;
+  std::vector<TableUpdate> jobs_;
+  std::list<BagBatch> batches_;
+  std::list<BagTerms> terms_;
+  std::list<SparseGradient> gradients_;
+  std::list<Operand> operands_;
+};
+
+ScratchNeeds needs_of(const FormedUpdate& own) {
+  const DType sums = sum_type(own.trainee.state.weights.dtype());
+  ScratchNeeds needs = needs_of_sum(own.grad.rows, own.grad.values, sums);
+  if (own.is_distinct) needs.row_bytes = 0;
+  if (own.counts) needs.bytes += Operand::bytes_for(*own.counts, DType::kFloat64);
+  return needs;
+}
+
+}  // namespace
+
+void update_tables(const Backend& device, std::span<const BagUpdate> batches,
+                   std::span<const FormedUpdate> formed) {
+  // A batch announces its own scratch, which is too late for all but the first.
+  for (const BagUpdate& own : batches | std::views::drop(1)) {
+    device.expect(needs_of_bags(own.tables, own.features, own.bags, own.options, &own.grad));
+  }
+  for (const FormedUpdate& own : formed) device.expect(needs_of(own));
+  StepJobs jobs(device);
+  for (const BagUpdate& own : batches) jobs.add(own);
+  for (const FormedUpdate& own : formed) jobs.add(own);
+  jobs.run();
 }
 
 }  // namespace hotrow

@@ -36,29 +36,43 @@ class CheckedOptimizer {
 };
 
 struct Clock {
-  std::int64_t step;  ///< From 1; unused for a table that counts its own
-  std::uint64_t seed;
+  std::int64_t step;   ///< From 1; unused for a table that counts its own
+  std::uint64_t seed;  ///< The table's own
 };
 
-/// The fused backward pass and update of a batch of bags.
-void update_tables(const Checks& check, const Backend& device, std::span<const TableState> tables,
-                   Ids features, const ConstView& grad, const Bags& bags, const BagOptions& options,
-                   const CheckedOptimizer& optimizer, Clock clock);
-
-/// A table and its gradient. `counts` (float64, one for each of the gradient's rows) says how many
-/// ids each stands for, to the counter and to CowClip; by default 1.
-struct FormedUpdate {
+/// A table that a step updates. `check` names it in errors.
+struct Trainee {
   Checks check;
-  TableState table;
-  SparseRows grad;
-  std::optional<ConstView> counts;
-  bool is_distinct;  ///< A promise that the gradient lists no row twice
+  TableState state;
   const CheckedOptimizer* optimizer;
   Clock clock;
 };
 
-/// The same update, from gradients that were formed. All are checked before any table changes.
-void update_formed(const Backend& device, std::span<const FormedUpdate> updates);
+/// A batch of bags, and the gradient of its pooled rows, which is never formed for the tables.
+struct BagUpdate {
+  Checks check;
+  std::span<const BagTable> tables;
+  std::span<const std::optional<Trainee>> trainees;  ///< For each table; none if it stays as it is
+  Ids features;
+  Bags bags;
+  BagOptions options;
+  ConstView grad;
+};
+
+/// A table and a list of its gradient's rows.
+struct FormedUpdate {
+  Trainee trainee;
+  SparseRows grad;
+  /// Float64: how many ids each row stands for, to the counter and to CowClip. By default 1.
+  std::optional<ConstView> counts = {};
+  bool is_distinct = false;                      ///< A promise that the gradient lists no row twice
+  std::optional<std::int64_t> padding_idx = {};  ///< A row whose gradient is dropped
+};
+
+/// One step on any number of tables, each of which is trained by one of the updates. All are
+/// checked before any table changes.
+void update_tables(const Backend& device, std::span<const BagUpdate> batches,
+                   std::span<const FormedUpdate> formed = {});
 
 /// Checks a formed gradient for `table`, finiteness included, and holds it as terms.
 class SparseGradient {

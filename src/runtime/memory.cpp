@@ -6,8 +6,10 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <fstream>
 #include <mutex>
 #include <new>
+#include <sstream>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -114,6 +116,29 @@ class Pool {
   std::int64_t bytes_ = 0;
 };
 
+/// Whether no file is behind the bytes, and no other process shares them. Collapsing such pages
+/// would read in all of the file, in a call that cannot be killed.
+[[maybe_unused]] bool is_private_memory(const std::byte* data, std::int64_t bytes) {
+  auto next = reinterpret_cast<std::uintptr_t>(data);
+  const std::uintptr_t end = next + bytes;
+  std::ifstream maps("/proc/self/maps");
+  for (std::string line; next < end && std::getline(maps, line);) {
+    std::uintptr_t first = 0;
+    std::uintptr_t last = 0;
+    char dash = 0;
+    std::string access;
+    std::string offset;
+    std::string disk;
+    std::string inode;
+    std::istringstream(line) >> std::hex >> first >> dash >> last >> access >> offset >> disk >>
+        inode;
+    if (last <= next) continue;
+    if (first > next || !access.ends_with('p') || inode != "0") return false;
+    next = last;
+  }
+  return next >= end;
+}
+
 }  // namespace
 
 void prefer_huge_pages([[maybe_unused]] std::byte* data, [[maybe_unused]] std::int64_t bytes) {
@@ -121,8 +146,14 @@ void prefer_huge_pages([[maybe_unused]] std::byte* data, [[maybe_unused]] std::i
   constexpr int kCollapse = 25;  // MADV_COLLAPSE, from Linux 6.1: for pages that are already in use
   const auto lead = static_cast<std::int64_t>(-reinterpret_cast<std::uintptr_t>(data) % kHugePage);
   const std::int64_t whole = (bytes - lead) / kHugePage * kHugePage;
-  if (whole > 0 && madvise(data + lead, whole, MADV_HUGEPAGE) == 0)
+  if (whole <= 0 || !is_private_memory(data + lead, whole)) return;
+  // Unlike the advice, collapsing would override the system's "never".
+  std::string setting;
+  std::getline(std::ifstream("/sys/kernel/mm/transparent_hugepage/enabled"), setting);
+  if (madvise(data + lead, whole, MADV_HUGEPAGE) == 0 &&
+      setting.find("[never]") == std::string::npos) {
     madvise(data + lead, whole, kCollapse);
+  }
 #endif
 }
 

@@ -67,7 +67,8 @@ class Scratch {
   Buffer buffer_;
 };
 
-/// Asks for memory that another library allocated to be on huge pages. Its contents stay.
+/// Asks for memory that another library allocated to be on huge pages. Its contents stay. A
+/// mapped file and shared memory are left alone.
 void prefer_huge_pages(std::byte* data, std::int64_t bytes);
 
 inline constexpr std::int64_t kCacheLine = 64;

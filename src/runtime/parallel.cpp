@@ -9,6 +9,7 @@
 #include <fstream>
 #include <mutex>
 #include <string>
+#include <utility>
 
 #include "hotrow/context.h"
 #include "hotrow/error.h"
@@ -20,6 +21,7 @@ constexpr int kMaxThreads = 1024;
 
 std::atomic<int> requested_threads{0};  // 0 until the first use or request
 std::atomic<bool> forked{false};
+thread_local int thread_limit = kMaxThreads;
 
 // OpenMP's workers do not survive a fork, and a child that waits for them hangs.
 [[maybe_unused]] const int kForkHandler = pthread_atfork(nullptr, nullptr, [] { forked = true; });
@@ -59,10 +61,16 @@ int get_num_threads() {
   return requested_threads;
 }
 
+ThreadLimit::ThreadLimit(int threads)
+    : previous_(std::exchange(thread_limit, std::max(threads, 1))) {}
+
+ThreadLimit::~ThreadLimit() { thread_limit = previous_; }
+
 int worker_count(std::int64_t count, std::int64_t grain) {
   const std::int64_t deserved = count / std::max<std::int64_t>(grain, 1);
   if (deserved < 2 || omp_in_parallel() != 0) return 1;
-  return static_cast<int>(std::min<std::int64_t>(deserved, get_num_threads()));
+  return static_cast<int>(
+      std::min<std::int64_t>(deserved, std::min(get_num_threads(), thread_limit)));
 }
 
 void detail::run_tasks(std::int64_t count, void (*run)(const void*, std::int64_t, int),

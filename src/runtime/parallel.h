@@ -15,6 +15,18 @@ void run_tasks(std::int64_t count, void (*run)(const void* body, std::int64_t ta
 /// items. 1 inside another parallel job.
 int worker_count(std::int64_t count, std::int64_t grain);
 
+/// While it lasts, the calling thread's jobs take no more than so many threads.
+class ThreadLimit {
+ public:
+  explicit ThreadLimit(int threads);
+  ThreadLimit(const ThreadLimit&) = delete;
+  ThreadLimit& operator=(const ThreadLimit&) = delete;
+  ~ThreadLimit();
+
+ private:
+  int previous_;
+};
+
 /// Calls `body(task, worker)` for each task in `[0, count)`. No two running calls have the same
 /// `worker`, which is below `workers`, so it can index scratch memory. An exception is passed on.
 template <class Body>

@@ -290,10 +290,11 @@ class ManyTables {
     std::iota(offsets_.begin(), offsets_.end(), 0);
     for (const int64_t t : features_) {
       read_.push_back({part(weights_, t)});
-      states_.push_back({part(weights_, t),
-                         part(moments_, t),
-                         {nullptr, DType::kFloat64, {0}},
-                         {nullptr, DType::kInt64, {0}}});
+      const TableState state{part(weights_, t),
+                             part(moments_, t),
+                             {nullptr, DType::kFloat64, {0}},
+                             {nullptr, DType::kInt64, {0}}};
+      trainees_.emplace_back(Trainee{check_, state, &optimizer_, {1, 0}});
     }
   }
 
@@ -301,7 +302,8 @@ class ManyTables {
   void forward() { BagBatch(check_, *device(), read_, features_, bags_, {}).pool(grad_); }
 
   void fused_update() {
-    update_tables(check_, *device(), states_, features_, grad_, bags_, {}, optimizer_, {1, 0});
+    const BagUpdate batch{check_, read_, trainees_, features_, bags_, {}, grad_};
+    update_tables(*device(), {&batch, 1});
   }
 
   void sparse_backward() {
@@ -320,9 +322,9 @@ class ManyTables {
       const SparseRows grad{{part(rows_, t).data(), DType::kInt64, {merges_[t].size}},
                             {part(sums_, t).data(), DType::kFloat32, {merges_[t].size, 4}},
                             kRows};
-      updates.push_back({check_, states_[t], grad, {}, is_distinct, &optimizer_, {1, 0}});
+      updates.push_back({trainees_[t].value(), grad, {}, is_distinct});
     }
-    update_formed(*device(), updates);
+    update_tables(*device(), {}, updates);
   }
 
   void dense_backward() {
@@ -332,6 +334,32 @@ class ManyTables {
         sums.push_back(dense_sum(terms.tables[t], part(sums_, t), false));
       own.sum_rows(sums);
     });
+  }
+
+  /// The tables take turns at each way of pooling, with and without padding.
+  void mix_options() {
+    for (const int64_t t : features_) {
+      read_[t].options = {.mode = std::array{Pooling::kSum, Pooling::kMean, Pooling::kMax}[t % 3]};
+      if (t % 2 == 0) read_[t].options->padding_idx = 19;
+    }
+    for (int64_t& offset : offsets_) offset = offset == std::ssize(ids_) ? offset : offset / 3 * 3;
+    const Values first = Random().values(std::ssize(features_) * kRows * 4, DType::kFloat32);
+    std::ranges::transform(first, View(weights_).as<float>(),
+                           [](double x) { return static_cast<float>(x); });
+  }
+
+  /// As separate layers would: a batch for each table, all in one step.
+  void update_apart() {
+    const int64_t samples = View(grad_).dim(0);
+    const Ids first{0};
+    std::vector<BagUpdate> batches;
+    for (const int64_t t : features_) {
+      const Bags bags{{ids_.data() + (t * samples), {samples, 1}}};
+      const ConstView grad(grad_.data() + (t * 16), DType::kFloat32, {samples, 4},
+                           View(grad_).strides());
+      batches.push_back({check_, {&read_[t], 1}, {&trainees_[t], 1}, first, bags, {}, grad});
+    }
+    update_tables(*device(), batches);
   }
 
   [[nodiscard]] Values weights() const { return weights_.values(); }
@@ -370,7 +398,7 @@ class ManyTables {
   Array rows_;
   Array grad_;
   std::vector<BagTable> read_;
-  std::vector<TableState> states_;
+  std::vector<std::optional<Trainee>> trainees_;
   std::vector<TableMerge> merges_;
   int64_t calls_ = 0;
 };
@@ -411,6 +439,21 @@ TEST_F(EmulatedGpu, StepsOnManyTablesWithFewLaunchesAndABlockForEachCall) {
       all.dense_backward();
     });
   }
+}
+
+TEST_F(EmulatedGpu, PoolsAndTrainsEachTableInItsOwnWay) {
+  Lender lender;
+  ManyTables expected(6, 200, {});
+  ManyTables found(6, 200, {.device = Device::kCuda, .workspace = &lender});
+  for (ManyTables* all : {&expected, &found}) {
+    all->mix_options();
+    all->forward();
+    all->dense_backward();
+    all->fused_update();
+    all->update_apart();
+  }
+  EXPECT_TRUE(close(found.dense_gradient(), expected.dense_gradient(), 1e-5, 1e-5));
+  EXPECT_TRUE(close(found.weights(), expected.weights(), 1e-5, 1e-6));
 }
 
 TEST_F(EmulatedGpu, ReplaysTheLongListsOfManyTables) {

@@ -74,8 +74,10 @@ def load(
     parts = Parts("load", model)
     with parts.peers.preparing("load"):
         folder, optimizers = Path(path), listed_optimizers("load", optimizers)
-        tables = parts.checked_tables()
+        parts.checked_tables()
         (settings, arrays), shards = _folder.read(folder, parts.peers)
+        parts.add_tables(settings["tables"])
+        tables = list(parts.tables.values())
         dense, extra = decode(settings["model"], arrays), decode(settings["extra"], arrays)
         current = parts.dense_state()
         check_same(folder, _shapes(dense), _shapes(current))

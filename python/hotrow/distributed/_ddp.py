@@ -9,9 +9,8 @@ from typing import Any
 
 from torch import nn
 
+from hotrow.torch._private import IGNORED_BY_DDP
 from hotrow.torch._sharding import shard_of
-
-_NAME = "_ddp_params_and_buffers_to_ignore"
 
 
 class _IgnoredNames:
@@ -24,11 +23,11 @@ class _IgnoredNames:
         names = [name for name, table in tables if shard_of(table) is not None]
         # DDP spells the names of the module's own parameters both with a dot and without.
         names += [f".{name}" for name in names if "." not in name]
-        return list(dict.fromkeys([*vars(module).get(_NAME, ()), *names]))
+        return list(dict.fromkeys([*vars(module).get(IGNORED_BY_DDP, ()), *names]))
 
     def __set__(self, module: nn.Module, names: Iterable[str]) -> None:
-        vars(module)[_NAME] = names
+        vars(module)[IGNORED_BY_DDP] = names
 
 
 def hide_shards_from_ddp() -> None:
-    setattr(nn.Module, _NAME, _IgnoredNames())
+    setattr(nn.Module, IGNORED_BY_DDP, _IgnoredNames())

@@ -10,12 +10,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-import hotrow
 from hotrow import _core
 from hotrow.distributed._gradients import Fetch, pool_fetched
 from hotrow.distributed._layer import LayerShard
 from hotrow.distributed._peers import Peers
-from hotrow.torch import DynamicEmbedding
+from hotrow.torch import DynamicEmbedding, _native
 from hotrow.torch._bags import Bags
 
 _OP = "DynamicEmbedding"
@@ -50,7 +49,7 @@ class DynamicShard(LayerShard):
         starts = np.cumsum(served) - served if peers.rank == 0 else np.empty(0, np.int64)
         served = served[None] + (peers.rank == 0)
         served_rows = torch.from_numpy(np.insert(own, starts, 0))
-        answer = [hotrow.lookup_table(layer.weight.detach(), served_rows), served_rows != 0]
+        answer = [_native.lookup_table(layer.weight.detach(), served_rows, None), served_rows != 0]
         rows, known = peers.swap(answer, served.repeat(2, 0), asked.repeat(2, 0))
         places = torch.as_tensor(places) + 1
         places *= known[places]

@@ -4,7 +4,6 @@ Gradients travel at the end of the backward pass, those of all layers in one mes
 then know that all are finite before any row changes, and no message crosses one of DDP's.
 """
 
-import dataclasses
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,14 +14,14 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from hotrow import _core
 from hotrow.distributed._layer import LayerShard
 from hotrow.distributed._messages import Sizes
 from hotrow.distributed._peers import Peers
-from hotrow.torch import _in_backward
-from hotrow.torch._bags import Bags, Rows, add_to_grad, plain, summed, to_dense
-from hotrow.torch._engine import EndOfPass, accumulates
-from hotrow.torch._links import Gradient, Link, link_of
+from hotrow.torch import _engine, _native
+from hotrow.torch._bags import Bags
+from hotrow.torch._gradients import Rows, add_to_grad, is_cleared, plain, summed, to_dense
+from hotrow.torch._links import link_of
+from hotrow.torch._passes import EndOfPass, accumulates
 
 
 @dataclass
@@ -58,14 +57,14 @@ class _Pool(torch.autograd.Function):
         ctx: Any, fetch: Fetch, bags: Bags, weights: Tensor | None, *tables: Tensor
     ) -> Tensor:
         offsets = None if bags.offsets is None else bags.offsets.clone()
-        ctx.fetch, ctx.bags = fetch, dataclasses.replace(bags, offsets=offsets, weights=None)
+        ctx.fetch, ctx.bags = fetch, bags._replace(offsets=offsets, weights=None)
         ctx.save_for_backward(weights)
         return bags.pool(fetch.rows)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        fetch, bags = ctx.fetch, dataclasses.replace(ctx.bags, weights=ctx.saved_tensors[0])
+        fetch, bags = ctx.fetch, ctx.bags._replace(weights=ctx.saved_tensors[0])
         grad = plain(grad)
         nodes = [node for node, _ in ctx.next_functions[-len(fetch.tables) :]]
         wanted = [
@@ -73,7 +72,7 @@ class _Pool(torch.autograd.Function):
             for needed, node in zip(ctx.needs_input_grad[3:], nodes, strict=True)
         ]
         if any(wanted):
-            _END_OF_PASS.add(_Use(fetch, bags, grad, wanted))
+            _END_OF_PASS.work().append(_Use(fetch, bags, grad, wanted))
         weights_grad = bags.weights_gradient(grad, fetch.rows) if ctx.needs_input_grad[2] else None
         return None, None, weights_grad, *(None for _ in wanted)
 
@@ -86,7 +85,7 @@ def _finish(uses: list[_Use]) -> None:
         _return_to_owners(each[0].fetch.shard.peers, each)
 
 
-_END_OF_PASS = EndOfPass(_finish)
+_END_OF_PASS = EndOfPass(list[_Use], _finish)
 
 
 def _wanted(uses: Sequence[_Use]) -> Iterator[tuple[Fetch, int]]:
@@ -101,12 +100,12 @@ def _describe(use: _Use) -> str:
 
 def _return_to_owners(peers: Peers, uses: Sequence[_Use]) -> None:
     links = {(table := fetch.tables[n]): link_of(table) for fetch, n in _wanted(uses)}
-    fused = [link for link in links.values() if link is not None and link.group["in_backward"]]
+    fused = [k for k in links.values() if k and _engine.route_of(k, True) is _engine.Route.FUSED]
     doing = f"the backward pass of {' and '.join(map(_describe, uses))}"
     doing += ", with in_backward=True" if fused else ""
     try:
         with peers.together(doing):
-            _in_backward.refuse_accumulation(fused)
+            _engine.refuse_accumulation(fused)
             parts = [part for use in uses for part in _sums_and_counts(use, peers.size)]
     except ValueError as error:
         if fused or None in links.values():
@@ -114,7 +113,7 @@ def _return_to_owners(peers: Peers, uses: Sequence[_Use]) -> None:
         _leave_to_the_optimizer(uses, str(error))
         return
     for use in uses:
-        if all(_is_clear(table.grad) for table in use.fetch.tables):
+        if all(is_cleared(table.grad) for table in use.fetch.tables):
             use.fetch.shard.fault = None
 
     asked = np.stack([fetch.asked[n] for fetch, n in _wanted(uses)]).repeat(2, 0)
@@ -123,24 +122,19 @@ def _return_to_owners(peers: Peers, uses: Sequence[_Use]) -> None:
     if fused:
         with peers.together(doing):
             for link in fused:
-                name = f"{type(link.owner).__name__}, parameter {link.number}"
-                _core.check_finite(name, "the summed gradient", gradients[link.table].values)
-    _apply(gradients, links)
-
-
-def _is_clear(grad: Tensor | None) -> bool:
-    return grad is None or (grad.is_sparse and grad._nnz() == 0)
+                _native.check_finite(link.name, "the summed gradient", gradients[link.table].values)
+    # A rank that got no rows has an empty gradient, so that its step number keeps up.
+    _engine.apply(gradients)
 
 
 def _sums_and_counts(use: _Use, ranks: int) -> Iterator[Tensor]:
     """For each row that was fetched. The sums are divided by the number of ranks, as DDP's are."""
     fetch, bags, grad, wanted = use
-    _core.check_finite(bags.op, "grad", grad.detach())
-    gradients = bags.gradients(grad, fetch.rows, wanted, wide=True)
-    for gradient, rows in zip(gradients, fetch.rows, strict=True):
-        if gradient is None:
-            continue
-        _core.check_finite(bags.op, "the summed gradient", gradient.values)
+    _native.check_finite(bags.op, "grad", grad.detach())
+    numbers = [number for number, want in enumerate(wanted) if want]
+    gradients = bags.gradients(grad, fetch.rows, numbers, wide=True)
+    for gradient, rows in zip(gradients, (fetch.rows[n] for n in numbers), strict=True):
+        _native.check_finite(bags.op, "the summed gradient", gradient.values)
         values, counts = gradient.values.div_(ranks), gradient.counts
         if len(gradient.rows) != len(rows):
             values = to_dense(gradient, len(rows))
@@ -159,23 +153,6 @@ def _merge(uses: Sequence[_Use], received: Sequence[Tensor]) -> dict[Tensor, Row
             kept &= still_served
         terms[fetch.tables[n]].append(term if kept.all() else Rows(*(part[kept] for part in term)))
     return {table: summed(each, len(table)) for table, each in terms.items()}
-
-
-def _apply(gradients: dict[Tensor, Rows], links: dict[Tensor, Link | None]) -> None:
-    """A rank that got no rows has an empty gradient, so that its step number keeps up."""
-    updates: dict[Any, list[tuple[Link, Gradient]]] = defaultdict(list)
-    for table, gradient in gradients.items():
-        link = links[table]
-        if link is not None and link.group["in_backward"] and table.grad is None:
-            updates[link.owner].append((link, Gradient(*gradient)))
-            continue
-        if link is not None:
-            link.note_touches(gradient)
-        add_to_grad(table, gradient)
-    for optimizer, each in updates.items():
-        optimizer._update_rows(each)
-        for link, _ in each:
-            link.updated_in_backward = True
 
 
 def _leave_to_the_optimizer(uses: Sequence[_Use], fault: str) -> None:

@@ -8,25 +8,32 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from hotrow import _core
 from hotrow.distributed._peers import Peers
-from hotrow.torch import DynamicEmbedding, EmbeddingBagCollection
+from hotrow.torch import DynamicEmbedding, Embedding, EmbeddingBag, EmbeddingBagCollection, _native
+from hotrow.torch._private import sparse_values
 from hotrow.torch._sharding import shard_of
 
-Layer = EmbeddingBagCollection | DynamicEmbedding
+FixedLayer = EmbeddingBagCollection | Embedding | EmbeddingBag
+Layer = FixedLayer | DynamicEmbedding
+PlainLayer = nn.Embedding | nn.EmbeddingBag
 
 _saving = contextvars.ContextVar("saving", default=False)
 
 
-def tables_of(layer: Layer) -> dict[str, nn.Parameter]:
+def tables_of(layer: Any) -> dict[str, nn.Parameter]:
     """By their names in the layer."""
-    if isinstance(layer, DynamicEmbedding):
-        return {"weight": layer.weight}
-    return {f"weights.{number}": table for number, table in enumerate(layer.weights)}
+    if isinstance(layer, EmbeddingBagCollection):
+        return {f"weights.{number}": table for number, table in enumerate(layer.weights)}
+    return {"weight": layer.weight}
 
 
 def layers_in(module: nn.Module) -> dict[str, Layer]:
-    return {name: each for name, each in module.named_modules() if isinstance(each, Layer)}
+    """The layers that torch lacks, and torch's own if they are sharded."""
+    return {
+        name: each
+        for name, each in module.named_modules()
+        if isinstance(each, Layer) and (each._shard is not None or not isinstance(each, PlainLayer))
+    }
 
 
 @contextmanager
@@ -74,9 +81,9 @@ class LayerShard:
             with self.peers.together(f"{optimizer}.step"):
                 for number, parameter in enumerate(parameters):
                     if (grad := parameter.grad) is not None:
-                        values = grad._values() if grad.is_sparse else grad
+                        values = sparse_values(grad) if grad.is_sparse else grad
                         op = f"{optimizer}, parameter {number}"
-                        _core.check_finite(op, "grad", values.detach())
+                        _native.check_finite(op, "grad", values.detach())
         except ValueError:
             for shard in map(shard_of, parameters):
                 if isinstance(shard, LayerShard) and shard.fault is not None:

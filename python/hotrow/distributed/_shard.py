@@ -9,13 +9,20 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
-from hotrow.distributed._collection import CollectionShard, rows_held
+from hotrow.distributed._collection import CollectionShard, paddings_of, rows_held
 from hotrow.distributed._ddp import hide_shards_from_ddp
 from hotrow.distributed._dynamic import DynamicShard
-from hotrow.distributed._layer import Layer, layers_in, refuse_state_dict, tables_of
+from hotrow.distributed._layer import (
+    FixedLayer,
+    Layer,
+    PlainLayer,
+    layers_in,
+    refuse_state_dict,
+    tables_of,
+)
 from hotrow.distributed._peers import Peers
 from hotrow.distributed._vocabularies import holds_strings, share_of
-from hotrow.torch import DynamicEmbedding, EmbeddingBagCollection
+from hotrow.torch import DynamicEmbedding, EmbeddingBagCollection, convert
 from hotrow.torch._links import link_of
 from hotrow.torch._memory import empty_table, on_huge_pages
 from hotrow.torch._sharding import mark_tables
@@ -26,6 +33,8 @@ _numbers = itertools.count()
 
 def shard(module: _Module, group: "dist.ProcessGroup | None" = None) -> _Module:
     """Splits each ``EmbeddingBagCollection`` and ``DynamicEmbedding`` in ``module``, in place.
+
+    If it has neither, it splits each ``Embedding`` and ``EmbeddingBag``, hotrow's or torch's.
 
     All ranks call this, and from then on call the layers together, each with its own batch. A
     table's gradient is the mean over ranks, as under ``DistributedDataParallel``, which leaves
@@ -45,12 +54,13 @@ def shard(module: _Module, group: "dist.ProcessGroup | None" = None) -> _Module:
     with torch.device("cpu"), torch.no_grad():
         for name, layer in layers.items():
             plan = plans[0][name]
+            convert(layer)
             if isinstance(layer, DynamicEmbedding):
                 _shard_dynamic(layer, peers, _title(name, layer), plan)
             else:
                 _shard_collection(layer, peers, _title(name, layer), plan)
             mark_tables(tables_of(layer).values(), layer._shard)
-            holder = layer if isinstance(layer, DynamicEmbedding) else layer.weights
+            holder = layer.weights if isinstance(layer, EmbeddingBagCollection) else layer
             holder.register_state_dict_pre_hook(refuse_state_dict)
     return module
 
@@ -59,15 +69,31 @@ def _title(name: str, layer: Layer) -> str:
     return repr(name) if name else f"the {type(layer).__name__}"
 
 
+def _layers_to_shard(module: nn.Module) -> dict[str, Any]:
+    """Beside a collection, torch's layers are for small tables, and stay whole under DDP."""
+    own = {
+        name: each for name, each in layers_in(module).items() if not isinstance(each, PlainLayer)
+    }
+    plain = (nn.Embedding, nn.EmbeddingBag)
+    return own or {
+        name: each
+        for name, each in module.named_modules()
+        if isinstance(each, Layer) or type(each) in plain
+    }
+
+
 def _checked_layers(module: object, peers: Peers) -> dict[str, Layer]:
     if not isinstance(module, nn.Module):
         raise TypeError(f"shard: module is a {type(module).__name__}, but must be a Module")
-    if not (layers := layers_in(module)):
+    if not (layers := _layers_to_shard(module)):
         raise ValueError(
-            f"shard: the {type(module).__name__} has no EmbeddingBagCollection or DynamicEmbedding"
+            f"shard: the {type(module).__name__} has no EmbeddingBagCollection or DynamicEmbedding,"
+            " and no Embedding or EmbeddingBag"
         )
     for name, each in module.named_modules():
-        if isinstance(each, nn.parallel.DistributedDataParallel) and layers_in(each):
+        if isinstance(each, nn.parallel.DistributedDataParallel) and not set(
+            each.modules()
+        ).isdisjoint(layers.values()):
             raise ValueError(
                 f"shard: {name or 'module'} is a DistributedDataParallel, which already holds the "
                 "tables: shard first, and then wrap"
@@ -84,7 +110,7 @@ def _checked_layers(module: object, peers: Peers) -> dict[str, Layer]:
 
 
 def _problem_with(layer: Layer, holders: Counter[int], ranks: int) -> str | None:
-    if layer._shard is not None:
+    if getattr(layer, "_shard", None) is not None:
         return "is already sharded"
     for name, table in tables_of(layer).items():
         link: Any = link_of(table)
@@ -111,7 +137,9 @@ def _plan(layer: Layer) -> dict[str, Any]:
         form |= {"embedding_dim": layer.embedding_dim, **layer.vocabulary._options}
     else:
         sizes = [table.shape for table in tables]
-        form |= {"sizes": sizes, "features": layer.features, "mode": layer.mode}
+        options = ("features", "mode", "max_norm", "scale_grad_by_freq")
+        form |= {"sizes": sizes, "padding_idx": paddings_of(layer)}
+        form |= {name: getattr(layer, name) for name in options if hasattr(layer, name)}
     return {"form": form, "number": next(_numbers), "meta": [table.is_meta for table in tables]}
 
 
@@ -133,12 +161,11 @@ def _replace(table: nn.Parameter, rows: Tensor) -> None:
         table.data = rows
 
 
-def _shard_collection(
-    layer: EmbeddingBagCollection, peers: Peers, title: str, plan: dict[str, Any]
-) -> None:
-    own = CollectionShard(peers, title, plan["number"], [len(table) for table in layer.weights])
+def _shard_collection(layer: FixedLayer, peers: Peers, title: str, plan: dict[str, Any]) -> None:
+    tables = list(tables_of(layer).values())
+    own = CollectionShard(peers, title, plan["number"], [len(table) for table in tables])
     with peers.together(f"sharding {title}"):
-        wholes = [table.detach() for table in layer.weights]
+        wholes = [table.detach() for table in tables]
         parts = [
             whole
             if peers.size == 1 and not whole.is_meta
@@ -147,7 +174,7 @@ def _shard_collection(
             )
             for whole in wholes
         ]
-    for table, part in zip(layer.weights, parts, strict=True):
+    for table, part in zip(tables, parts, strict=True):
         _replace(table, part)
     if any(plan["meta"]):
         own.draw(layer, plan["meta"])

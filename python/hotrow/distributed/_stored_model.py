@@ -1,13 +1,13 @@
 """A model as a checkpoint sees it: its tables, and the rest."""
 
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from torch import Tensor, nn
 
-from hotrow.distributed._layer import Layer, layers_in, shards_in_state_dicts, tables_of
+from hotrow.distributed._layer import PlainLayer, layers_in, shards_in_state_dicts, tables_of
 from hotrow.distributed._peers import Peers
 from hotrow.distributed._stored_tables import Table
 
@@ -32,6 +32,12 @@ class Parts:
         self._keys: dict[str, str] = {}
         self._metadata: object = None
 
+    def add_tables(self, names: Iterable[str]) -> None:
+        """Of torch's layers, those that were sharded when saved are tables, though whole here."""
+        for layer in self.model.modules():
+            if isinstance(layer, PlainLayer) and (name := self.names.get(layer.weight)) in names:
+                self.tables.setdefault(layer.weight, Table(name, layer, 0, layer.weight))
+
     def checked_tables(self) -> list[Table]:
         for parameter, name in self.names.items():
             if parameter.is_meta:
@@ -48,8 +54,9 @@ class Parts:
     def dense_state(self) -> dict[str, Any]:
         with shards_in_state_dicts():
             state = self.model.state_dict()
+        layers = {table.layer for table in self.tables.values()}
         for prefix, layer in self.model.named_modules(remove_duplicate=False):
-            if isinstance(layer, Layer):
+            if layer in layers:
                 own = list(tables_of(layer))
                 for name in [*own, "_extra_state"] if own == ["weight"] else own:
                     state.pop(f"{prefix}.{name}".lstrip("."), None)

@@ -12,6 +12,7 @@ from hotrow.distributed._stored_model import Parts, check_same
 from hotrow.distributed._stored_tables import Plan
 from hotrow.distributed._values import Arrays, decode, encode
 from hotrow.torch._optimizer import FusedOptimizer
+from hotrow.torch._row_state import fit
 
 
 def listed_optimizers(op: str, optimizers: Any) -> list[Optimizer]:
@@ -47,9 +48,10 @@ def saved_optimizer(
         state = optimizer.state[parameter]
         by_row = [key for key, value in state.items() if isinstance(value, Tensor) and value.dim()]
         if isinstance(optimizer, FusedOptimizer):
+            optimizer._follow_groups()
             group = optimizer._links[parameter].group
             # The table may have grown since the last step.
-            optimizer._state_of(parameter, parameter.shape, group, optimizer._native(group))
+            fit(state, parameter, parameter.shape, group, optimizer._native(group))
             by_row = by_row if group["halflife"] is not None else ["moments"]
         for key in by_row:
             name = _state_name(table.name, number, key)

@@ -14,7 +14,7 @@ from hotrow import _storage
 from hotrow.distributed._collection import CollectionShard, pieces, rows_held
 from hotrow.distributed._dynamic import DynamicShard
 from hotrow.distributed._folder import Stored
-from hotrow.distributed._layer import Layer, LayerShard
+from hotrow.distributed._layer import LayerShard
 from hotrow.distributed._peers import Peers
 from hotrow.distributed._values import Arrays, to_numpy, torch_type
 from hotrow.distributed._vocabularies import holds_strings, share_of
@@ -70,18 +70,18 @@ class Table:
     """One table of a layer, which may or may not be sharded."""
 
     name: str
-    layer: Layer
+    layer: Any
     number: int
     parameter: nn.Parameter
 
     @property
     def peers(self) -> Peers:
-        shard = self.layer._shard
+        shard = getattr(self.layer, "_shard", None)
         return shard.peers if isinstance(shard, LayerShard) else Peers(None)
 
     def form(self) -> dict[str, Any]:
         """What a saved table must have in common with this one. A table that grows has no rows."""
-        shard, rows = self.layer._shard, None
+        shard, rows = getattr(self.layer, "_shard", None), None
         if isinstance(shard, CollectionShard):
             rows = shard.heights[self.number]
         elif not isinstance(self.layer, DynamicEmbedding):

@@ -14,8 +14,9 @@ if _torch.__version__ < "2.4":
 from hotrow.torch import optim
 from hotrow.torch._clip import clip_grad_norm_
 from hotrow.torch._collection import EmbeddingBagCollection
+from hotrow.torch._convert import convert, explain, revert
 from hotrow.torch._dynamic import DynamicEmbedding
-from hotrow.torch._embedding import Embedding, EmbeddingBag, convert
+from hotrow.torch._embedding import Embedding, EmbeddingBag
 from hotrow.torch._focus import SimilarityFocus
 from hotrow.torch._functional import (
     embedding_bag,
@@ -35,10 +36,12 @@ __all__ = [
     "clip_grad_norm_",
     "convert",
     "embedding_bag",
+    "explain",
     "index_select",
     "lookup_table",
     "ngram_from_categorical",
     "optim",
+    "revert",
     "rowwise_counter",
     "similarity_focus",
 ]

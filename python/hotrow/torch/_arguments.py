@@ -3,17 +3,19 @@
 import numbers
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.overrides import is_tensor_like
 
 
 def tensor(op: str, name: str, value: object) -> Tensor:
-    if not isinstance(value, Tensor):
+    """Also what stands for a tensor, such as a proxy of ``torch.fx``."""
+    if not isinstance(value, Tensor) and not is_tensor_like(value):
         raise TypeError(f"{op}: {name} is a {type(value).__name__}, but must be a tensor")
-    return value
+    return cast(Tensor, value)
 
 
 def array(
@@ -23,8 +25,8 @@ def array(
 
     The operator checks the type of its elements.
     """
-    if isinstance(value, Tensor):
-        return value
+    if isinstance(value, Tensor) or is_tensor_like(value):
+        return cast(Tensor, value)
     device = "cpu" if beside is None else beside.device
     try:
         if isinstance(value, np.ndarray):
@@ -67,9 +69,11 @@ def padding(op: str, padding_idx: object, table: Tensor) -> int | None:
     if padding_idx is None:
         return None
     row = integer(op, "padding_idx", padding_idx)
-    if table.dim() == 2 and not -table.shape[0] <= row < table.shape[0]:
+    if not isinstance(table, Tensor) or table.dim() != 2:
+        return row
+    if not -table.shape[0] <= row < table.shape[0]:
         raise ValueError(f"{op}: padding_idx is {row}, but the table has {table.shape[0]} rows")
-    return row
+    return row + table.shape[0] if row < 0 else row
 
 
 def mode(op: str, value: object) -> str:

@@ -1,14 +1,16 @@
-"""Clipping that takes sparse gradients."""
+"""Clipping sparse gradients: by hotrow's function, and by torch's own."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import chain
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from hotrow.torch._bags import merged
+from hotrow.torch._gradients import merged
 from hotrow.torch._links import link_of
+from hotrow.torch._private import has_kernel, sparse_values
 from hotrow.torch._sharding import shard_of, shards_of
 
 
@@ -40,7 +42,7 @@ def clip_grad_norm_(
         if values.is_sparse:
             # Once each row is listed once, the values have the norm of the whole gradient.
             parameter.grad = merged(values)
-            values = parameter.grad._values()
+            values = sparse_values(parameter.grad)
         if values.numel() == 0:
             continue
         if (shard := shard_of(parameter)) is not None:
@@ -63,3 +65,50 @@ def _with_grad(values: Tensor) -> Tensor:
     stand_in = values.detach()
     stand_in.grad = values
     return stand_in
+
+
+# Torch's clipping fails on a sparse gradient for want of these kernels. They serve the whole
+# process, so must be right for any sparse tensor, or else raise as torch did.
+
+
+def _vector_norm(
+    x: Tensor, order: Any = 2, dim: Any = None, keepdim: bool = False, *, dtype: Any = None
+) -> Tensor:
+    if dim is not None and sorted(d % max(x.dim(), 1) for d in dim) != list(range(x.dim())):
+        raise NotImplementedError(
+            "linalg.vector_norm: a sparse tensor has only a norm of all of it"
+        )
+    if shard_of(x) is not None:
+        raise NotImplementedError(
+            "linalg.vector_norm: this is the gradient of a sharded table, so this rank has only a "
+            "part of its norm: use hotrow.torch.clip_grad_norm_"
+        )
+    values = sparse_values(merged(x)).flatten()
+    if len(values) < x.numel() and (len(values) == 0 or order < 0):
+        values = torch.cat([values, values.new_zeros(1)])  # for the elements that are not stored
+    norm: Tensor = torch.linalg.vector_norm(values, order, dtype=dtype)
+    return norm.view([1] * x.dim()) if keepdim else norm
+
+
+def _clamp_(x: Tensor, low: Any = None, high: Any = None) -> Tensor:
+    if not ((low is None or low <= 0) and (high is None or high >= 0)):
+        raise NotImplementedError(
+            f"clamp_: the range is {low} to {high}, but for a sparse tensor it must include 0"
+        )
+    if not x.is_coalesced():
+        x.copy_(merged(x))
+    sparse_values(x).clamp_(low, high)
+    return x
+
+
+_LIBRARY = torch.library.Library("aten", "IMPL")
+_KERNELS: dict[str, Any] = {
+    "linalg_vector_norm": _vector_norm,
+    "clamp_": _clamp_,
+    "clamp_min_": _clamp_,
+    "clamp_max_": lambda x, high: _clamp_(x, None, high),
+}
+for _name, _kernel in _KERNELS.items():
+    for _key in "SparseCPU", "SparseCUDA":
+        if not has_kernel(f"aten::{_name}", _key):
+            _LIBRARY.impl(_name, _kernel, _key)

@@ -12,12 +12,15 @@ from torch.autograd.function import once_differentiable
 import hotrow
 from hotrow import _core
 from hotrow._pickles import VERSION, check_version
-from hotrow.torch import _arguments, _in_backward
-from hotrow.torch._bags import Bags, add_to_grad, merged, plain, to_sparse
-from hotrow.torch._engine import accumulates
-from hotrow.torch._layer import BaseLayer
+from hotrow.torch import _arguments, _engine, _native
+from hotrow.torch._bags import lookup_of
+from hotrow.torch._gradients import merged, plain, to_sparse
+from hotrow.torch._layer import TableLayer
 from hotrow.torch._links import link_of
 from hotrow.torch._memory import mark_growing, with_rows
+from hotrow.torch._passes import accumulates
+from hotrow.torch._private import is_traced, while_loading
+from hotrow.torch._replicas import refuse_under_ddp
 from hotrow.torch._sharding import Shard, mark_tables
 from hotrow.vocabulary import _Update
 
@@ -31,7 +34,7 @@ def _newcomers(update: _Update, height: int) -> tuple[Tensor, Tensor]:
     return torch.from_numpy(fresh), torch.from_numpy(keys[positions[first]])
 
 
-class DynamicEmbedding(BaseLayer):
+class DynamicEmbedding(TableLayer):
     """Looks up raw 64-bit keys, or strings, through a ``Vocabulary``: no size, no collisions.
 
     In training mode each call is one ``update`` of the vocabulary; in evaluation mode nothing
@@ -91,8 +94,18 @@ class DynamicEmbedding(BaseLayer):
         """Returns ``keys.shape + (embedding_dim,)``."""
         if self._shard is not None:
             return self._shard.forward(self, keys)
+        if is_traced():
+            raise RuntimeError(
+                "DynamicEmbedding: it cannot be traced or transformed, since its vocabulary is no "
+                "part of a graph: look up the rows with .vocabulary, and pass those to a table"
+            )
+        is_counting = self.training and not self.vocabulary.frozen
+        if is_counting or (self.weight.requires_grad and torch.is_grad_enabled()):
+            refuse_under_ddp("DynamicEmbedding", self.weight)
         keys = keys.cpu() if isinstance(keys, Tensor) else keys  # the vocabulary is on the host
-        rows = (self.vocabulary.update if self.training else self.vocabulary.lookup)(keys)
+        rows = _native.call(
+            self.vocabulary.update if self.training else self.vocabulary.lookup, keys
+        )
         keys = keys.clone() if isinstance(keys, Tensor) else copy.copy(keys)
         result: Tensor = _LookUp.apply(
             self.weight, self, keys, torch.as_tensor(rows, device=self.weight.device)
@@ -105,7 +118,8 @@ class DynamicEmbedding(BaseLayer):
         mark_growing(self.weight)
 
     def _first_rows(self, keys: Tensor) -> Tensor:
-        return _core.normal_rows(keys, self.embedding_dim, self._seed, 0).to(self.weight)
+        rows: Tensor = _native.normal_rows(keys, self.embedding_dim, self._seed, 0)
+        return rows.to(self.weight)
 
     @torch.inference_mode(False)
     @torch.no_grad()
@@ -151,7 +165,7 @@ class DynamicEmbedding(BaseLayer):
 
     def _load_from_state_dict(self, *args: Any) -> None:
         # As the last hook, since the user's may rename or add keys.
-        with self._register_load_state_dict_pre_hook(self._resize_for):
+        with while_loading(self, self._resize_for):
             super()._load_from_state_dict(*args)
 
     def _resize_for(self, state_dict: Any, prefix: str, *_: object) -> None:
@@ -185,7 +199,7 @@ class DynamicEmbedding(BaseLayer):
 
 
 class _LookUp(torch.autograd.Function):
-    """Sets ``.grad`` itself: autograd holds a gradient to the shape that the table once had."""
+    """Gives autograd no gradient: it holds a gradient to the shape that the table once had."""
 
     @staticmethod
     def forward(
@@ -193,28 +207,22 @@ class _LookUp(torch.autograd.Function):
     ) -> Tensor:
         ctx.layer, ctx.keys, ctx.rows, ctx.rows_started = layer, keys, rows, layer._rows_started
         ctx.weight = weight
-        return hotrow.lookup_table(weight.detach(), rows)
+        return lookup_of("DynamicEmbedding", rows).pool([weight])
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[None, ...]:
         layer, rows = ctx.layer, ctx.rows.reshape(-1)
         weight, grad = ctx.weight, plain(grad).reshape(-1, layer.embedding_dim)
-        if not accumulates(ctx.next_functions[0][0], "DynamicEmbedding"):
+        node = ctx.next_functions[0][0]
+        if not accumulates(node, "DynamicEmbedding"):
             return None, None, None, None
         if layer._rows_started != ctx.rows_started:
             # A later call may have given some of these rows to other keys.
             now = torch.as_tensor(layer.vocabulary.lookup(ctx.keys), device=rows.device).reshape(-1)
             kept = (now == rows) | (rows == 0)
             rows, grad = rows[kept], grad[kept]
-        bags = Bags("DynamicEmbedding", [0], rows[:, None])
-        link = link_of(weight)
-        if link is not None and link.group["in_backward"]:
-            _in_backward.defer(_in_backward.Use([weight], [link], bags, grad))
-            return None, None, None, None
-        (gradient,) = bags.gradients(grad, [weight], [True])
-        assert gradient is not None
-        if link is not None:
-            link.note_touches(gradient)
-        add_to_grad(weight, gradient)
+        _engine.backward(
+            [weight], [node], lookup_of("DynamicEmbedding", rows), grad, True, grows=True
+        )
         return None, None, None, None

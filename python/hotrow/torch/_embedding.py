@@ -1,20 +1,21 @@
 """``torch.nn.Embedding`` and ``EmbeddingBag``, on hotrow's kernels."""
 
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.compiler import is_compiling
+from torch.nn import functional
 
 from hotrow.torch import _arguments as given
-from hotrow.torch._bags import Bags
-from hotrow.torch._devices import has_kernels
-from hotrow.torch._functional import look_up, pool
-from hotrow.torch._layer import BaseLayer
+from hotrow.torch._bags import Bags, lookup_of
+from hotrow.torch._fallback import needs_torch
+from hotrow.torch._functional import breaks_graph, look_up, pool
+from hotrow.torch._layer import TableLayer
 from hotrow.torch._library import ops
 from hotrow.torch._memory import on_huge_pages
-from hotrow.torch._sparse import trains_sparsely
-
-_Model = TypeVar("_Model", bound=nn.Module)
+from hotrow.torch._private import must_not_break_graph, weight_of
+from hotrow.torch._sharding import FixedShard, mark_tables
 
 
 def _renorm(*arguments: object) -> None:
@@ -34,90 +35,143 @@ def _bags_of(nested: Any, name: str) -> tuple[Tensor, Tensor]:
     return nested.values(), nested.offsets()
 
 
-class _Table(BaseLayer):
+class _Table(TableLayer):
     weight: Tensor
     max_norm: float | None
     norm_type: float
     sparse: bool
+    _shard: FixedShard | None = None
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         on_huge_pages(self.weight)  # one that was given
 
     def reset_parameters(self) -> None:
+        if self._shard is not None:
+            self._shard.reset(self)
+            return
         on_huge_pages(self.weight)
         super().reset_parameters()  # type: ignore[misc]
 
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any) -> None:
+        if self._shard is not None:
+            self._shard.check_loading(state_dict, prefix)
+        super()._load_from_state_dict(state_dict, prefix, *args)
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
+        mark_tables([self.weight], self._shard)
         on_huge_pages(self.weight)
 
     def _renorm(self, table: Tensor, op: str, ids: Tensor, offsets: Tensor | None) -> None:
-        if self.max_norm is not None:
-            renorm = _renorm_outside_graphs if trains_sparsely([table], self.sparse) else _renorm
-            renorm(table, op, ids, offsets, self.max_norm, self.norm_type)
+        leaves = (
+            is_compiling() and breaks_graph([table], self.sparse) and not must_not_break_graph()
+        )
+        renorm = _renorm_outside_graphs if leaves else _renorm
+        renorm(table, op, ids, offsets, self.max_norm, self.norm_type)
+
+
+def _is_jagged(ids: Any) -> bool:
+    """A nested tensor whose components lie end to end."""
+    is_jagged = isinstance(ids, Tensor) and ids.layout == torch.jagged
+    return is_jagged and ids.lengths() is None  # type: ignore[attr-defined]
 
 
 class Embedding(_Table, nn.Embedding):
     """Takes the arguments, calls and ``state_dict`` of ``torch.nn.Embedding``.
 
-    Ids are checked, and gradients are the same on every run. On a device for which hotrow has no
-    kernels, it runs torch's code.
+    Ids are checked, and gradients are the same on every run. When it is traced, exported or
+    transformed, and on a device for which hotrow has no kernels, it runs torch's code.
     """
 
     def forward(self, input: Tensor) -> Tensor:
-        table = self.weight
-        if not has_kernels(table):
-            return super().forward(input)
-        if given.tensor("Embedding", "input", input).is_nested:
-            if input.layout != torch.jagged or not input.is_contiguous():
-                return super().forward(input)
-            values, offsets = _bags_of(input, "input")
-            return torch.nested.nested_tensor_from_jagged(self.forward(values), offsets)
-        self._renorm(table, "Embedding", input, None)
-        return look_up(table, input, self.padding_idx, self.scale_grad_by_freq, self.sparse)
+        if torch.jit.is_scripting():
+            return self._in_torch(input)
+        else:  # noqa: RET505 - TorchScript skips this branch
+            table = weight_of(self)
+            if self._shard is not None or needs_torch(table, input):
+                return self._otherwise(input)
+            if self.max_norm is not None:
+                self._renorm(table, "Embedding", input, None)
+            return look_up(table, input, self.padding_idx, self.scale_grad_by_freq, self.sparse)
+
+    def _otherwise(self, input: Any) -> Tensor:
+        if _is_jagged(input) and input.is_contiguous():
+            rows = self.forward(input.values())
+            return torch.nested.nested_tensor_from_jagged(rows, input.offsets())
+        if self._shard is not None:
+            return self._shard.forward(self, input)
+        return self._in_torch(given.tensor("Embedding", "input", input))
+
+    def _in_torch(self, input: Tensor) -> Tensor:
+        return functional.embedding(
+            input,
+            self.weight,
+            self.padding_idx,
+            self.max_norm,
+            self.norm_type,
+            self.scale_grad_by_freq,
+            self.sparse,
+        )
+
+    def _bags(self, input: Any) -> Bags:
+        ids = given.tensor("Embedding", "input", input)
+        return lookup_of("Embedding", ids, self.padding_idx, self.scale_grad_by_freq)
 
 
 class EmbeddingBag(_Table, nn.EmbeddingBag):
     """Takes the arguments, calls and ``state_dict`` of ``torch.nn.EmbeddingBag``.
 
-    Ids and offsets are checked, and 16-bit rows add up in float32. On a device for which hotrow
-    has no kernels, it runs torch's code.
+    Ids and offsets are checked, and 16-bit rows add up in float32. When it is traced, exported or
+    transformed, and on a device for which hotrow has no kernels, it runs torch's code.
     """
 
     def forward(
         self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None
     ) -> Tensor:
-        table, weights = self.weight, per_sample_weights
-        if not has_kernels(table):
-            return super().forward(input, offsets, weights)
-        given.tensor("EmbeddingBag", "input", input)
-        for name, value in ("offsets", offsets), ("per_sample_weights", weights):
-            if value is not None:
-                given.tensor("EmbeddingBag", name, value)
-        if input.is_nested:
-            if offsets is not None:
-                raise ValueError("EmbeddingBag: offsets are given, but nested input has its own")
-            input, offsets = _bags_of(input, "input")
-            weights = None if weights is None else _bags_of(weights, "per_sample_weights")[0]
-        elif offsets is not None and offsets.dim() == 1 and not self.include_last_offset:
-            offsets = torch.cat([offsets, offsets.new_full((1,), input.numel())])
-        self._renorm(table, "EmbeddingBag", input, offsets)
-        options = (self.mode, self.padding_idx, self.scale_grad_by_freq)
-        return pool(
-            [table], Bags("EmbeddingBag", [0], input, offsets, weights, *options), self.sparse
+        if torch.jit.is_scripting():
+            return self._in_torch(input, offsets, per_sample_weights)
+        else:  # noqa: RET505 - TorchScript skips this branch
+            if self._shard is not None:
+                return self._shard.forward(self, input, offsets, per_sample_weights)
+            table: Tensor = weight_of(self)
+            ids = input if type(input) is Tensor or not _is_jagged(input) else input.values()
+            if needs_torch(table, ids, per_sample_weights):
+                given.tensor("EmbeddingBag", "input", input)
+                return self._in_torch(input, offsets, per_sample_weights)
+            bags = self._bags(input, offsets, per_sample_weights)
+            if self.max_norm is not None:
+                self._renorm(table, "EmbeddingBag", bags.ids, bags.offsets)
+            return pool([table], bags, self.sparse)
+
+    def _in_torch(self, input: Tensor, offsets: Tensor | None, weights: Tensor | None) -> Tensor:
+        return functional.embedding_bag(
+            input,
+            self.weight,
+            offsets,
+            self.max_norm,
+            self.norm_type,
+            self.scale_grad_by_freq,
+            self.mode,
+            self.sparse,
+            weights,
+            self.include_last_offset,
+            self.padding_idx,
         )
 
-
-def convert(model: _Model) -> _Model:
-    """Turn every ``torch.nn.Embedding`` and ``EmbeddingBag`` in ``model`` into hotrow's, in place.
-
-    The parameters stay the same objects, so tied weights, hooks and optimisers keep working.
-    Subclasses are left alone, since they may have a ``forward`` of their own.
-    """
-    ours: dict[type, type[_Table]] = {nn.Embedding: Embedding, nn.EmbeddingBag: EmbeddingBag}
-    for module in model.modules():
-        if type(module) in ours:
-            module.__class__ = ours[type(module)]
-            on_huge_pages(cast(_Table, module).weight)
-    return model
+    def _bags(self, ids: Any, offsets: Any, weights: Any) -> Bags:
+        op = "EmbeddingBag"
+        if weights is not None:
+            given.tensor(op, "per_sample_weights", weights)
+        if given.tensor(op, "input", ids).is_nested:
+            if offsets is not None:
+                raise ValueError("EmbeddingBag: offsets are given, but nested input has its own")
+            ids, offsets = _bags_of(ids, "input")
+            weights = None if weights is None else _bags_of(weights, "per_sample_weights")[0]
+        elif offsets is not None and not self.include_last_offset:
+            if given.tensor(op, "offsets", offsets).dim() == 1:
+                offsets = torch.constant_pad_nd(offsets, (0, 1), ids.numel())
+        elif offsets is not None:
+            given.tensor(op, "offsets", offsets)
+        options = (self.mode, self.padding_idx, self.scale_grad_by_freq)
+        return Bags(op, [0], ids, offsets, weights, *options)

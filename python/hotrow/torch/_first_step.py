@@ -37,8 +37,8 @@ class FirstStep:
     def is_kept(self, table: Tensor) -> bool:
         return not (self._over or (table.is_cuda and torch.cuda.is_current_stream_capturing()))
 
-    def keep(self, old: list[OldRows]) -> None:
-        self._old += old
+    def keep(self, old: OldRows) -> None:
+        self._old.append(old)
 
     def undo(self) -> None:
         while self._old:

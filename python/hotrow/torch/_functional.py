@@ -2,37 +2,84 @@
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor
+from torch.compiler import is_compiling
 
 from hotrow._typing import Mode
 from hotrow.torch import _arguments as given
-from hotrow.torch._bags import Bags
+from hotrow.torch import _engine
+from hotrow.torch._bags import Bags, lookup_of
+from hotrow.torch._fallback import needs_torch, pool_features
 from hotrow.torch._library import ops
-from hotrow.torch._sparse import look_up_sparsely, pool_sparsely, trains_sparsely
+from hotrow.torch._links import link_of, may_be_linked
+from hotrow.torch._private import must_not_break_graph
 
 Ids = Tensor | Sequence[int] | Sequence[Sequence[int]]
+
+# Up to so many ids, a call's fixed costs outweigh its work, and torch's operator has the lower.
+_FEW_IDS = 256
+
+
+def breaks_graph(tables: Sequence[Tensor], sparse: bool) -> bool:
+    """Whether ``torch.compile`` must leave a call out, or else give it to torch's operator."""
+    if not torch.is_grad_enabled():
+        return False
+    return any(table.requires_grad and (sparse or may_be_linked(table)) for table in tables)
 
 
 def look_up(
     table: Tensor, ids: Tensor, padding_idx: int | None, by_freq: bool, sparse: bool
 ) -> Tensor:
+    """For tensors of which ``needs_torch`` is false."""
     result: Tensor
-    if trains_sparsely([table], sparse):
-        result = look_up_sparsely(table, ids, padding_idx, by_freq, sparse)
-    else:
-        result = ops.lookup_table(table, ids, padding_idx, by_freq)
-    return result
+    if is_compiling():
+        if not breaks_graph([table], sparse):
+            result = ops.lookup_table(table, ids, padding_idx, by_freq)
+        elif must_not_break_graph():
+            result = torch.embedding(table, ids, _or_none(padding_idx), by_freq, sparse)
+        else:
+            lookup = lookup_of("lookup_table", ids, padding_idx, by_freq)
+            result = _engine.forward_outside_graphs([table], lookup, sparse)
+        return result
+    if ids.numel() <= _FEW_IDS and table.is_cpu:
+        try:
+            if not (table.requires_grad and torch.is_grad_enabled()):
+                return torch.embedding(table, ids)
+            # Torch adds 16-bit rows in 16 bits, and trusts the ids not to change.
+            if not sparse and table.element_size() >= 4 and link_of(table) is None:
+                return torch.embedding(table, ids.clone(), _or_none(padding_idx), by_freq)
+        except (IndexError, RuntimeError):
+            pass  # hotrow's error says more
+    return _engine.forward((table,), lookup_of("lookup_table", ids, padding_idx, by_freq), sparse)
 
 
 def pool(tables: list[Tensor], bags: Bags, sparse: bool) -> Tensor:
+    """For tensors of which ``needs_torch`` is false."""
     result: Tensor
-    if trains_sparsely(tables, sparse):
-        result = pool_sparsely(tables, bags, sparse)
-    else:
+    if not is_compiling():
+        result = _engine.forward(tables, bags, sparse)
+    elif not breaks_graph(tables, sparse) and isinstance(bags.mode, str):
         arrays = (bags.ids, bags.offsets, bags.weights)
         options = (bags.mode, bags.padding_idx, bags.scale_grad_by_freq)
         result = ops.embedding_bag(tables, bags.op, bags.features, *arrays, *options)
+    elif must_not_break_graph() and not bags.scale_grad_by_freq:
+        result = pool_in_torch(tables, bags, sparse)
+    else:
+        result = _engine.forward_outside_graphs(tables, bags, sparse)
     return result
+
+
+def pool_in_torch(tables: list[Tensor], bags: Bags, sparse: bool) -> Tensor:
+    mode, padding = bags.mode, bags.padding_idx
+    modes = mode if isinstance(mode, list) else [mode] * len(tables)
+    paddings = padding if isinstance(padding, list) else [padding] * len(tables)
+    arrays = (bags.ids, bags.offsets, bags.weights)
+    return pool_features(tables, list(bags.features), *arrays, modes, paddings, sparse)
+
+
+def _or_none(padding_idx: int | None) -> int:
+    return -1 if padding_idx is None else padding_idx
 
 
 def lookup_table(
@@ -41,15 +88,20 @@ def lookup_table(
     """``hotrow.lookup_table``. The row ``padding_idx`` gets no gradient."""
     op = "lookup_table"
     padding_idx = given.padding(op, padding_idx, given.tensor(op, "table", table))
-    return look_up(table, given.array(op, "ids", ids, table), padding_idx, False, sparse)
+    ids = given.array(op, "ids", ids, table)
+    if needs_torch(table, ids):
+        return torch.nn.functional.embedding(ids, table, padding_idx, sparse=sparse)
+    return look_up(table, ids, padding_idx, False, sparse)
 
 
 def index_select(x: Tensor, index: Ids, dim: int = 0) -> Tensor:
     """``hotrow.index_select``."""
     op = "index_select"
-    result: Tensor = ops.index_select(
-        given.tensor(op, "x", x), given.array(op, "index", index, x), given.integer(op, "dim", dim)
-    )
+    index = given.array(op, "index", index, given.tensor(op, "x", x))
+    dim = given.integer(op, "dim", dim)
+    if needs_torch(x, index):
+        return x.index_select(dim, index.flatten())
+    result: Tensor = ops.index_select(x, index, dim)
     return result
 
 
@@ -75,7 +127,8 @@ def embedding_bag(
         given.mode(op, mode),
         given.padding(op, padding_idx, table),
     )
-    return pool([table], bags, sparse)
+    run = pool_in_torch if needs_torch(table, bags.ids, bags.weights) else pool
+    return run([table], bags, sparse)
 
 
 def similarity_focus(x: Tensor, axis: int, indexes: Sequence[int]) -> Tensor:

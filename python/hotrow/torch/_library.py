@@ -10,8 +10,10 @@ import torch
 from torch import Tensor
 
 import hotrow
-from hotrow.torch._bags import Bags
+from hotrow.torch import _native
+from hotrow.torch._bags import Bags, lookup_of
 from hotrow.torch._devices import raise_faults
+from hotrow.torch._gradients import plain
 
 _Kernel = TypeVar("_Kernel", bound=Callable[..., Any])
 
@@ -70,12 +72,28 @@ def _copy(ids: Tensor | None) -> Tensor | None:
 # Look-ups
 
 
+def _check_id_type(op: str, name: str, ids: Tensor) -> None:
+    """For a fake: a compiler drops a call whose result is unused, and its checks with it."""
+    if ids.dtype not in (torch.int32, torch.int64):
+        kind = str(ids.dtype).removeprefix("torch.")
+        raise TypeError(f"{op}: {name} is {kind}, but must be int32 or int64")
+
+
+def _fake_rows(table: Tensor, ids: Tensor, *_: object) -> Tensor:
+    _check_id_type("lookup_table", "ids", ids)
+    return table.new_empty((*ids.shape, table.shape[1]))
+
+
+def _fake_slices(x: Tensor, index: Tensor, dim: int) -> Tensor:
+    _check_id_type("index_select", "index", index)
+    return _resized(x, dim, index.shape[0])
+
+
 @_operator(
-    "(Tensor table, Tensor ids, int? padding_idx, bool scale_grad_by_freq) -> Tensor",
-    lambda table, ids, *_: table.new_empty((*ids.shape, table.shape[1])),
+    "(Tensor table, Tensor ids, int? padding_idx, bool scale_grad_by_freq) -> Tensor", _fake_rows
 )
 def _lookup_table(table: Tensor, ids: Tensor, *_: object) -> Tensor:
-    return hotrow.lookup_table(table.detach(), ids)
+    return lookup_of("lookup_table", ids).pool([table])
 
 
 @_operator(
@@ -86,12 +104,9 @@ def _lookup_table(table: Tensor, ids: Tensor, *_: object) -> Tensor:
 def _lookup_table_grad(
     grad: Tensor, ids: Tensor, rows: int, padding_idx: int | None, by_freq: bool
 ) -> Tensor:
-    if not by_freq:
-        return hotrow.lookup_table_grad(grad.detach(), ids, rows, padding_idx=padding_idx)
-    width = grad.shape[-1]
-    bags = Bags("lookup_table_grad", [0], ids.reshape(-1, 1), None, None, "sum", padding_idx, True)
-    table = _shape_only(grad, rows, width)
-    return bags.dense_gradients(grad.reshape(ids.numel(), width), [table], [0])[0]
+    table = _shape_only(grad, rows, grad.shape[-1])
+    lookup = lookup_of("lookup_table_grad", ids, padding_idx, by_freq)
+    return lookup.dense_gradients(plain(grad), [table], [0])[0]
 
 
 def _shape_only(like: Tensor, rows: int, width: int) -> Tensor:
@@ -131,10 +146,11 @@ _gradient("lookup_table_grad", _save_lookup_grad, _lookup_grad_backward)
 
 @_operator(
     "(Tensor x, Tensor index, int dim) -> Tensor",
-    lambda x, index, dim: _resized(x, dim, index.shape[0]),
+    _fake_slices,
 )
 def _index_select(x: Tensor, index: Tensor, dim: int) -> Tensor:
-    return hotrow.index_select(x.detach(), index, dim)
+    result: Tensor = _native.call(hotrow.index_select, x.detach(), index, dim)
+    return result
 
 
 @_operator(
@@ -142,7 +158,8 @@ def _index_select(x: Tensor, index: Tensor, dim: int) -> Tensor:
     lambda grad, index, dim, size: _resized(grad, dim, size),
 )
 def _index_select_grad(grad: Tensor, index: Tensor, dim: int, size: int) -> Tensor:
-    return hotrow.index_select_grad(grad.detach(), index, size, dim)
+    result: Tensor = _native.call(hotrow.index_select_grad, grad.detach(), index, size, dim)
+    return result
 
 
 def _save_select(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
@@ -173,6 +190,7 @@ _BAGS = (
 def _fake_pooled(
     tables: list[Tensor], op: str, features: list[int], ids: Tensor, offsets: Any, *_: object
 ) -> Tensor:
+    _check_id_type(op, "ids", ids)
     bags = ids.shape[0] if offsets is None else offsets.shape[0] - 1
     return tables[0].new_empty((bags // len(features), sum(tables[t].shape[1] for t in features)))
 
@@ -213,12 +231,26 @@ def _save_bags(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 def _bags_backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
     ids, offsets, weights, *tables = ctx.saved_tensors
     tables = tables or [_shape_only(grad, *shape) for shape in ctx.shapes]
-    call = (tables, ctx.op, ctx.features, ids, offsets, weights, *ctx.options)
-    operator = _overload(ops.embedding_bag_grad, ctx.options[-1])
-    dense = dict(zip(ctx.wanted, operator(grad, ctx.wanted, *call), strict=True))
-    weights_grad = ops.embedding_bag_weights_grad(grad, *call) if ctx.weighs else None
-    table_grads = [dense.get(number) for number in range(len(tables))]
+    bags = Bags(ctx.op, ctx.features, ids, offsets, weights, *ctx.options)
+    needed = [ctx.weighs, *(number in ctx.wanted for number in range(len(tables)))]
+    weights_grad, *table_grads = dense_backward(tables, bags, grad, needed)
     return table_grads, None, None, None, None, weights_grad, None, None, None
+
+
+def dense_backward(
+    tables: Sequence[Tensor], bags: Bags, grad: Tensor, needed: Sequence[bool]
+) -> list[Tensor | None]:
+    """The gradients of the weights and of each table, by operators that autograd can follow."""
+    by_freq = bags.scale_grad_by_freq
+    if bags.is_lookup:
+        operator = _overload(ops.lookup_table_grad, by_freq)
+        return [None, operator(grad, bags.ids, tables[0].shape[0], bags.padding_idx, by_freq)]
+    call = (list(tables), *bags[:8])
+    wanted = [number for number, need in enumerate(needed[1:]) if need]
+    found = _overload(ops.embedding_bag_grad, by_freq)(grad, wanted, *call)
+    dense = dict(zip(wanted, found, strict=True))
+    weights_grad = ops.embedding_bag_weights_grad(grad, *call) if needed[0] else None
+    return [weights_grad, *map(dense.get, range(len(tables)))]
 
 
 def _refuse_second_gradient(ctx: Any, *_: object) -> None:
@@ -234,7 +266,8 @@ _gradient("embedding_bag_weights_grad", None, _refuse_second_gradient)
 
 @_operator("(Tensor x, int axis, int[] indexes) -> Tensor", lambda x, *_: x.new_empty(x.shape))
 def _similarity_focus(x: Tensor, axis: int, indexes: list[int]) -> Tensor:
-    return hotrow.similarity_focus(x.detach(), axis, indexes)
+    mask: Tensor = _native.call(hotrow.similarity_focus, x.detach(), axis, indexes)
+    return mask
 
 
 @_operator(
@@ -246,7 +279,7 @@ def _ngram_from_categorical(
     features: Tensor, columns: list[int], vocabularies: Sequence[Tensor]
 ) -> Tensor:
     lists: list[Any] = [values.detach().cpu().numpy() for values in vocabularies]
-    ids: Tensor = hotrow.ngram_from_categorical(features.detach(), columns, lists)
+    ids: Tensor = _native.call(hotrow.ngram_from_categorical, features.detach(), columns, lists)
     return ids
 
 
@@ -258,7 +291,7 @@ def _ngram_from_categorical(
 def _rowwise_counter(
     prev_iter: Tensor, counter: Tensor, indices: Tensor, iteration: int, halflife: float
 ) -> None:
-    hotrow.rowwise_counter(prev_iter, counter, indices, iteration, halflife)
+    _native.call(hotrow.rowwise_counter, prev_iter, counter, indices, iteration, halflife)
     torch.autograd.graph.increment_version(prev_iter)
     torch.autograd.graph.increment_version(counter)
 
@@ -274,7 +307,7 @@ def _renorm_rows(
 ) -> None:
     # Pooling no columns checks the batch, so that a bad one changes no row.
     if offsets is None:
-        hotrow.lookup_table(table.detach()[:, :0], ids)
+        lookup_of(op, ids).pool([table[:, :0]])
     else:
         Bags(op, [0], ids, offsets).pool([table[:, :0]])
     raise_faults([table])  # torch's kernel must not meet a bad id

@@ -1,45 +1,55 @@
-"""What a table and the hotrow optimiser that trains it tell each other."""
+"""The link between a table and the hotrow optimiser that trains it."""
 
 import weakref
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 
-from hotrow.torch._bags import Bags, Rows, combined
-from hotrow.torch._engine import pass_number
-
-
-class Gradient(NamedTuple):
-    """A table's gradient, as an optimiser takes it."""
-
-    rows: Tensor
-    values: Tensor
-    counts: Tensor | None  # how many ids each row stands for: by default 1
-    is_distinct: bool = False  # a promise that no row repeats, which spares a GPU the sort
+from hotrow import _core
+from hotrow.torch._first_step import FirstStep
+from hotrow.torch._gradients import Rows, combined, is_cleared
+from hotrow.torch._private import pass_number
 
 
 class Owner(Protocol):
     """The optimiser's side."""
 
     param_groups: list[dict[str, Any]]
+    state: Any
+    _first_step: FirstStep
 
-    def _update_rows(self, gradients: Sequence[tuple["Link", Gradient]]) -> None: ...
-    def _update_bags(self, links: Sequence["Link"], bags: Bags, grad: Tensor) -> bool: ...
+    def _follow_groups(self) -> None: ...
+    def _native(self, group: dict[str, Any]) -> _core.Optimizer: ...
     def _reset_rows(self, link: "Link", rows: Tensor) -> None: ...
+    def _warn_once(self, topic: str, message: str) -> None: ...
 
 
-@dataclass(eq=False, repr=False)
+def _no_one() -> None:
+    return None
+
+
 class Link:
-    table: Tensor
-    owner_ref: "weakref.ref[Owner]"
+    """One parameter of one optimiser."""
+
+    group: dict[str, Any]
     group_number: int
+    place: int  # in its group
     number: int  # among the optimiser's parameters
-    updated_in_backward: bool = False  # since the last step() or zero_grad()
-    _touches: Rows | None = None
-    _touched_in: int = -1
+    name: str  # in errors
+
+    def __init__(self, table: Tensor, owner: Owner) -> None:
+        self.table, self.owner_ref = table, weakref.ref(owner)
+        self.is_read = False  # whether hotrow's layers or functions are known to read it
+        self.was_dense = False  # at the last step()
+        self.updated_in_backward = False  # since the last step() or zero_grad()
+        self.replicas: Callable[[], Any] = _no_one  # gives those of a DDP that holds the table
+        # The links of all the table's optimisers. The last is in charge.
+        self.rivals: list[weakref.ref[Link]] = []
+        self._touches: Rows | None = None
+        self._shared_touches: Rows | None = None
+        self._touched_in = -1
 
     @property
     def owner(self) -> Owner:
@@ -47,9 +57,21 @@ class Link:
         assert owner is not None
         return owner
 
-    @property
-    def group(self) -> dict[str, Any]:
-        return self.owner.param_groups[self.group_number]
+    def is_current(self) -> bool:
+        """Whether the table still stands where it did in ``param_groups``."""
+        owner, group = self.owner_ref(), self.group
+        try:
+            return (
+                owner is not None
+                and owner.param_groups[self.group_number] is group
+                and group["params"][self.place] is self.table
+            )
+        except IndexError:
+            return False
+
+    def take_charge(self) -> None:
+        if len(self.rivals) > 1:
+            self.rivals.sort(key=lambda link_ref: link_ref() is self)
 
     def note_touches(self, gradient: Rows) -> None:
         """A summed gradient has lost the counts that the counter and CowClip need.
@@ -58,12 +80,18 @@ class Link:
         """
         if self.group["halflife"] is None and self.group["cowclip"] is None:
             return
-        table, task = self.table, pass_number()
-        cleared = table.grad is None or (table.grad.is_sparse and table.grad._nnz() == 0)
-        touches = [gradient._replace(values=gradient.values[:, :0].detach().clone())]
-        if self._touches is not None and (task == self._touched_in or not cleared):
-            touches.append(self._touches)
-        self._touches, self._touched_in = combined(touches, len(table)), task
+        self._forget_if_cleared()
+        own = gradient._replace(values=gradient.values[:, :0].detach().clone())
+        self._touches, self._touched_in = self._sum(own, self._touches), pass_number()
+
+    def own_touches(self) -> Rows | None:
+        """Those that the other ranks have not been told of."""
+        self._forget_if_cleared()
+        return self._touches
+
+    def share_touches(self, total: Rows) -> None:
+        """Replaces this rank's own with those of all ranks."""
+        self._touches, self._shared_touches = None, self._sum(total, self._shared_touches)
 
     def forget_touches(self, rows: Tensor) -> None:
         if self._touches is not None:
@@ -72,43 +100,58 @@ class Link:
 
     def counts_of(self, rows: Tensor) -> Tensor | None:
         """How many ids each of these rows had; 1 for a row that no layer reported."""
-        if self._touches is None or len(self._touches.rows) == 0:
+        touches = self._sum(self._touches, self._shared_touches)
+        if touches is None or len(touches.rows) == 0:
             return None
-        known, _, counts = self._touches
+        known, _, counts = touches
         # A GPU would wait for the comparison, and these are usually the very same rows.
         if known.is_set_to(rows) or torch.equal(known, rows):
             return counts
         at = torch.searchsorted(known, rows).clamp_(max=len(known) - 1)
         return torch.where(known[at] == rows, counts[at], 1.0)
 
+    def _sum(self, first: Rows | None, second: Rows | None) -> Rows | None:
+        if first is None or second is None:
+            return second if first is None else first
+        return combined([first, second], len(self.table))
 
-# By the table's id. An optimiser owns its links, and a link keeps its table.
-_LINKS: dict[int, "weakref.ref[Link]"] = {}
+    def _forget_if_cleared(self) -> None:
+        if is_cleared(self.table.grad) and pass_number() != self._touched_in:
+            self._touches = self._shared_touches = None
+
+
+# By the table's id, since torch cannot swap a tensor that has a weak reference. An optimiser owns
+# its links, and a link keeps its table.
+_LINKS: dict[int, list["weakref.ref[Link]"]] = {}
+OWNERS: "weakref.WeakSet[Owner]" = weakref.WeakSet()
 _FLAG = "_hotrow_linked"
 _any_linked = False
 
 
 def attach(link: Link) -> None:
-    """The newest optimiser wins, and the link goes when the optimiser does."""
+    """Puts the link in charge of its table. When it goes, the one before it is in charge again."""
     global _any_linked
-    key, table_ref = id(link.table), weakref.ref(link.table)
+    table = link.table
+    rivals = link.rivals = _LINKS.setdefault(id(table), [])
 
     def detach(link_ref: "weakref.ref[Link]") -> None:
         global _any_linked
-        if _LINKS.get(key) is link_ref:
-            del _LINKS[key]
+        rivals[:] = [each for each in rivals if each is not link_ref]
+        if not rivals and _LINKS.get(id(table)) is rivals:
+            del _LINKS[id(table)]
             _any_linked = bool(_LINKS)
-            if (table := table_ref()) is not None:
-                vars(table).pop(_FLAG, None)
+            vars(table).pop(_FLAG, None)
 
-    _LINKS[key] = weakref.ref(link, detach)
+    rivals.append(weakref.ref(link, detach))
     _any_linked = True
-    setattr(link.table, _FLAG, True)
+    setattr(table, _FLAG, True)
 
 
-def forget_saved_link(table: Tensor) -> None:
-    """A pickle keeps a table's attributes, but perhaps not its optimiser."""
-    if link_of(table) is None:
+def restore_flag(table: Tensor) -> None:
+    """A pickle keeps a table's attributes but perhaps not its optimiser, and a swap the reverse."""
+    if id(table) in _LINKS:
+        setattr(table, _FLAG, True)
+    else:
         vars(table).pop(_FLAG, None)
 
 
@@ -117,7 +160,23 @@ def may_be_linked(table: Tensor) -> bool:
     return _any_linked and hasattr(table, _FLAG)
 
 
+def follow_groups() -> None:
+    """Links and unlinks the parameters that were put in ``param_groups``, or taken out."""
+    for owner in list(OWNERS):
+        owner._follow_groups()
+
+
+def known_link(table: Tensor) -> Link | None:
+    """The link in charge, as of the last ``follow_groups``."""
+    for link_ref in reversed(_LINKS.get(id(table), ())):
+        if (link := link_ref()) is not None and link.is_current():
+            return link
+    return None
+
+
 def link_of(table: Tensor) -> Link | None:
-    link_ref = _LINKS.get(id(table))
-    link = None if link_ref is None else link_ref()
-    return link if link is not None and link.owner_ref() is not None else None
+    link = known_link(table)
+    if link is None and OWNERS:
+        follow_groups()
+        return known_link(table)
+    return link

@@ -1,8 +1,8 @@
 """What the optimisers share: parameter groups, the step, and the state dict."""
 
 import dataclasses
-import weakref
-from collections import defaultdict
+import operator
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar
 
@@ -15,22 +15,23 @@ from hotrow.optim import CowClip
 from hotrow.optim import Optimizer as Settings
 from hotrow.torch import _arguments
 from hotrow.torch import _row_state as row_state
-from hotrow.torch._bags import Bags, plain
 from hotrow.torch._devices import raise_faults, raise_known_faults
-from hotrow.torch._first_step import FirstStep, OldRows
-from hotrow.torch._links import Gradient, Link, attach
+from hotrow.torch._first_step import FirstStep
+from hotrow.torch._layer import TableLayer
+from hotrow.torch._links import OWNERS, Link, attach
+from hotrow.torch._replicas import watch_linked
 from hotrow.torch._sharding import shards_of
+from hotrow.torch._update import Update, gradient_in
 
-_FORMAT_VERSION = 1
+FORMAT_VERSION = 1
 
-
-def _gradient_of(link: Link, grad: Tensor) -> Gradient:
-    if grad.is_sparse and grad.sparse_dim() == 1 and grad.dim() == 2:
-        # A gradient from one of torch's layers lists a row once for each id, and so counts itself.
-        rows = grad._indices()[0]
-        return Gradient(rows, grad._values().detach(), link.counts_of(rows), grad.is_coalesced())
-    values = row_state.as_table(plain(grad.detach().to_dense()))
-    return Gradient(torch.arange(values.shape[0], device=values.device), values, None, True)
+# Options of torch's optimisers and of ours. A group must not set one that its rule lacks, other
+# than to 0, False or None. Any other key is the user's own, as in torch.
+_OPTIONS = frozenset({
+    *("momentum", "dampening", "nesterov", "maximize", "amsgrad", "lr_decay", "alpha", "centered"),
+    *("decoupled_weight_decay", "differentiable", "capturable", "foreach", "fused"),
+    *("betas", "eps", "initial_accumulator_value"),
+})  # fmt: skip
 
 
 def _with_plain_values(group: dict[str, Any]) -> dict[str, Any]:
@@ -50,20 +51,27 @@ class FusedOptimizer(torch.optim.Optimizer):
     _settings_type: ClassVar[type[Settings]]
 
     def __init__(self, params: Any, **defaults: Any) -> None:
+        self._start()
+        super().__init__(params, _with_plain_values(defaults))
+
+    def _start(self) -> None:
+        """All that is not saved."""
         self._cache: dict[int, tuple[dict[str, Any], _core.Optimizer]] = {}
         self._first_step = FirstStep()
-        super().__init__(
-            params, _with_plain_values({**defaults, "format_version": _FORMAT_VERSION})
-        )
+        self._links: dict[Tensor, Link] = getattr(self, "_links", {})
+        self._listed: list[object] = []  # the groups and their parameters, as they were linked
+        self._warned: set[str] = getattr(self, "_warned", set())
+        self._has_stepped = False
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         if isinstance(param_group, dict):  # else torch refuses it
             group = {**self.defaults, **param_group}
+            self._check_format([group])
             self._native(group)
             group["seed"] = _arguments.integer(type(self).__name__, "seed", group["seed"])
             param_group.update(_with_plain_values(group))  # the caller's dict is the group
         super().add_param_group(param_group)
-        self._link()
+        self._follow_groups()
 
     def __getstate__(self) -> dict[str, Any]:
         raise_faults(self._links)
@@ -73,16 +81,20 @@ class FusedOptimizer(torch.optim.Optimizer):
         self._check_format(state["param_groups"])
         super().__setstate__(state)
         self.defaults.pop("differentiable", None)  # torch adds it, but it is no option here
-        self._cache, self._first_step = {}, FirstStep()
-        self._link()
+        for group in self.param_groups:
+            for name in self._lacked_options(group):
+                # Earlier releases took these and ignored them, and their states must still load.
+                self._warn_once(name, f"the saved {name} is {group.pop(name)!r}, and is dropped")
+        self._start()
+        self._follow_groups()
 
     def _check_format(self, groups: Sequence[dict[str, Any]]) -> None:
         needed = {"in_backward", "seed", *(f.name for f in dataclasses.fields(self._settings_type))}
         for group in groups:
-            if group.get("format_version") != _FORMAT_VERSION or not needed <= group.keys():
+            if group.get("format_version") != FORMAT_VERSION or not needed <= group.keys():
                 raise ValueError(
                     f"{type(self).__name__}: the state was not saved by this optimiser in format "
-                    f"{_FORMAT_VERSION}, but by another, or by a newer hotrow"
+                    f"{FORMAT_VERSION}, but by another, or by a newer hotrow"
                 )
 
     def _numbered(self) -> Iterator[tuple[int, Tensor]]:
@@ -90,15 +102,39 @@ class FusedOptimizer(torch.optim.Optimizer):
             for parameter in group["params"]:
                 yield number, parameter
 
-    def _link(self) -> None:
-        """The links of earlier groups are kept, with what they know of the current step."""
-        known: dict[Tensor, Link] = getattr(self, "_links", {})
-        self._links: dict[Tensor, Link] = {}
-        for number, (group_number, parameter) in enumerate(self._numbered()):
-            link = known.get(parameter) or Link(parameter, weakref.ref(self), group_number, number)
-            self._links[parameter] = link
-            if parameter.dim() == 2:
+    def _follow_groups(self) -> None:
+        """Makes the links match ``param_groups``, which the user may edit.
+
+        Those that stay keep what they know of the current step.
+        """
+        listed = [each for group in self.param_groups for each in (group, *group["params"])]
+        if len(listed) == len(self._listed) and all(map(operator.is_, listed, self._listed)):
+            return
+        links: dict[Tensor, Link] = {}
+        for group_number, group in enumerate(self.param_groups):
+            for name, default in self.defaults.items():
+                group.setdefault(name, default)
+            for place, parameter in enumerate(group["params"]):
+                link = links.get(parameter) or self._links.get(parameter) or Link(parameter, self)
+                link.group, link.group_number, link.place = group, group_number, place
+                link.number = len(links)
+                link.name = f"{type(self).__name__}, parameter {link.number}"
+                row_state.check_whole_rows(link.name, parameter)
+                links[parameter] = link
+        for parameter, link in links.items():
+            if parameter.dim() == 2 and parameter not in self._links:
                 attach(link)
+        self._links, self._listed = links, listed
+        OWNERS.add(self)
+        watch_linked()
+
+    def _warn_once(self, topic: str, message: str) -> None:
+        if topic not in self._warned:
+            self._warned.add(topic)
+            warnings.warn(f"{type(self).__name__}: {message}", stacklevel=2)
+
+    def _lacked_options(self, group: dict[str, Any]) -> list[str]:
+        return sorted(n for n in _OPTIONS & group.keys() if n not in self.defaults and group[n])
 
     @property
     def _step_supports_amp_scaling(self) -> bool:
@@ -107,6 +143,11 @@ class FusedOptimizer(torch.optim.Optimizer):
 
     def _native(self, group: dict[str, Any]) -> _core.Optimizer:
         """A group's checked settings. Schedulers change groups, so they are compared each time."""
+        for name in self._lacked_options(group):
+            raise ValueError(
+                f"{type(self).__name__}: a group has {name}={group[name]!r}, but this optimiser "
+                "has no such option"
+            )
         fields = {f.name: group[f.name] for f in dataclasses.fields(self._settings_type)}
         fields["lr"] = float(fields["lr"]) if isinstance(fields["lr"], Tensor) else fields["lr"]
         if isinstance(fields["cowclip"], dict):
@@ -116,79 +157,6 @@ class FusedOptimizer(torch.optim.Optimizer):
             cached = fields, _core.optimizer(self._settings_type(**fields)._settings())
             self._cache[id(group)] = cached
         return cached[1]
-
-    def _state_of(
-        self, parameter: Tensor, shape: torch.Size, group: dict[str, Any], native: _core.Optimizer
-    ) -> dict[str, Any]:
-        """Made at the first update, and resized when the table has been."""
-        state: dict[str, Any] = self.state[parameter]
-        if parameter.is_cuda and not isinstance(state.get("step"), Tensor):
-            if torch.cuda.is_current_stream_capturing():
-                raise RuntimeError(
-                    f"{type(self).__name__}: take one step before capturing a CUDA graph, or each "
-                    "replay would start the optimiser's state afresh"
-                )
-            state["step"] = torch.full((), state.get("step", 0), device=parameter.device)
-        row_state.fit(state, parameter, shape, group, native)
-        return state
-
-    def _update_rows(self, gradients: Sequence[tuple[Link, Gradient]]) -> None:
-        natives = [self._native(group) for group in self.param_groups]
-        updates: dict[torch.device, list[object]] = defaultdict(list)
-        states, copies, old = [], [], []
-        for link, gradient in gradients:
-            group, native = self.param_groups[link.group_number], natives[link.group_number]
-            table = own = link.table.detach()
-            if own.dim() != 2 or not own.is_contiguous():
-                table = row_state.as_table(own).contiguous()
-                if table.data_ptr() != own.data_ptr():
-                    copies.append((own, table))
-            state = self._state_of(link.table, table.shape, group, native)
-            if self._first_step.is_kept(table):
-                old.append(OldRows(link.table, state, gradient.rows))
-            arrays = row_state.arrays_of(table, state, group["halflife"] is not None)
-            clock = (row_state.next_step(state), group["seed"] + link.number)
-            name = f"{type(self).__name__}, parameter {link.number}"
-            updates[table.device].append((name, arrays, gradient, native, clock))
-            states.append(state)
-        for on_one_device in updates.values():
-            _core.update_formed(on_one_device)
-        self._first_step.keep(old)
-        for own, table in copies:
-            own.copy_(table.view(own.shape))
-        for (link, _), state in zip(gradients, states, strict=True):
-            row_state.count_step(link.table, state)
-
-    def _update_bags(self, links: Sequence[Link], bags: Bags, grad: Tensor) -> bool:
-        """The fully fused step. False, with nothing done, unless the tables can share one call."""
-        first = links[0]
-        if bags.scale_grad_by_freq or not all(
-            k.owner_ref() is self
-            and k.group_number == first.group_number
-            and k.table.is_contiguous()
-            for k in links
-        ):
-            return False
-        group = first.group
-        native = self._native(group)
-        states = [self._state_of(link.table, link.table.shape, group, native) for link in links]
-        step, counted = row_state.next_step(states[0]), group["halflife"] is not None
-        if any(row_state.next_step(state) != step for state in states):
-            return False
-        old = []
-        if self._first_step.is_kept(first.table):
-            tables = [link.table for link in links]
-            old = list(map(OldRows, tables, states, bags.rows_read(tables)))
-        arrays = [
-            row_state.arrays_of(link.table.detach(), state, counted)
-            for link, state in zip(links, states, strict=True)
-        ]
-        clock = (step, group["seed"] + first.number)
-        _core.update_tables(bags.native(), arrays, grad.detach(), native, clock)
-        self._first_step.keep(old)
-        for link, state in zip(links, states, strict=True):
-            row_state.count_step(link.table, state)
-        return True
 
     def _reset_rows(self, link: Link, rows: Tensor) -> None:
         link.forget_touches(rows)
@@ -215,26 +183,74 @@ class FusedOptimizer(torch.optim.Optimizer):
             with torch.enable_grad():
                 loss = closure()
         with torch.no_grad():
+            self._follow_groups()
+            graded = [(k, k.table.grad) for k in self._links.values() if k.table.grad is not None]
+            self._check_use(graded)
             self._end_step()
             self._first_step.end()
+            self._has_stepped = True
             for shard in shards_of(self._links):
                 shard.check_gradients(type(self).__name__, list(self._links))
-            grads = ((link, link.table.grad) for link in self._links.values())
-            if work := [(k, _gradient_of(k, grad)) for k, grad in grads if grad is not None]:
-                self._update_rows(work)
+            if graded:
+                update = Update()
+                for link, grad in graded:
+                    update.add_rows(link, gradient_in(link, grad))
+                update.run()
         raise_known_faults(self._links)
         return loss
 
+    def _check_use(self, graded: Sequence[tuple[Link, Tensor]]) -> None:
+        """Warns of what works, but probably not as it was meant to."""
+        if not self._has_stepped:
+            tables = {table for layer in TableLayer.alive() for table in layer.parameters()}
+            for link in self._links.values():
+                link.is_read |= link.table in tables
+            asked = [link for link in self._links.values() if link.group["in_backward"]]
+            if asked and not any(link.is_read for link in asked):
+                self._warn_once(
+                    "no tables",
+                    "in_backward=True does nothing, since none of its parameters is a table of a "
+                    "hotrow layer: call ht.convert(model)",
+                )
+        for link, grad in graded:
+            link.was_dense = not grad.is_sparse
+            if link.was_dense and link.is_read:
+                self._warn_once(
+                    "dense",
+                    f"parameter {link.number} is a table, but has a dense gradient, as tied "
+                    "weights, a penalty on all of it or FSDP give. So all its rows are updated, "
+                    "and not only those of the batch; ht.explain(model) lists such tables",
+                )
+        for link in self._links.values():
+            link.was_dense &= not link.updated_in_backward
+            rivals = (each() for each in link.rivals) if len(link.rivals) > 1 else ()
+            if any(k and k is not link and k.updated_in_backward for k in rivals):
+                self._warn_once(
+                    "rival",
+                    f"parameter {link.number} was updated in backward() by another optimiser, with "
+                    "in_backward=True, so has no gradient for this one",
+                )
+
     def zero_grad(self, set_to_none: bool = True) -> None:
+        self._follow_groups()
+        if self._has_stepped and self._step_supports_amp_scaling:
+            self._warn_once(
+                "no step",
+                "with in_backward=True, a backward() that no step() followed has updated a table. "
+                "If that loss is not meant to train it, as in a GAN, freeze the table meanwhile, "
+                "or use in_backward=False",
+            )
         self._end_step()
         # After a fused step there is nothing to clear, and torch's method is slow even then.
-        if any(p.grad is not None for group in self.param_groups for p in group["params"]):
+        if any(table.grad is not None for table in self._links):
             super().zero_grad(set_to_none)
 
     def _end_step(self) -> None:
+        """The optimiser that is being called is the one that trains its tables."""
         self._first_step.end_if_begun()
         for link in self._links.values():
             link.updated_in_backward = False
+            link.take_charge()
 
     def state_dict(self) -> dict[str, Any]:
         raise_faults(self._links)
@@ -262,7 +278,9 @@ class FusedOptimizer(torch.optim.Optimizer):
                 f"{type(self).__name__}: the saved parameter groups differ in number or size"
             )
         self._check_format(groups)
-        natives = [self._native(group) for group in groups]
+        natives = [
+            self._native({k: g[k] for k in g.keys() - self._lacked_options(g)}) for g in groups
+        ]
         numbers = [number for group in groups for number in group["params"]]
         return {
             parameter: row_state.checked_copy(

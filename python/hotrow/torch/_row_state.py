@@ -7,6 +7,7 @@ from torch import Tensor
 
 from hotrow import _core
 from hotrow.torch._memory import empty_table, is_growing, with_rows
+from hotrow.torch._private import dtensor_type
 
 State = dict[str, Any]
 Group = dict[str, Any]
@@ -18,6 +19,41 @@ def as_table(x: Tensor) -> Tensor:
     return x.reshape(x.shape[0], x.shape[1:].numel()) if x.dim() > 0 else x.reshape(1, 1)
 
 
+def local(tensor: Tensor) -> Tensor:
+    """This rank's rows of a ``DTensor``, such as a parameter of FSDP2; else the tensor itself."""
+    if type(tensor) is Tensor or not isinstance(tensor, dtensor_type()):
+        return tensor
+    rows: Tensor = tensor.to_local()
+    return rows
+
+
+def local_gradient(parameter: Any, grad: Any) -> Tensor:
+    if isinstance(grad, dtensor_type()) and grad.placements != parameter.placements:
+        grad = grad.redistribute(placements=parameter.placements)
+    return local(grad)
+
+
+def check_whole_rows(op: str, parameter: Any) -> None:
+    if isinstance(parameter, dtensor_type()) and not all(
+        each.is_replicate() or getattr(each, "dim", None) == 0 for each in parameter.placements
+    ):
+        raise ValueError(
+            f"{op} is placed as {parameter.placements}, but each rank must hold whole rows: shard "
+            "it along dimension 0"
+        )
+
+
+def _placed_like(parameter: Any, array: Tensor) -> Tensor:
+    """The state of a ``DTensor`` is one too, so that a checkpoint knows whose rows it holds."""
+    if not isinstance(parameter, dtensor_type()):
+        return array
+    whole = torch.empty((len(parameter), *array.shape[1:]), device="meta")
+    placed: Tensor = dtensor_type().from_local(
+        array, parameter.device_mesh, parameter.placements, shape=whole.shape, stride=whole.stride()
+    )
+    return placed
+
+
 def fit(
     state: State, parameter: Tensor, shape: torch.Size, group: Group, native: _core.Optimizer
 ) -> None:
@@ -27,15 +63,13 @@ def fit(
     rows = shape[0]
     for name in _ARRAYS if group["halflife"] is not None else _ARRAYS[:1]:
         array = state[name]
-        if array.shape[0] == rows:
+        if array.shape[0] == rows and not isinstance(parameter, dtensor_type()):
             continue
         if is_growing(parameter):
             state[name] = with_rows(array[:rows], rows, _start_of(name, group))
         elif array.shape[0] == 0:
-            state[name] = empty_table(
-                rows, *array.shape[1:], dtype=array.dtype, device=array.device
-            )
-            state[name].fill_(_start_of(name, group))
+            fresh = empty_table(rows, *array.shape[1:], dtype=array.dtype, device=array.device)
+            state[name] = _placed_like(parameter, fresh.fill_(_start_of(name, group)))
 
 
 def reset(state: State, rows: Tensor, group: Group) -> None:
@@ -43,15 +77,30 @@ def reset(state: State, rows: Tensor, group: Group) -> None:
         state[name][rows[rows < len(state[name])]] = _start_of(name, group)
 
 
-def arrays_of(table: Tensor, state: State, counted: bool) -> tuple[Tensor | None, ...]:
-    counter = (state["counter"], state["prev_iter"]) if counted else (None, None)
-    return table, state["moments"], *counter, state["step"] if table.is_cuda else None
+def arrays_of(
+    op: str, state: State, parameter: Tensor, table: Tensor, group: Group, native: _core.Optimizer
+) -> tuple[Any, ...]:
+    """The moments, counter, prev_iter and step for an update of ``table``, this rank's rows.
 
-
-def next_step(state: State) -> int:
-    """A GPU counts the steps itself, in a tensor, so that a CUDA graph can repeat one."""
-    step = state["step"]
-    return step + 1 if isinstance(step, int) else 1
+    A GPU counts the steps itself, in a tensor, so that a CUDA graph can repeat one.
+    """
+    if table.is_cuda and not getattr(state.get("step"), "is_cuda", False):
+        if torch.cuda.is_current_stream_capturing():
+            raise RuntimeError(
+                f"{op}: take one step before capturing a CUDA graph, or each replay would start "
+                "the optimiser's state afresh"
+            )
+        state["step"] = torch.full((), int(state.get("step", 0)), device=table.device)
+    moments, counted = state.get("moments"), group["halflife"] is not None
+    if moments is None or counted or moments.shape[0] != table.shape[0]:
+        fit(state, parameter, table.shape, group, native)
+        moments = state["moments"]
+    if not table.is_cuda:
+        state["step"] = int(state["step"])  # one that was saved on a GPU is a tensor
+    step = state["step"] if table.is_cuda else state["step"] + 1
+    if counted:
+        return local(moments), local(state["counter"]), local(state["prev_iter"]), step
+    return local(moments), None, None, step
 
 
 def count_step(table: Tensor, state: State) -> None:
@@ -64,7 +113,7 @@ def checked_copy(
     op: str, number: int, saved: State, parameter: Tensor, group: Group, native: _core.Optimizer
 ) -> State:
     """``op`` and ``number`` name the optimiser and the parameter in a message."""
-    rows, width = as_table(parameter.detach()).shape
+    rows, width = (parameter.shape[0], parameter.shape[1:].numel()) if parameter.dim() else (1, 1)
     if is_growing(parameter):
         rows = len(saved["moments"])
     state = _empty(native, width, parameter.device)
@@ -76,7 +125,16 @@ def checked_copy(
                 f"{op}: the saved {name} of parameter {number} is "
                 f"{saved[name].dtype} {list(saved[name].shape)}, but must be {dtype} {list(shape)}"
             )
-        state[name] = empty_table(*shape, dtype=dtype, device=parameter.device).copy_(saved[name])
+        if counted and isinstance(parameter, dtensor_type()):
+            if not isinstance(saved[name], dtensor_type()):
+                raise ValueError(
+                    f"{op}: the saved {name} of parameter {number} is whole, but must be a DTensor "
+                    "as the parameter is: load it with torch.distributed.checkpoint"
+                )
+            state[name] = saved[name].clone()
+        else:
+            state[name] = empty_table(*shape, dtype=dtype, device=parameter.device)
+            state[name].copy_(saved[name])
     return {**state, "step": int(saved["step"])}
 
 

@@ -8,132 +8,26 @@ distinct id. Dense parameters get the same rule on all their rows. Each takes th
 - ``in_backward``: update tables at the end of ``backward()``, without forming a gradient. This
   rules out accumulation, clipping by norm and ``GradScaler``. Go on calling ``step()``.
 - ``seed``: for the stochastic rounding of 16-bit parameters.
+- ``format_version``: that of a saved group, so that one can be passed back as arguments.
 """
 
-from torch.optim.optimizer import ParamsT as _Params
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from hotrow import optim as _rules
 from hotrow.optim import CowClip
-from hotrow.torch._optimizer import FusedOptimizer as _Fused
 
 __all__ = ["SGD", "Adagrad", "Adam", "CowClip", "RowwiseAdagrad"]
 
+if _TYPE_CHECKING:
+    from hotrow.torch._rules import SGD, Adagrad, Adam, RowwiseAdagrad
+else:
+    # Some libraries list the subclasses of torch's Optimizer by name, and fail to import when two
+    # are called Adam. So these are defined at their first use.
+    def __getattr__(name):
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from hotrow.torch import _rules
 
-class SGD(_Fused):
-    """``w -= lr * (g + weight_decay * w)``"""
+        return getattr(_rules, name)
 
-    _settings_type = _rules.SGD
-
-    def __init__(
-        self,
-        params: _Params,
-        lr: float = 0.01,
-        *,
-        weight_decay: float = 0,
-        halflife: float | None = None,
-        cowclip: CowClip | None = None,
-        in_backward: bool = False,
-        seed: int = 0,
-    ) -> None:
-        super().__init__(
-            params,
-            lr=lr,
-            weight_decay=weight_decay,
-            halflife=halflife,
-            cowclip=cowclip,
-            in_backward=in_backward,
-            seed=seed,
-        )
-
-
-class Adagrad(_Fused):
-    """As ``torch.optim.Adagrad``."""
-
-    _settings_type = _rules.Adagrad
-
-    def __init__(
-        self,
-        params: _Params,
-        lr: float = 0.01,
-        *,
-        eps: float = 1e-10,
-        initial_accumulator_value: float = 0,
-        weight_decay: float = 0,
-        halflife: float | None = None,
-        cowclip: CowClip | None = None,
-        in_backward: bool = False,
-        seed: int = 0,
-    ) -> None:
-        super().__init__(
-            params,
-            lr=lr,
-            eps=eps,
-            initial_accumulator_value=initial_accumulator_value,
-            weight_decay=weight_decay,
-            halflife=halflife,
-            cowclip=cowclip,
-            in_backward=in_backward,
-            seed=seed,
-        )
-
-
-class RowwiseAdagrad(_Fused):
-    """Adagrad with one accumulator a row, so its state is 1/width of the table."""
-
-    _settings_type = _rules.RowwiseAdagrad
-
-    def __init__(
-        self,
-        params: _Params,
-        lr: float = 0.01,
-        *,
-        eps: float = 1e-8,
-        initial_accumulator_value: float = 0,
-        weight_decay: float = 0,
-        halflife: float | None = None,
-        cowclip: CowClip | None = None,
-        in_backward: bool = False,
-        seed: int = 0,
-    ) -> None:
-        super().__init__(
-            params,
-            lr=lr,
-            eps=eps,
-            initial_accumulator_value=initial_accumulator_value,
-            weight_decay=weight_decay,
-            halflife=halflife,
-            cowclip=cowclip,
-            in_backward=in_backward,
-            seed=seed,
-        )
-
-
-class Adam(_Fused):
-    """As ``torch.optim.SparseAdam``, with decoupled decay on the rows that are touched."""
-
-    _settings_type = _rules.Adam
-
-    def __init__(
-        self,
-        params: _Params,
-        lr: float = 0.001,
-        *,
-        betas: tuple[float, float] = (0.9, 0.999),
-        eps: float = 1e-8,
-        weight_decay: float = 0,
-        halflife: float | None = None,
-        cowclip: CowClip | None = None,
-        in_backward: bool = False,
-        seed: int = 0,
-    ) -> None:
-        super().__init__(
-            params,
-            lr=lr,
-            betas=betas,
-            eps=eps,
-            weight_decay=weight_decay,
-            halflife=halflife,
-            cowclip=cowclip,
-            in_backward=in_backward,
-            seed=seed,
-        )
+    def __dir__():
+        return [*__all__, *(name for name in globals() if name.startswith("__"))]

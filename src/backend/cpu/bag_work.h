@@ -20,7 +20,8 @@ class BagWork {
       const std::int64_t stride = table.dim(1) == 0 ? 0 : stride_of(table, 0);  // Data may be null
       FeatureBags own{.table = {table.data(), table.dtype(), feature.bits, feature.width, stride},
                       .bags = bags,
-                      .skip = feature.skip};
+                      .skip = feature.skip,
+                      .mode = feature.mode};
       own.bags.offsets += std::ssize(features_) * bags.batch;
       if (!table.is_contiguous(1)) read_from_copy(device, table, own);
       features_.push_back(own);

@@ -31,6 +31,10 @@ struct Spread {
   std::int64_t* winners;
 };
 
+bool is_scaled(const BagList& bags, Pooling mode) {
+  return bags.weights != nullptr || mode == Pooling::kMean;
+}
+
 /// Each id's factor: its weight, or one over the size of its bag.
 template <class Real>
 void spread_scales(const FeatureBags& feature, std::int64_t first, std::int64_t last,
@@ -54,8 +58,8 @@ void fill(const Backend& device, std::span<const Feature> features, const Placem
   std::vector<Feature> read(features.begin(), features.end());
   // Only a maximum reads the tables.
   const ConstView unread(nullptr, grad.dtype(), {0, 0});
-  if (spread.winners == nullptr) {
-    for (Feature& feature : read) feature.table = &unread;
+  for (Feature& feature : read) {
+    if (feature.mode != Pooling::kMax) feature.table = &unread;
   }
   BagWork(device, read, bags).for_each_range([&](auto f, auto& feature, auto first, auto last) {
     const std::int64_t* offsets = feature.bags.offsets;
@@ -72,12 +76,12 @@ void fill(const Backend& device, std::span<const Feature> features, const Placem
       std::copy(bags.ids + offsets[first], bags.ids + offsets[last],
                 spread.ids + (offsets[first] + shift));
     }
-    if (spread.scales != nullptr && grad.dtype() == DType::kFloat64) {
+    if (is_scaled(bags, feature.mode) && grad.dtype() == DType::kFloat64) {
       spread_scales(feature, first, last, shift, reinterpret_cast<double*>(spread.scales));
-    } else if (spread.scales != nullptr) {
+    } else if (is_scaled(bags, feature.mode)) {
       spread_scales(feature, first, last, shift, reinterpret_cast<float*>(spread.scales));
     }
-    if (spread.winners != nullptr) {
+    if (feature.mode == Pooling::kMax) {
       kernels().find_winners(feature, first, last, to_table, spread.winners + column, pitch);
     }
   });
@@ -97,12 +101,13 @@ BagTerms CpuBackend::spread_bags(std::span<const Feature> features, std::int64_t
     return reinterpret_cast<std::int64_t*>(keep(8 * count));
   };
   const std::int64_t scale_bytes = size_of(grad.dtype());
-  const bool scaled = bags.weights != nullptr || bags.mode == Pooling::kMean;
+  const bool scaled = bags.weights != nullptr || any_pools_by(Pooling::kMean, features);
   const bool in_order = std::ranges::is_sorted(features, {}, &Feature::number);
-  const Spread spread{.ids = in_order ? nullptr : integers(bags.id_count),
-                      .offsets = integers(bags.id_count),
-                      .scales = scaled ? keep(bags.id_count * scale_bytes) : nullptr,
-                      .winners = bags.mode == Pooling::kMax ? integers(grad.size()) : nullptr};
+  const Spread spread{
+      .ids = in_order ? nullptr : integers(bags.id_count),
+      .offsets = integers(bags.id_count),
+      .scales = scaled ? keep(bags.id_count * scale_bytes) : nullptr,
+      .winners = any_pools_by(Pooling::kMax, features) ? integers(grad.size()) : nullptr};
   const Placements placements(features, tables, bags);
   fill(*this, features, placements, bags, grad, spread);
 
@@ -116,8 +121,9 @@ BagTerms CpuBackend::spread_bags(std::span<const Feature> features, std::int64_t
                   .width = feature.width,
                   .offsets = spread.offsets + start,
                   .offset_limit = grad.size(),
-                  .scales = scaled ? spread.scales + (start * scale_bytes) : nullptr,
-                  .winners = spread.winners},
+                  .scales = is_scaled(bags, feature.mode) ? spread.scales + (start * scale_bytes)
+                                                          : nullptr,
+                  .winners = feature.mode == Pooling::kMax ? spread.winners : nullptr},
         .skip = feature.skip};
   }
   return result;

@@ -43,7 +43,7 @@ struct PoolBags {
     std::int64_t size = 0;
     std::int64_t bag_end = *ends;
     const auto finish_bag = [&] {
-      write(pooled, size, to, table.width - column);
+      write(pooled, table.mode == Pooling::kMean ? size : 1, to, table.width - column);
       pooled = {};
       size = 0;
       to += out_width;
@@ -65,16 +65,16 @@ struct PoolBags {
         if (!table.has(ids[i])) continue;
 #pragma unroll 1
         for (; first + i >= bag_end; bag_end = *++ends) finish_bag();
-        combine(pooled, Row::decode(rows[i]), first + i, size++ == 0);
+        combine(table.mode, pooled, Row::decode(rows[i]), first + i, size++ == 0);
       }
     }
 #pragma unroll 1
     while (count > 0) finish_bag();
   }
 
-  __device__ void combine(Values& pooled, const Values& row, std::int64_t position,
+  __device__ void combine(Pooling mode, Values& pooled, const Values& row, std::int64_t position,
                           bool is_first) const {
-    if (bags.mode == Pooling::kMax) {
+    if (mode == Pooling::kMax) {
       for (int k = 0; k < kColumns; ++k) {
         if (is_first || beats(row.at[k], pooled.at[k])) pooled.at[k] = row.at[k];
       }
@@ -85,10 +85,10 @@ struct PoolBags {
     for (int k = 0; k < kColumns; ++k) pooled.at[k] = fma(weight, row.at[k], pooled.at[k]);
   }
 
-  __device__ void write(Values pooled, std::int64_t size, std::int64_t to,
+  __device__ void write(Values pooled, std::int64_t divisor, std::int64_t to,
                         std::int64_t left) const {
-    if (bags.mode == Pooling::kMean && size > 1) {
-      for (int k = 0; k < kColumns; ++k) pooled.at[k] /= static_cast<Real>(size);
+    if (divisor > 1) {
+      for (int k = 0; k < kColumns; ++k) pooled.at[k] /= static_cast<Real>(divisor);
     }
     if (std::is_same_v<Real, Stored> || out_is_wide) {
       store<kWhole>(reinterpret_cast<Real*>(out) + to, pooled, left);

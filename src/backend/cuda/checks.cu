@@ -139,7 +139,7 @@ void PendingChecks::add_ids(const std::int64_t* ids, std::int64_t limit, const R
 }
 
 void PendingChecks::add_offsets(Ids offsets, std::int64_t id_count, const Reporter& reporter) {
-  offsets_ = {offsets, id_count, reporter};
+  offsets_.push_back({offsets, id_count, reporter});
   settle_if_strict();
 }
 
@@ -158,18 +158,23 @@ Reporter PendingChecks::adopt_ids(const std::int64_t* ids, std::optional<std::in
   return reporter;
 }
 
-const int* PendingChecks::screen_offsets() {
-  if (const auto pending = std::exchange(offsets_, std::nullopt)) {
-    const std::int64_t count = std::ssize(pending->offsets);
-    const std::int64_t parts = (count / CheckOffsets::kPart) + 1;
-    const int good = 0;
-    int* is_bad = parts == 1 ? device_.scratch<int>(1) : device_.upload(std::span(&good, 1));
-    for_each_block(
-        device_, parts,
-        CheckOffsets{pending->offsets.data(), count, pending->id_count, is_bad, pending->reporter});
-    bad_offsets_ = is_bad;
-  }
-  return bad_offsets_;
+const int* PendingChecks::screen_offsets(Ids offsets, std::int64_t id_count) {
+  const auto found = std::ranges::find_if(offsets_, [&](const OffsetCheck& each) {
+    return each.offsets.data() == offsets.data() && each.offsets.size() == offsets.size() &&
+           each.id_count == id_count;
+  });
+  return found == offsets_.end() ? nullptr : screen(*found);
+}
+
+const int* PendingChecks::screen(OffsetCheck& check) {
+  if (check.is_bad != nullptr) return check.is_bad;
+  const std::int64_t count = std::ssize(check.offsets);
+  const std::int64_t parts = (count / CheckOffsets::kPart) + 1;
+  const int good = 0;
+  int* is_bad = parts == 1 ? device_.scratch<int>(1) : device_.upload(std::span(&good, 1));
+  for_each_block(device_, parts,
+                 CheckOffsets{check.offsets.data(), count, check.id_count, is_bad, check.reporter});
+  return check.is_bad = is_bad;
 }
 
 std::function<void()> PendingChecks::adopt_magnitudes() {
@@ -180,7 +185,7 @@ std::function<void()> PendingChecks::adopt_magnitudes() {
 }
 
 void PendingChecks::run() {
-  screen_offsets();
+  for (OffsetCheck& each : offsets_) screen(each);
   for (const IdCheck& each : std::exchange(ids_, {})) each.run();
   if (magnitudes_.empty()) return;
   const CheckMagnitudes body(device_, std::exchange(magnitudes_, {}), false);

@@ -37,9 +37,9 @@ class PendingChecks {
   /// The caller's kernel must report each bad id to the result. Without a `limit`, any matches.
   Reporter adopt_ids(const std::int64_t* ids, std::optional<std::int64_t> limit = {});
 
-  /// Launches the check of the offsets, if it is pending. Returns null, or where the device keeps
+  /// Launches the check of these offsets, if it is pending. Returns null, or where the device keeps
   /// whether they are bad.
-  const int* screen_offsets();
+  const int* screen_offsets(Ids offsets, std::int64_t id_count);
 
   /// For a kernel that reports sums that are not finite. Call the result after it: it looks for the
   /// value that was the cause, and reads nothing unless there was a fault.
@@ -59,14 +59,15 @@ class PendingChecks {
     Ids offsets;
     std::int64_t id_count;
     Reporter reporter;
+    const int* is_bad = nullptr;  ///< Once it was launched
   };
 
+  const int* screen(OffsetCheck& check);
   void settle_if_strict();
 
   const CudaBackend& device_;
   std::list<IdCheck> ids_;
-  std::optional<OffsetCheck> offsets_;
-  const int* bad_offsets_ = nullptr;
+  std::vector<OffsetCheck> offsets_;
   std::vector<MagnitudeCheck> magnitudes_;
 };
 

@@ -95,7 +95,7 @@ struct RowGroups::Layout {
     for (const auto& [gradient, height] : gradients) {
       const Terms& terms = gradient.terms;
       const std::int64_t unit = gradient.bags != nullptr ? terms.offset_unit : terms.width;
-      tables.push_back({keys, terms.width, terms.data, unit, terms.times});
+      tables.push_back({keys, terms.width, terms.data, unit, terms.times, gradient.is_maximum});
       if (gradient.ids.empty()) continue;
       keys += height;
       bags = gradient.bags;

@@ -20,6 +20,7 @@ struct GroupedTable {
   const std::byte* terms;
   std::int64_t unit;  ///< Term `n` starts at element `n * unit`
   const double* times;
+  bool has_winners;
 };
 
 /// The ids of one row: sorted entries from `begin` to `end`.

@@ -17,6 +17,7 @@ struct Source {
   std::int64_t skip;
   std::int64_t column;  ///< Where its part of a pooled row starts
   std::int64_t number;  ///< Among the batch's tables
+  Pooling mode;
 
   __device__ const std::byte* row(std::int64_t id) const { return data + (id * row_stride); }
   /// False for padding, and for a bad id.
@@ -38,7 +39,7 @@ struct DeviceBags : BagList {
   DeviceBags(const CudaBackend& device, std::span<const Feature> all, const BagList& bags)
       : BagList(bags),
         features(device, sources_of(all)),
-        bad_offsets(device.checks().screen_offsets()),
+        bad_offsets(device.checks().screen_offsets(Ids(offsets, count() + 1), id_count)),
         reporter(device.checks().adopt_ids(bags.ids)) {}
 
   [[nodiscard]] HOTROW_INLINE std::int64_t count() const { return batch * features.size; }
@@ -76,7 +77,8 @@ struct DeviceBags : BagList {
     for (const Feature& feature : all) {
       const ConstView& table = *feature.table;
       sources.push_back({table.data(), table.dim(0), feature.width, table.strides()[0],
-                         table.strides()[1], feature.skip, feature.column, feature.number});
+                         table.strides()[1], feature.skip, feature.column, feature.number,
+                         feature.mode});
     }
     return sources;
   }

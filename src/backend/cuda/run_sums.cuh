@@ -12,9 +12,8 @@ namespace hotrow::cuda {
 /// Whether `RunSums` may take these terms as whole packs of so many columns.
 inline bool has_whole_packs(const RowTerms& gradient, int columns) {
   const Terms& terms = gradient.terms;
-  const bool has_winners = gradient.bags != nullptr && gradient.bags->bags.mode == Pooling::kMax;
   return gradient.ids.empty() || ((terms.width | terms.offset_unit) % columns == 0 &&
-                                  are_aligned(16, terms.data) && !has_winners);
+                                  are_aligned(16, terms.data) && !gradient.is_maximum);
 }
 
 /// Terms are of type `T`, and a lane takes `N` columns at once. For `kWhole`, see `load`.
@@ -153,7 +152,7 @@ class RunSums {
       if (static_cast<std::uint32_t>(i) >= count) break;
       for (int k = 0; k < N; ++k) {
         if constexpr (std::is_floating_point_v<T>) {
-          const bool has_lost = !kWhole && groups.winners != nullptr && k < place.left() &&
+          const bool has_lost = !kWhole && place.table.has_winners && k < place.left() &&
                                 groups.winners[starts[i] + k] != values.at[i];
           if (!has_lost) sums.at[k] = fma(scales[i], terms[i].at[k], sums.at[k]);
         } else {

@@ -72,7 +72,7 @@ struct KeyBags {
     report_ids(bags.reporter, bags.ids, at, at + 1, table.height, table.number);
   }
 
-  /// One over the number of the bag's ids that count.
+  /// For a mean, one over the number of the bag's ids that count.
   __device__ void share(std::int64_t bag, Team team) const {
     const Source& table = bags.features[bags.feature_of(bag)];
     const IdSpan ids = bags.span(bag);
@@ -81,7 +81,7 @@ struct KeyBags {
     for (std::int64_t at = ids.begin + team.lane; at < ids.end; at += team.size) {
       size += static_cast<int>(table.has(bags.ids[at]));
     }
-    size = team.sum(size);
+    size = table.mode == Pooling::kMean ? team.sum(size) : 1;
     const auto fill = [&](auto* to, auto count) {
       const auto each = count > 1 ? 1 / count : 1;
       for (std::int64_t at = ids.begin + team.lane; at < ids.end; at += team.size) to[at] = each;
@@ -100,6 +100,7 @@ struct FindWinners {
 
   __device__ void operator()(std::int64_t bag, Team team) const {
     const Source table = bags.features[bags.feature_of(bag)];
+    if (table.mode != Pooling::kMax) return;
     const IdSpan ids = bags.span(bag);
     for (std::int64_t at = team.lane; at < table.width; at += team.size) {
       std::int64_t winner = -1;
@@ -129,18 +130,19 @@ void key_bags(const CudaBackend& device, const BagGradient& source,
   const List<FeaturePlace> places(device, listed);
   const DeviceBags bags(device, source.features, source.bags);
 
-  const bool needs_positions = bags.weights != nullptr || bags.mode != Pooling::kSum ||
+  const bool has_means = any_pools_by(Pooling::kMean, source.features);
+  const bool has_maxima = any_pools_by(Pooling::kMax, source.features);
+  const bool needs_positions = bags.weights != nullptr || has_means || has_maxima ||
                                grad.size() / unit > std::int64_t{1} << 32;
   auto* term_numbers = device.scratch<std::int64_t>(needs_positions ? bags.id_count : 0);
-  auto* shares = device.scratch<std::byte>(
-      bags.mode == Pooling::kMean ? bags.id_count * size_of(grad.dtype()) : 0);
+  auto* shares = device.scratch<std::byte>(has_means ? bags.id_count * size_of(grad.dtype()) : 0);
   for_each_team(device, divide_up(bags.id_count, kWarp), kWarp,
                 KeyBags{places, bags, groups.sorted, groups.no_key, grad.dim(1) / unit,
                         static_cast<float>(bags.count()) / static_cast<float>(bags.id_count),
                         term_numbers, shares, grad.dtype() == DType::kFloat64});
   groups.term_numbers = term_numbers;
   groups.scales = shares != nullptr ? shares : bags.weights;
-  if (bags.mode != Pooling::kMax) return;
+  if (!has_maxima) return;
   auto* winners = device.scratch<std::int64_t>(grad.size());
   for_each_team(device, bags.count(), widest_of(source.features),
                 FindWinners{bags, source.features.front().table->dtype(), grad.dim(1), winners});
@@ -158,7 +160,8 @@ BagTerms CudaBackend::spread_bags(std::span<const Feature> features, std::int64_
     result.tables[feature.number] = {.ids = Ids(bags.ids, bags.id_count),
                                      .terms = terms,
                                      .bags = source.get(),
-                                     .table = feature.number};
+                                     .table = feature.number,
+                                     .is_maximum = feature.mode == Pooling::kMax};
   }
   return result;
 }

@@ -52,15 +52,16 @@ bool has_short_rows(const TableUpdate& job) {
 /// The numbers of the tables that can share a sort and a kernel.
 using Together = std::vector<std::size_t>;
 
-/// A batch of bags has one list of ids, so is sorted once whatever its tables' widths. Tables that
+/// A batch of bags has one list of ids, so has one sort, whatever its tables' widths. Tables that
 /// share memory must be updated in turn.
 std::vector<Together> tables_together(std::span<const TableUpdate> tables) {
   const bool in_turn = share_memory(tables);
-  std::map<std::tuple<std::size_t, bool, DType, int, bool, bool>, Together> by_kind;
+  std::map<std::tuple<std::size_t, const BagGradient*, bool, DType, int, bool, bool>, Together>
+      by_kind;
   for (std::size_t t = 0; t < tables.size(); ++t) {
     const TableUpdate& job = tables[t];
     const RowTerms& gradient = job.gradient;
-    by_kind[{in_turn ? t : 0, gradient.ids.empty(), job.dtype, job.update.rule,
+    by_kind[{in_turn ? t : 0, gradient.bags, gradient.ids.empty(), job.dtype, job.update.rule,
              gradient.is_distinct, gradient.bags == nullptr && has_short_rows(job)}]
         .push_back(t);
   }

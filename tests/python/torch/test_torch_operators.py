@@ -11,6 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import hotrow
 import hotrow.torch as ht
 
+OPS = torch.ops.hotrow
 IDS = torch.tensor([1, 4, 4, 0, 2, 2])
 OFFSETS = torch.tensor([0, 3, 3, 4, 6])
 TABLE = torch.arange(15.0).view(5, 3)
@@ -116,10 +117,10 @@ def test_opcheck(name):
     [
         (lambda: ht.ngram_from_categorical(TABLE, [0], [[0, 3]]), True),
         (lambda: ht.Embedding(5, 2, max_norm=1)(IDS), True),
-        (lambda: ht.Embedding(5, 2, scale_grad_by_freq=True)(IDS).sum().backward(), True),
-        (lambda: ht.EmbeddingBag(5, 2, scale_grad_by_freq=True)(IDS[None]).sum().backward(), True),
-        (lambda: ht.Embedding(5, 2)(IDS).sum().backward(), False),
-        (lambda: ht.EmbeddingBag(5, 2)(IDS[None]).sum().backward(), False),
+        (lambda: OPS.lookup_table(leaf(5, 2), IDS, None, True).sum().backward(), True),
+        (lambda: OPS.lookup_table(leaf(5, 2), IDS, None, False).sum().backward(), False),
+        (lambda: OPS.embedding_bag(*bags([leaf(5, 2)] * 2)[:-1], True).sum().backward(), True),
+        (lambda: OPS.embedding_bag(*bags([leaf(5, 2)] * 2)).sum().backward(), False),
     ],
 )
 def test_operators_that_wait_are_kept_out_of_cuda_graphs(call, waits):

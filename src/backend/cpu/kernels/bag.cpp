@@ -33,6 +33,7 @@ class Pooler {
         bags_(feature.bags),
         out_(out),
         skip_(feature.skip),
+        mode_(feature.mode),
         last_id_(bags_.offsets[bags_.batch] - 1) {}
 
   /// For rows that fit the registers.
@@ -135,7 +136,7 @@ class Pooler {
   HOTROW_INLINE void finish(std::int64_t bag, std::int64_t size, V pooled, std::int64_t at,
                             int lanes) const {
     std::byte* to = out_.data + (bag * out_.stride);
-    if (bags_.mode == Pooling::kMean && size > 1) pooled /= static_cast<Real>(size);
+    if (mode_ == Pooling::kMean && size > 1) pooled /= static_cast<Real>(size);
     if (narrows()) {
       store<typename Row::Stored>(to + (at * 2), pooled, lanes);
     } else {
@@ -147,6 +148,7 @@ class Pooler {
   BagList bags_;
   PooledRows out_;
   std::int64_t skip_;
+  Pooling mode_;
   std::int64_t last_id_;
   std::int64_t row_bytes_ = (table_.width * Row::kBits / 8) + Row::kTrailer;
   std::int64_t ahead_ = look_ahead(row_bytes_ - Row::kTrailer);
@@ -158,7 +160,7 @@ void pool_rows(const FeatureBags& feature, std::int64_t first, std::int64_t last
                const PooledRows& out) {
   using Real = typename Row::Real;
   const Pooler<Row> pooler(feature, out);
-  if (feature.bags.mode == Pooling::kMax) {
+  if (feature.mode == Pooling::kMax) {
     for (auto bag = first; bag < last; ++bag)
       Pooler<Row>::template pool_long<KeepLargest>(pooler, bag);
   } else if (feature.table.width > kMostVectors * kLanes<Real>) {

@@ -80,6 +80,7 @@ struct FeatureBags {
   TableRows table;
   BagList bags;
   std::int64_t skip;
+  Pooling mode;
 };
 
 struct PooledRows {

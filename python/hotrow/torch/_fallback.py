@@ -1,0 +1,98 @@
+"""When torch's own operators must run in place of hotrow's, and the same calls in them."""
+
+import torch
+from torch import Tensor, nn
+from torch.autograd import forward_ad
+from torch.compiler import is_compiling
+from torch.nn import functional
+
+from hotrow.torch._devices import has_kernels
+from hotrow.torch._links import known_link
+from hotrow.torch._private import (
+    has_own_memory,
+    is_in_dual_level,
+    is_traced,
+    is_transformed,
+    promise_size,
+)
+
+_PLAIN = (nn.Parameter, Tensor)
+_is_exporting = getattr(torch.compiler, "is_exporting", lambda: False)
+
+
+def needs_torch(table: Tensor, ids: Tensor, *more: Tensor | None) -> bool:
+    """Whether something records or transforms the call, or hotrow cannot read its tensors.
+
+    A graph of torch's operators runs without hotrow, and torch knows their derivatives.
+    """
+    if is_compiling():
+        plain = type(table) in _PLAIN and type(ids) is Tensor
+        return _is_exporting() or is_transformed() or not (plain and has_kernels(table))
+    if type(table) not in _PLAIN or type(ids) is not Tensor:
+        # A subclass may change what torch's function does, but under ht.optim it must stay sparse.
+        is_readable = all(isinstance(t, Tensor) and has_own_memory(t) for t in (table, ids))
+        if not is_readable or known_link(table) is None:
+            return True
+    if is_traced() or table.is_neg() or not (table.is_cpu or has_kernels(table)):
+        return True
+    return is_in_dual_level() and any(
+        isinstance(each, Tensor) and forward_ad.unpack_dual(each).tangent is not None
+        for each in (table, *more)
+    )
+
+
+def pool_features(
+    tables: list[Tensor],
+    features: list[int],
+    ids: Tensor,
+    offsets: Tensor | None,
+    weights: Tensor | None,
+    modes: list[str],
+    paddings: list[int | None],
+    sparse: bool,
+) -> Tensor:
+    """The bags of a collection, feature by feature. TorchScript compiles this too."""
+    batch = (ids.shape[0] if offsets is None else offsets.shape[0] - 1) // len(features)
+    pooled: list[Tensor] = []
+    for f, number in enumerate(features):
+        starts: Tensor | None = None
+        if offsets is None:
+            own, own_weights = _part(ids, f * batch, batch), _maybe_part(weights, f * batch, batch)
+        elif len(features) == 1:
+            own, own_weights, starts = ids, weights, offsets[:-1]
+        else:
+            first, last = offsets[f * batch], offsets[(f + 1) * batch]
+            own, starts = _between(ids, first, last), _part(offsets, f * batch, batch) - first
+            own_weights = None if weights is None else _between(weights, first, last)
+        mode = modes[number]
+        pooled.append(
+            functional.embedding_bag(
+                own,
+                tables[number],
+                starts,
+                mode=mode,
+                sparse=sparse and mode != "max",
+                per_sample_weights=own_weights,
+                padding_idx=paddings[number],
+            )
+        )
+    return pooled[0] if len(pooled) == 1 else torch.cat(pooled, 1)
+
+
+def _part(array: Tensor, start: int, length: int) -> Tensor:
+    return array[start : start + length]
+
+
+def _maybe_part(array: Tensor | None, start: int, length: int) -> Tensor | None:
+    return None if array is None else _part(array, start, length)
+
+
+def _between(array: Tensor, first: Tensor, last: Tensor) -> Tensor:
+    """``array[first:last]``, in a form that every tracer keeps for other values."""
+    if not torch.jit.is_scripting():  # noqa: SIM102 - TorchScript skips this branch
+        if is_compiling():
+            start, length = first.item(), (last - first).item()
+            promise_size(start, array.shape[0])  # type: ignore[arg-type]
+            promise_size(length, array.shape[0] - start)  # type: ignore[arg-type]
+            return array.narrow(0, start, length)  # type: ignore[call-overload, no-any-return]
+    return array[first:last]
