@@ -18,6 +18,7 @@ nanobind_add_module(_core NB_SUPPRESS_WARNINGS NB_DOMAIN hotrow
   result.cpp
   sharding.cpp
   site.cpp
+  step.cpp
   tables.cpp
   trainer.cpp
   trainer_model.cpp

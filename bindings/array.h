@@ -33,6 +33,12 @@ class Array {
   [[nodiscard]] nb::handle source() const { return source_; }
   [[nodiscard]] nb::handle element() const { return borrowed_.element; }
 
+  /// Adds what keeps the view valid, which is far smaller than an `Array`.
+  void keep_in(std::vector<nb::object>& kept) const {
+    kept.push_back(source_);
+    if (borrowed_.owner.is_valid()) kept.push_back(borrowed_.owner);
+  }
+
  private:
   friend class Site;
 

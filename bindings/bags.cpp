@@ -3,14 +3,33 @@
 
 #include <nanobind/stl/string.h>
 
+#include "numpy.h"
 #include "ops/bag_batch.h"
 
 namespace hotrow::bindings {
 
-BagArrays::BagArrays(Site& site, nb::handle bags, int first)
+namespace {
+
+std::optional<Array> offsets_of(Site& site, nb::handle given, std::optional<std::int64_t> end) {
+  if (given.is_none()) return std::nullopt;
+  Array offsets = site.ids("offsets", given);
+  const View& view = offsets.view();
+  // Anything else is refused later.
+  const bool is_sound =
+      view.rank() == 1 && (view.dtype() == DType::kInt64 || view.dtype() == DType::kInt32);
+  if (!end || !is_sound || site.is_gpu()) return offsets;
+  Array closed = site.ids("offsets", new_numpy(DType::kInt64, {view.size() + 1}));
+  const Operand wide(host_backend(), view, DType::kInt64);
+  *std::ranges::copy(wide.ids(), closed.view().as<std::int64_t>()).out = *end;
+  return closed;
+}
+
+}  // namespace
+
+BagArrays::BagArrays(Site& site, nb::handle bags, int first, bool lacks_end)
     : ids_(site.ids("ids", bags[first])),
-      offsets_(bags[first + 1].is_none() ? std::nullopt
-                                         : std::optional(site.ids("offsets", bags[first + 1]))),
+      offsets_(offsets_of(site, bags[first + 1],
+                          lacks_end ? std::optional(ids_.view().size()) : std::nullopt)),
       weights_(site.optional_input("weights", bags[first + 2])),
       bags_{ids_, offsets_, weights_} {}
 
@@ -49,6 +68,13 @@ Optimizer optimizer_from(const char* op, nb::handle settings) {
   if (const nb::object clip = given("cowclip"); !clip.is_none()) {
     optimizer.cowclip = {real({op, "cowclip.ratio"}, clip["ratio"]),
                          real({op, "cowclip.floor"}, clip["floor"])};
+  }
+  if (const nb::object own = given("own"); !own.is_none()) {
+    for (const auto [name, value] : nb::cast<nb::dict>(own)) {
+      const auto text = nb::cast<std::string>(name);
+      optimizer.own[text] = PyBool_Check(value.ptr()) ? static_cast<double>(value.is(Py_True))
+                                                      : real({op, text.c_str()}, value);
+    }
   }
   return optimizer;
 }

@@ -8,9 +8,11 @@ namespace hotrow::bindings {
 /// From the ids, offsets and weights at `first` in a tuple; the last two may be None.
 class BagArrays {
  public:
-  BagArrays(Site& site, nb::handle bags, int first = 0);
+  /// On the host, offsets may lack their last entry, as torch's do. They are then copied.
+  BagArrays(Site& site, nb::handle bags, int first = 0, bool lacks_end = false);
 
   [[nodiscard]] const Array& ids() const { return ids_; }
+  [[nodiscard]] const std::optional<Array>& offsets() const { return offsets_; }
   [[nodiscard]] const Bags& bags() const { return bags_; }
 
  private:

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <bit>
+#include <utility>
 
 #include "numpy.h"
 
@@ -42,7 +43,7 @@ struct Exchange {
   void* allocate;
   int (*export_tensor)(void* object, VersionedTensor** out);
   int (*import_tensor)(VersionedTensor* tensor, void** object);
-  void* view_tensor;
+  int (*view_tensor)(void* object, Tensor* out);  ///< May be null. The object keeps what it gives
   int (*current_stream)(int device_type, std::int32_t index, void** stream);
 };
 
@@ -107,8 +108,10 @@ Managed* take(nb::handle capsule, const char* name, const char* used_name) {
   return managed;
 }
 
+thread_local bool is_in_layer_call = false;
+
 struct Exported {
-  const Tensor* tensor;
+  Tensor tensor;
   std::uint64_t flags;
   nb::object owner;
 };
@@ -118,9 +121,16 @@ struct Exported {
 std::optional<Exported> export_quickly(nb::handle source) {
   static const nb::handle kTracked = interned("requires_grad");
   const Exchange* exchange = exchange_of(source);
-  if (exchange == nullptr || nb::getattr(source, kTracked, nb::none()).is(Py_True)) {
-    return std::nullopt;
+  if (exchange == nullptr) return std::nullopt;
+  if (is_in_layer_call && exchange->view_tensor != nullptr) {
+    Exported viewed{{}, 0, {}};
+    if (exchange->view_tensor(source.ptr(), &viewed.tensor) != 0) {
+      take_error();
+    } else if (static_cast<Code>(viewed.tensor.dtype.code) != Code::Complex) {
+      return viewed;
+    }
   }
+  if (nb::getattr(source, kTracked, nb::none()).is(Py_True)) return std::nullopt;
   VersionedTensor* managed = nullptr;
   if (exchange->export_tensor(source.ptr(), &managed) != 0) {
     take_error();
@@ -130,7 +140,7 @@ std::optional<Exported> export_quickly(nb::handle source) {
   if (managed->major != 1 || static_cast<Code>(managed->tensor.dtype.code) == Code::Complex) {
     return std::nullopt;
   }
-  return Exported{&managed->tensor, managed->flags, std::move(owner)};
+  return Exported{managed->tensor, managed->flags, std::move(owner)};
 }
 
 /// The work will be queued on the library's own current stream, so it need wait for nothing: -1.
@@ -162,14 +172,16 @@ nb::object export_capsule(Name name, nb::handle source) {
 
 Exported export_tensor(Name name, nb::handle source) {
   if (auto exported = export_quickly(source)) return std::move(*exported);
-  const nb::object capsule = export_capsule(name, source);
+  const bool detaches = is_in_layer_call && nb::hasattr(source, "detach");
+  const nb::object capsule =
+      export_capsule(name, detaches ? source.attr("detach")() : nb::borrow(source));
   if (auto* legacy = take<LegacyTensor>(capsule, "dltensor", "used_dltensor")) {
-    return {&legacy->tensor, 0, own(legacy)};
+    return {legacy->tensor, 0, own(legacy)};
   }
   if (auto* managed =
           take<VersionedTensor>(capsule, "dltensor_versioned", "used_dltensor_versioned")) {
     nb::object owner = own(managed);
-    if (managed->major == 1) return {&managed->tensor, managed->flags, std::move(owner)};
+    if (managed->major == 1) return {managed->tensor, managed->flags, std::move(owner)};
   }
   throw TypeError(name.str() + " gave no unused DLPack tensor of version 0 or 1");
 }
@@ -257,13 +269,18 @@ nb::handle interned(const char* text) {
   return name;
 }
 
+LayerCall::LayerCall() : was_in_one_(std::exchange(is_in_layer_call, true)) {}
+
+LayerCall::~LayerCall() { is_in_layer_call = was_in_one_; }
+
 bool is_dlpack(nb::handle source) {
   static const nb::handle kName = interned("__dlpack__");
   return !PyList_CheckExact(source.ptr()) && nb::hasattr(source, kName);  // A miss is slow.
 }
 
 Borrowed borrow_dlpack(Name name, nb::handle source) {
-  auto [tensor, flags, owner] = export_tensor(name, source);
+  auto [exported, flags, owner] = export_tensor(name, source);
+  const Tensor* tensor = &exported;
   const int device = tensor->device.device_type;
   if (!is_gpu(device) && !is_host(device)) {
     throw ValueError(name.str() + " is on DLPack device type " + std::to_string(device) +

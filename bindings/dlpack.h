@@ -7,6 +7,19 @@ namespace hotrow::bindings {
 
 bool is_dlpack(nb::handle source);
 
+/// While it lasts, this thread's calls come from the PyTorch layers. Those answer to autograd
+/// themselves, so a tensor that it tracks is taken as any other.
+class LayerCall {
+ public:
+  LayerCall();
+  LayerCall(const LayerCall&) = delete;
+  LayerCall& operator=(const LayerCall&) = delete;
+  ~LayerCall();
+
+ private:
+  bool was_in_one_;
+};
+
 /// `source` has `__dlpack__`.
 Borrowed borrow_dlpack(Name name, nb::handle source);
 

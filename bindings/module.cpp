@@ -38,6 +38,7 @@ NB_MODULE(_core, module) {
   hotrow::bindings::bind_bags(module);
   hotrow::bindings::bind_tables(module);
   hotrow::bindings::bind_fused(module);
+  hotrow::bindings::bind_step(module);
   hotrow::bindings::bind_vocabulary(module);
   hotrow::bindings::bind_sharding(module);
   hotrow::bindings::bind_parquet(module);

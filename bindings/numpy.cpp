@@ -51,6 +51,7 @@ PyArray_Descr* descr_of(nb::handle dtype) {
 
 PyArray_Descr* descr_of(DType dtype) {
   if (dtype == DType::kInt64) return PyArray_DescrFromType(NPY_INT64);
+  if (dtype == DType::kInt32) return PyArray_DescrFromType(NPY_INT32);
   if (dtype == DType::kFloat32) return PyArray_DescrFromType(NPY_FLOAT);
   if (dtype == DType::kBFloat16) {
     return descr_of(nb::module_::import_("ml_dtypes").attr("bfloat16"));
@@ -154,6 +155,12 @@ nb::object wrap_numpy(const View& view, nb::handle owner, const Array& like) {
   if (view.dtype() != like.view().dtype()) return wrap_numpy(view, owner);
   auto* descr = reinterpret_cast<PyArray_Descr*>(like.element().inc_ref().ptr());
   return wrap(view.data(), view.shape(), descr, owner);
+}
+
+nb::object new_numpy(DType dtype, const Shape& shape) {
+  PyObject* array = PyArray_Empty(shape.rank(), shape.begin(), descr_of(dtype), 0);
+  if (array == nullptr) throw nb::python_error();
+  return nb::steal(array);
 }
 
 nb::object empty_numpy(const Shape& shape, nb::handle dtype) {

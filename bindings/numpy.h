@@ -36,6 +36,9 @@ nb::object to_array(std::vector<T> values) {
   return wrap_numpy(view, owner_of(std::move(values)));
 }
 
+/// An uninitialised array in NumPy's own memory, which for a small one is quicker.
+nb::object new_numpy(DType dtype, const Shape& shape);
+
 /// An uninitialised array in a `Buffer`.
 nb::object empty_numpy(const Shape& shape, nb::handle dtype);
 

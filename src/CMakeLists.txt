@@ -23,6 +23,7 @@ add_library(hotrow
   ops/bag_batch.cpp
   ops/checks.cpp
   ops/embedding_bag.cpp
+  ops/history.cpp
   ops/index_select.cpp
   ops/lookup_table.cpp
   ops/ngram.cpp
@@ -33,6 +34,7 @@ add_library(hotrow
   ops/rowwise_counter.cpp
   ops/similarity_focus.cpp
   ops/sparse_rows.cpp
+  ops/stale_rows.cpp
   ops/tables.cpp
   ops/training.cpp
   runtime/isa.cpp
@@ -60,7 +62,7 @@ add_subdirectory(backend/cuda)
 
 # The same kernels, compiled once for each instruction set, each in a namespace of its own.
 function(hotrow_add_kernels isa)
-  set(kernels add bag bag_grad counter focus gather ngram quantize scan sum table update)
+  set(kernels add bag bag_grad catch_up counter focus gather ngram quantize scan sum table update)
   list(TRANSFORM kernels REPLACE "(.+)" "backend/cpu/kernels/\\1.cpp")
   add_library(hotrow_kernels_${isa} OBJECT ${kernels})
   hotrow_configure(hotrow_kernels_${isa})

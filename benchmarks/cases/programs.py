@@ -113,14 +113,14 @@ def step(kind: Any, size: int, sparse: bool, own: _Optimizer, torchs: _Optimizer
     torch.sparse.check_sparse_tensor_invariants.disable()  # type: ignore[no-untyped-call]
     theirs = Layers.of(kind, sparse)
     ours = ht.convert(copy.deepcopy(theirs))
-    batches, grads = theirs.batches(size), list(torch.randint(1, 5, (len(theirs), size, WIDTH)) / 8)
+    batches, grad = theirs.batches(size), torch.randint(1, 5, (size, len(theirs) * WIDTH)) / 8
 
     def call(layers: Layers, optimizer: torch.optim.Optimizer, number: int) -> object:
         optimizer.zero_grad()
-        outs = layers(batches[number % BATCHES])
-        torch.autograd.backward(outs, grads)
+        rows = torch.cat(layers(batches[number % BATCHES]), 1)
+        torch.autograd.backward(rows, grad)
         optimizer.step()
-        return outs
+        return rows
 
     calls = (partial(call, m, rule(m.parameters())) for m, rule in [(ours, own), (theirs, torchs)])
     return contest(next(calls), next(calls), size, 1e-4)

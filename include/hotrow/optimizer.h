@@ -1,6 +1,7 @@
 // The settings of a sparse optimiser.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 
@@ -13,9 +14,11 @@ struct CowClip {
   double floor = 1e-5;
 };
 
-/// Touches only the rows in a batch, sums a row's gradients first, and keeps float32 moments.
+/// Visits only the rows in a batch, sums a row's gradients first, and keeps float32 moments.
 struct Optimizer {
-  /// "sgd", "adagrad", "rowwise_adagrad" or "adam".
+  /// "sgd", "adagrad", "rowwise_adagrad" and "adam" leave all other rows as they are. Under
+  /// "adamw", "momentum" and "dense_sgd" those move as a dense update would move them, and catch up
+  /// when they are next read. These three run on the CPU only.
   std::string rule = "rowwise_adagrad";
   /// The same default for every rule; Adam usually wants 0.001.
   double lr = 0.01;
@@ -30,6 +33,8 @@ struct Optimizer {
   /// Turns the row counter on. Row-wise Adagrad then scales its decay by `halflife / count`.
   std::optional<double> halflife = std::nullopt;
   std::optional<CowClip> cowclip = std::nullopt;
+  /// The rule's own settings: "momentum" has "momentum" (0.9), "dampening" and "nesterov" (0 or 1).
+  std::map<std::string, double> own = {};
 };
 
 }  // namespace hotrow

@@ -76,9 +76,10 @@ class Tables {
 
   /// The number of tables.
   [[nodiscard]] std::int64_t size() const;
+  /// Under a rule whose rows catch up, this and `moments` are current until the next update.
   [[nodiscard]] SharedView weights(std::int64_t table) const;
-  /// Float32 `[rows, k]`: `k` is 0 for SGD, 1 for row-wise Adagrad, the width for Adagrad, and
-  /// twice that for Adam.
+  /// Float32 `[rows, k]`: `k` is 0 for SGD, 1 for row-wise Adagrad, the width for Adagrad and
+  /// momentum, and twice that for Adam and AdamW.
   [[nodiscard]] SharedView moments(std::int64_t table) const;
   /// The state of `rowwise_counter`, each `[rows]`; empty without a half-life.
   [[nodiscard]] SharedView counter(std::int64_t table) const;

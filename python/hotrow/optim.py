@@ -1,18 +1,18 @@
 """The sparse optimisers of ``Tables``.
 
-Each touches only the rows in a batch, sums a row's gradients first, and keeps float32 moments.
+Each visits only the rows in a batch, sums a row's gradients first, and keeps float32 moments.
 Below, ``w`` is a row and ``g`` its summed gradient.
 """
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any, ClassVar
 
 from hotrow import _core
 from hotrow._numbers import plain
 from hotrow._pickles import PickledAsArguments
 
-__all__ = ["SGD", "Adagrad", "Adam", "CowClip", "Optimizer", "RowwiseAdagrad"]
+__all__ = ["SGD", "Adagrad", "Adam", "AdamW", "CowClip", "Optimizer", "RowwiseAdagrad"]
 
 
 def _plain(setting: Any) -> Any:
@@ -38,7 +38,7 @@ class Optimizer(PickledAsArguments):
 
     Attributes:
         lr: The learning rate.
-        weight_decay: Applies to the rows that a batch touches.
+        weight_decay: Applies to the rows that a batch touches; under ``AdamW``, to all.
         halflife: Turns the row counter on, with this half-life in steps.
         cowclip: Clips each row's gradient.
     """
@@ -75,23 +75,28 @@ class Optimizer(PickledAsArguments):
     def named(rule: str, **settings: Any) -> "Optimizer":
         """The rule of this name in the C++ library, whether or not it has a class here.
 
-        One that has none takes the shared settings, ``eps``, ``betas`` and
-        ``initial_accumulator_value``.
+        One that has none takes the shared settings, ``eps``, ``betas``,
+        ``initial_accumulator_value``, and any that it declares as its own.
         """
         if not isinstance(rule, str):
             raise TypeError(f"Optimizer.named: rule is {rule!r}, but must be a string")
         if not rule.isprintable():
             raise ValueError(f"Optimizer.named: rule is {rule!r}, but must be the name of a rule")
-        return _CLASSES[rule](**settings) if rule in _CLASSES else _Named(rule=rule, **settings)
+        if rule in _CLASSES:
+            return _CLASSES[rule](**settings)
+        shared = {each.name for each in fields(_Named)}
+        if own := {name: settings.pop(name) for name in list(settings) if name not in shared}:
+            settings["own"] = own
+        return _Named(rule=rule, **settings)
 
     @staticmethod
     def _from_settings(settings: dict[str, Any]) -> "Optimizer":
-        fields = dict(settings)
-        if fields.get("cowclip") is not None:
-            fields["cowclip"] = CowClip(**fields["cowclip"])
-        if "betas" in fields:
-            fields["betas"] = tuple(fields["betas"])
-        return Optimizer.named(**fields)
+        given = dict(settings)
+        if given.get("cowclip") is not None:
+            given["cowclip"] = CowClip(**given["cowclip"])
+        if "betas" in given:
+            given["betas"] = tuple(given["betas"])
+        return Optimizer.named(**given)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,6 +142,23 @@ class Adam(Optimizer):
     eps: float = 1e-8
 
 
+@dataclass(frozen=True)
+class AdamW(Optimizer):
+    """As ``torch.optim.AdamW`` on a dense gradient, at the cost of the batch. For the CPU only.
+
+    Rows that a batch does not name decay too, and coast on their momentum. They catch up when they
+    are next read, and all of them do when ``weights`` or ``moments`` is asked for.
+    """
+
+    _rule = "adamw"
+
+    lr: float = 0.001
+    _: KW_ONLY
+    weight_decay: float = 0.01
+    betas: tuple[float, float] = (0.9, 0.999)
+    eps: float = 1e-8
+
+
 @dataclass(frozen=True, kw_only=True)
 class _Named(Optimizer):
     """A rule with no class of its own. None stands for the library's default."""
@@ -145,6 +167,7 @@ class _Named(Optimizer):
     eps: float | None = None
     betas: tuple[float, float] | None = None
     initial_accumulator_value: float | None = None
+    own: dict[str, float] | None = field(default=None, hash=False)
 
     def _settings(self) -> dict[str, Any]:
         # Without the defaults, a save still loads once the rule has a class with fewer fields.
@@ -158,4 +181,4 @@ class _Named(Optimizer):
         super().__setstate__({**state, "rule": self.rule})
 
 
-_CLASSES = {kind._rule: kind for kind in (SGD, Adagrad, RowwiseAdagrad, Adam)}
+_CLASSES = {kind._rule: kind for kind in (SGD, Adagrad, RowwiseAdagrad, Adam, AdamW)}

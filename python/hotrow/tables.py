@@ -140,7 +140,7 @@ class Tables:
 
     @property
     def weights(self) -> tuple[NDArray[Any], ...]:
-        """A view of each table. Ask again after a table has grown.
+        """A view of each table. Ask again after a table has grown, and under ``AdamW`` after a step.
 
         For tables on a GPU, these and the other arrays are read-only copies on the CPU.
         """
@@ -150,7 +150,8 @@ class Tables:
     def moments(self) -> tuple[NDArray[np.float32], ...]:
         """Views of the optimiser's state, ``[rows, k]``.
 
-        ``k`` is 0 for SGD, 1 for row-wise Adagrad, the width for Adagrad, and twice that for Adam.
+        ``k`` is 0 for SGD, 1 for row-wise Adagrad, the width for Adagrad, and twice that for Adam
+        and AdamW.
         """
         return self._arrays("moments")
 

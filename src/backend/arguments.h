@@ -49,7 +49,7 @@ struct RowTerms {
   Ids ids = {};
   Terms terms = {};
   std::int64_t skip = kNoId;
-  bool is_distinct = false;  ///< A promise that no id repeats, which spares a GPU the sort
+  bool is_distinct = false;  ///< A promise that no id repeats, which spares the sort
   /// A GPU cannot tell, without waiting, which ids of a batch of bags are one table's. There `ids`
   /// is all of them, and the gradient is that of table number `table` of this batch.
   const BagGradient* bags = nullptr;

@@ -99,6 +99,11 @@ class Backend {
 
 const Backend& host_backend();
 
+/// Brings `count` distinct rows up to date: `rows` or, if that is null, the first. Only the host
+/// can.
+void catch_up_on_host(const MovingRows& table, const Gaps& gaps, const std::int64_t* rows,
+                      const std::uint16_t* stamps, std::int64_t count);
+
 /// Throws ValueError if there is no such device.
 std::unique_ptr<const Backend> backend_for(const Context& context);
 

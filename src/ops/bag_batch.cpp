@@ -1,5 +1,7 @@
 #include "ops/bag_batch.h"
 
+#include "ops/stale_rows.h"
+
 namespace hotrow {
 
 BagTable checked_table(const Checks& check, const ConstView& table) {
@@ -118,6 +120,12 @@ BagBatch::BagBatch(const Checks& check, const Backend& device, std::span<const B
     list_.offsets = even_offsets_->view().as<std::int64_t>();
   }
   device.check_bag_ids(check.subject({"ids", bags.ids}), features_, list_, tables.size() > 1);
+  for (std::size_t f = 0; f < features.size(); ++f) {
+    if (StaleRows* stale = tables[features[f]].stale) {
+      const std::int64_t* offsets = list_.offsets + (f * list_.batch);
+      stale->catch_up({list_.ids + offsets[0], list_.ids + offsets[list_.batch]});
+    }
+  }
 }
 
 void BagBatch::check_output(const Argument& out, DType dtype, const Shape& shape) const {

@@ -9,11 +9,14 @@
 
 namespace hotrow {
 
+class StaleRows;
+
 /// A table that bags read: floats, or packed rows.
 struct BagTable {
   ConstView view;
   int bits = 0;
   std::optional<BagOptions> options = {};  ///< Its own mode and padding, in place of the batch's
+  StaleRows* stale = nullptr;  ///< If not null, the rows that a batch names catch up first
 
   [[nodiscard]] std::int64_t rows() const { return view.dim(0); }
   [[nodiscard]] std::int64_t width() const {

@@ -19,6 +19,11 @@ struct Table {
   RowArray moments;
   RowArray counter{DType::kFloat64, {}};
   RowArray prev_iter{DType::kInt64, {}};
+  std::unique_ptr<StaleRows> stale = nullptr;
+
+  [[nodiscard]] TableState state(std::int64_t* steps = nullptr) const {
+    return {weights.view(), moments.view(), counter.view(), prev_iter.view(), steps, stale.get()};
+  }
 };
 
 std::string device_name(const Context& context) {
@@ -71,13 +76,17 @@ struct Tables::State {
 
   [[nodiscard]] SharedView share(std::int64_t table, RowArray Table::* part) const {
     const std::shared_lock lock(mutex);
-    return (tables[number(Checks("Tables"), table)].*part).share();
+    const Table& own = tables[number(Checks("Tables"), table)];
+    if (own.stale && (part == &Table::weights || part == &Table::moments))
+      own.stale->catch_up_all();
+    return (own.*part).share();
   }
 
   [[nodiscard]] std::vector<BagTable> readable() const {
     std::vector<BagTable> all;
     all.reserve(tables.size());
-    for (const Table& table : tables) all.push_back({table.weights.view()});
+    for (const Table& table : tables)
+      all.push_back({.view = table.weights.view(), .stale = table.stale.get()});
     return all;
   }
 
@@ -131,6 +140,7 @@ Tables::Tables(const std::vector<TableSize>& sizes, const TablesOptions& options
     }
     state_->tables.push_back(
         {{options.dtype, {width}}, {DType::kFloat32, {state_->optimizer.moment_width(width)}}});
+    state_->tables.back().stale = state_->optimizer.new_stale_rows();
   }
   for (std::int64_t t = 0; t < size(); ++t) grow(t, sizes[t].rows);
 }
@@ -167,8 +177,7 @@ void Tables::update(const Context& context, const ConstView& grad, const Bags& b
   trainees.reserve(state_->tables.size());
   for (const Table& t : state_->tables) {
     const std::size_t number = trainees.size();
-    const TableState own{t.weights.view(), t.moments.view(), t.counter.view(), t.prev_iter.view(),
-                         steps == nullptr ? nullptr : steps + number};
+    const TableState own = t.state(steps == nullptr ? nullptr : steps + number);
     const Clock clock{state_->step + 1, mix64(state_->options.seed, number)};
     trainees.emplace_back(Trainee{check, own, &state_->optimizer, clock});
   }
@@ -183,6 +192,10 @@ void Tables::update(const Context& context, const ConstView& grad, const Bags& b
 void Tables::move_to(const Context& context) {
   const std::scoped_lock lock(state_->mutex);
   if (device_name(context) == device_name(state_->place)) return;
+  if (state_->optimizer.moves_idle_rows()) {
+    Checks("Tables.to")
+        .fail("the rule is '", state_->optimizer.settings().rule, "', which runs on the CPU only");
+  }
   check_cuda_devices();
   const bool to_gpu = context.device == Device::kCuda;
   const auto gpu = backend_for(to_gpu ? context : state_->place);
@@ -219,8 +232,16 @@ void Tables::grow(std::int64_t table, std::int64_t rows) {
   std::vector<RowArray*> arrays{&own.weights, &own.moments};
   if (state_->optimizer.settings().halflife)
     arrays.insert(arrays.end(), {&own.counter, &own.prev_iter});
-  for (RowArray* array : arrays) array->reserve(*device, rows);
+  const auto follow = [&](std::int64_t height) {
+    if (own.stale) own.stale->follow(state_->optimizer.moving_rows(check, own.state()), height);
+  };
+  if (own.stale) own.stale->reserve(rows);
+  for (RowArray* array : arrays) {
+    array->reserve(*device, rows);
+    follow(before);  // The array may have moved, and the next may fail
+  }
   for (RowArray* array : arrays) array->set_rows(rows);
+  follow(rows);
   state_->start_rows(*device, number, nullptr, before, rows - before);
 }
 
@@ -235,6 +256,7 @@ void Tables::reset_rows(std::int64_t table, const ConstView& rows) {
   std::ranges::sort(distinct);
   distinct.erase(std::unique(distinct.begin(), distinct.end()), distinct.end());
   if (distinct.empty()) return;
+  if (const auto& stale = state_->tables[number].stale) stale->catch_up(distinct);
   const auto device = state_->idle_device();
   const Temporary listed(*device, DType::kInt64, {std::ssize(distinct)});
   device->transfer(listed.view().data(), distinct.data(), std::ssize(distinct) * 8);

@@ -22,10 +22,33 @@ void check_beta(const Checks& check, const char* name, double beta) {
   check.fail(name, " is ", beta, ", but must be at least 0 and below 1");
 }
 
+void read_own_settings(const Checks& check, std::span<const Setting> declared,
+                       std::map<std::string, double> given, double* values) {
+  for (const Setting& setting : declared) {
+    if (setting.name == nullptr) break;
+    const auto entry = given.extract(setting.name);
+    const double value = *values++ = entry ? entry.mapped() : setting.preset;
+    if (value >= 0 && value <= setting.most) continue;
+    check.fail(setting.name, " is ", value, ", but must be from 0 to ", setting.most);
+  }
+  if (given.empty()) return;
+  check.fail<TypeError>("'", given.begin()->first, "' is given, but the rule has no such setting");
+}
+
+IdleStep idle_step(const Update& update) {
+  IdleStep idle;
+  Rules::visit(update.rule, [&]<class Policy>(Policy) {
+    if constexpr (Policy::kMovesIdleRows) idle = Policy::idle(step_as<double>(update.step));
+  });
+  return idle;
+}
+
 /// An update reads its inputs while it writes, so they must lie apart from all state.
 void check_apart(const Checks& check, const TableState& table, const Argument& input) {
   check.writable({"the table", table.weights}, {input});
   check.writable({"the optimiser's state", table.moments}, {input});
+  if (table.second_moments)
+    check.writable({"the optimiser's state", *table.second_moments}, {input});
   check.writable({"the counter", table.counter}, {input});
   check.writable({"the counter", table.prev_iter}, {input});
 }
@@ -59,6 +82,38 @@ CheckedOptimizer::CheckedOptimizer(const Checks& check, Optimizer settings)
     check.positive("cowclip.ratio", settings_.cowclip->ratio);
     check.not_negative("cowclip.floor", settings_.cowclip->floor);
   }
+  step_ = {.lr = settings_.lr,
+           .eps = settings_.eps.value_or(0),
+           .decay = settings_.weight_decay,
+           .forget1 = 1 - settings_.beta1,
+           .forget2 = 1 - settings_.beta2};
+  Rules::visit(rule_, [&](auto policy) {
+    read_own_settings(check, policy.kSettings, settings_.own, step_.own);
+  });
+  if (moves_idle_rows() && step_.lr * step_.decay >= 1) {
+    check.fail("lr * weight_decay is ", step_.lr * step_.decay, ", but must be below 1");
+  }
+}
+
+bool CheckedOptimizer::moves_idle_rows() const {
+  bool moves = false;
+  Rules::visit(rule_, [&](auto policy) { moves = policy.kMovesIdleRows; });
+  return moves;
+}
+
+std::unique_ptr<StaleRows> CheckedOptimizer::new_stale_rows() const {
+  return moves_idle_rows() ? std::make_unique<StaleRows>(moment_width(1) == 2) : nullptr;
+}
+
+MovingRows CheckedOptimizer::moving_rows(const Checks& check, const TableState& table) const {
+  const Update own = update(check, table, 1, 0).update;
+  const std::int64_t width = table.weights.dim(1);
+  MovingRows rows{.weights = table.weights.data(),
+                  .dtype = table.weights.dtype(),
+                  .width = width,
+                  .moment_pitch = own.moment_pitch(moment_width(width))};
+  for (int m = 0; m < moment_width(1); ++m) rows.moments[m] = own.moments_from(m, width);
+  return rows;
 }
 
 std::int64_t CheckedOptimizer::moment_width(std::int64_t width) const {
@@ -74,22 +129,24 @@ TableUpdate CheckedOptimizer::update(const Checks& check, const TableState& tabl
   const std::int64_t rows = checked_table(check, table.weights).rows();
   const Shape counted{settings_.halflife ? rows : 0};
   check.writable(weights, {});
-  check.output({"the optimiser's state", table.moments}, DType::kFloat32,
-               {rows, moment_width(table.weights.dim(1))}, {weights});
+  const Argument moments{"the optimiser's state", table.moments};
+  const Shape shape{rows, moment_width(table.weights.dim(1)) / (table.second_moments ? 2 : 1)};
+  check.output(moments, DType::kFloat32, shape, {weights});
+  if (table.second_moments) {
+    check.output({moments.name, *table.second_moments}, DType::kFloat32, shape, {weights, moments});
+  }
   check.output({"counter", table.counter}, DType::kFloat64, counted, {weights});
   check.output({"prev_iter", table.prev_iter}, DType::kInt64, counted, {weights});
   if (step < 1) check.fail("the step is ", step, ", but steps count from 1");
 
-  Update update{.rule = rule_,
-                .step = {.lr = settings_.lr,
-                         .eps = settings_.eps.value_or(0),
-                         .decay = settings_.weight_decay,
-                         .forget1 = 1 - settings_.beta1,
-                         .forget2 = 1 - settings_.beta2},
-                .moments = table.moments.as<float>(),
-                .seed = seed,
-                .beta1 = settings_.beta1,
-                .beta2 = settings_.beta2};
+  Update update{
+      .rule = rule_,
+      .step = step_,
+      .moments = table.moments.as<float>(),
+      .second_moments = table.second_moments ? table.second_moments->as<float>() : nullptr,
+      .seed = seed,
+      .beta1 = settings_.beta1,
+      .beta2 = settings_.beta2};
   if (table.steps == nullptr) update.start_step(step);
   if (settings_.halflife) {
     update.halflife = *settings_.halflife;
@@ -142,6 +199,7 @@ class StepJobs {
     const SparseGradient& gradient =
         gradients_.emplace_back(check, device_, own.trainee.state.weights, own.grad);
     job.gradient = gradient.terms();
+    if (StaleRows* stale = own.trainee.state.stale) stale->catch_up(job.gradient.ids);
     job.gradient.skip = check.padding(own.padding_idx, job.height);
     job.gradient.is_distinct = own.is_distinct;
     job.largest_term = gradient.largest();
@@ -151,18 +209,33 @@ class StepJobs {
     job.gradient.terms.times = operands_.emplace_back(device_, *own.counts).view().as<double>();
   }
 
-  void run() const { device_.update_rows(jobs_); }
+  void run() const {
+    device_.update_rows(jobs_);
+    for (const auto& [number, stale] : stale_) {
+      const TableUpdate& job = jobs_[number];
+      stale->count_step(idle_step(job.update), job.update.seed, job.gradient.ids,
+                        job.gradient.skip);
+    }
+  }
 
  private:
   TableUpdate& start(const Trainee& trainee, std::initializer_list<Argument> inputs) {
     const auto& [check, state, optimizer, clock] = trainee;
     jobs_.push_back(optimizer->update(check, state, clock.step, clock.seed));
+    if (optimizer->moves_idle_rows()) {
+      if (state.stale == nullptr || state.stale->arrays().weights != state.weights.data()) {
+        check.fail("the rule '", optimizer->settings().rule,
+                   "' moves every row, so needs a record of this table's stale ones");
+      }
+      stale_.emplace_back(jobs_.size() - 1, state.stale);
+    }
     for (const Argument& input : inputs) check_apart(check, state, input);
     return jobs_.back();
   }
 
   const Backend& device_;
   std::vector<TableUpdate> jobs_;
+  std::vector<std::pair<std::size_t, StaleRows*>> stale_;  // With the numbers of their jobs
   std::list<BagBatch> batches_;
   std::list<BagTerms> terms_;
   std::list<SparseGradient> gradients_;

@@ -3,10 +3,11 @@
 
 #include "hotrow/optimizer.h"
 #include "ops/bag_batch.h"
+#include "ops/stale_rows.h"
 
 namespace hotrow {
 
-/// A table and its optimiser's state. Without a half-life the last two are empty.
+/// A table and its optimiser's state. Without a half-life `counter` and `prev_iter` are empty.
 struct TableState {
   View weights;
   View moments;
@@ -14,6 +15,8 @@ struct TableState {
   View prev_iter;
   /// On a GPU, the steps so far. Counted there, they also advance when a CUDA graph is replayed.
   std::int64_t* steps = nullptr;
+  StaleRows* stale = nullptr;               ///< For a rule that moves idle rows
+  std::optional<View> second_moments = {};  ///< On the host, the second of two may lie apart
 };
 
 /// An `Optimizer` that was checked, and the rule that it names.
@@ -25,6 +28,12 @@ class CheckedOptimizer {
   /// The moments of a row of `width` weights.
   [[nodiscard]] std::int64_t moment_width(std::int64_t width) const;
 
+  [[nodiscard]] bool moves_idle_rows() const;
+  /// For a rule that does: a record of which rows are stale, which has yet to `follow` its table.
+  [[nodiscard]] std::unique_ptr<StaleRows> new_stale_rows() const;
+  /// Checks a table's state, and returns what `StaleRows` must follow.
+  [[nodiscard]] MovingRows moving_rows(const Checks& check, const TableState& table) const;
+
   /// Checks a table's state, and settles all but the gradient. `step` counts from 1; `seed` is the
   /// table's own.
   [[nodiscard]] TableUpdate update(const Checks& check, const TableState& table, std::int64_t step,
@@ -33,6 +42,7 @@ class CheckedOptimizer {
  private:
   Optimizer settings_;
   int rule_ = 0;
+  Step<double> step_;
 };
 
 struct Clock {

@@ -161,4 +161,4 @@ def _leave_to_the_optimizer(uses: Sequence[_Use], fault: str) -> None:
         table, fetch.shard.fault = fetch.tables[number], fault
         rows = torch.arange(min(len(table), 1))
         values = table.new_full((len(rows), table.shape[1]), torch.nan)
-        add_to_grad(table, Rows(rows, values, torch.ones(len(rows), dtype=torch.float64)))
+        add_to_grad(table, rows, values)

@@ -108,7 +108,7 @@ class DynamicEmbedding(TableLayer):
         )
         keys = keys.clone() if isinstance(keys, Tensor) else copy.copy(keys)
         result: Tensor = _LookUp.apply(
-            self.weight, self, keys, torch.as_tensor(rows, device=self.weight.device)
+            self, keys, torch.as_tensor(rows, device=self.weight.device), self.weight
         )
         return result
 
@@ -203,7 +203,7 @@ class _LookUp(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, weight: Tensor, layer: DynamicEmbedding, keys: Any, rows: Tensor
+        ctx: Any, layer: DynamicEmbedding, keys: Any, rows: Tensor, weight: Tensor
     ) -> Tensor:
         ctx.layer, ctx.keys, ctx.rows, ctx.rows_started = layer, keys, rows, layer._rows_started
         ctx.weight = weight
@@ -214,7 +214,7 @@ class _LookUp(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[None, ...]:
         layer, rows = ctx.layer, ctx.rows.reshape(-1)
         weight, grad = ctx.weight, plain(grad).reshape(-1, layer.embedding_dim)
-        node = ctx.next_functions[0][0]
+        node = ctx.next_functions[-1][0]
         if not accumulates(node, "DynamicEmbedding"):
             return None, None, None, None
         if layer._rows_started != ctx.rows_started:
@@ -222,7 +222,6 @@ class _LookUp(torch.autograd.Function):
             now = torch.as_tensor(layer.vocabulary.lookup(ctx.keys), device=rows.device).reshape(-1)
             kept = (now == rows) | (rows == 0)
             rows, grad = rows[kept], grad[kept]
-        _engine.backward(
-            [weight], [node], lookup_of("DynamicEmbedding", rows), grad, True, grows=True
-        )
+        lookup = lookup_of("DynamicEmbedding", rows)
+        _engine.backward(ctx, [weight], [weight], lookup, grad, True, grows=True)
         return None, None, None, None

@@ -3,14 +3,16 @@
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, is_grad_enabled, nn
 from torch.compiler import is_compiling
 from torch.nn import functional
 
 from hotrow.torch import _arguments as given
-from hotrow.torch._bags import Bags, lookup_of
+from hotrow.torch import _engine
+from hotrow.torch._bags import ONE_FEATURE, Bags, lookup_of, new_bags
 from hotrow.torch._fallback import needs_torch
-from hotrow.torch._functional import breaks_graph, look_up, pool
+from hotrow.torch._functional import breaks_graph, few_rows, look_up, pool
+from hotrow.torch._lagging import lag_of
 from hotrow.torch._layer import TableLayer
 from hotrow.torch._library import ops
 from hotrow.torch._memory import on_huge_pages
@@ -67,6 +69,9 @@ class _Table(TableLayer):
         leaves = (
             is_compiling() and breaks_graph([table], self.sparse) and not must_not_break_graph()
         )
+        if (lag := lag_of(table)) is not None:
+            lookup_of(op, ids).pool([lag.native])  # brings these rows up to date
+            table = lag.values
         renorm = _renorm_outside_graphs if leaves else _renorm
         renorm(table, op, ids, offsets, self.max_norm, self.norm_type)
 
@@ -89,6 +94,10 @@ class Embedding(_Table, nn.Embedding):
             return self._in_torch(input)
         else:  # noqa: RET505 - TorchScript skips this branch
             table = weight_of(self)
+            if self._shard is None and self.max_norm is None and not is_grad_enabled():
+                rows = few_rows(table, input, self.padding_idx, self.scale_grad_by_freq, self.sparse)
+                if rows is not None:
+                    return rows
             if self._shard is not None or needs_torch(table, input):
                 return self._otherwise(input)
             if self.max_norm is not None:
@@ -139,6 +148,18 @@ class EmbeddingBag(_Table, nn.EmbeddingBag):
             if needs_torch(table, ids, per_sample_weights):
                 given.tensor("EmbeddingBag", "input", input)
                 return self._in_torch(input, offsets, per_sample_weights)
+            if (
+                type(input) is type(offsets) is Tensor
+                and per_sample_weights is None
+                and self.max_norm is None
+                and table.is_cpu
+                and not (input.is_nested or is_compiling())
+            ):
+                # The usual call, for which the kernel has all the checks.
+                options = self.mode, self.padding_idx, self.scale_grad_by_freq
+                call = "EmbeddingBag", ONE_FEATURE, input, offsets, None, *options
+                bags = new_bags(Bags, (*call, False, not self.include_last_offset))
+                return _engine.forward((table,), bags, self.sparse)
             bags = self._bags(input, offsets, per_sample_weights)
             if self.max_norm is not None:
                 self._renorm(table, "EmbeddingBag", bags.ids, bags.offsets)

@@ -12,9 +12,10 @@ from torch import Tensor
 from hotrow.torch import _native
 from hotrow.torch._gradients import Rows, lists_rows, summed, to_sparse
 from hotrow.torch._links import Link
+from hotrow.torch._listed import add_listed, formed, listing_in
 from hotrow.torch._private import sparse_rows, sparse_values
 
-_NONE, _SPARSE, _DENSE = range(3)
+_NONE, _SPARSE, _LISTED, _DENSE = range(4)
 
 
 def average_gradients(
@@ -35,13 +36,18 @@ def average_gradients(
             each.to(table.device) for each in received[4 * number :][:4]
         )
         if kind == _DENSE:
-            grad = torch.zeros_like(table) if table.grad is None else table.grad.to_dense()
+            grad = table.grad
+            grad = torch.zeros_like(table) if grad is None else formed(grad).to_dense()
             dist.all_reduce(grad.div_(ranks), group=group)
             table.grad = grad
-        elif kind == _SPARSE:
+        elif kind != _NONE:
             wide = values.to(torch.promote_types(values.dtype, torch.float32)).div_(ranks)
             rows, values = _native.merge_rows(rows, wide, len(table))
-            table.grad = to_sparse(rows, values.to(table.dtype), len(table))
+            table.grad = None
+            if kind == _LISTED:
+                add_listed(table, rows[None], values.to(table.dtype))
+            else:
+                table.grad = to_sparse(rows, values.to(table.dtype), len(table))
         if link is not None and len(touched) > 0:
             no_values = table.new_empty(len(touched), 0)
             link.share_touches(summed([Rows(touched, no_values, counts)], len(table)))
@@ -49,12 +55,15 @@ def average_gradients(
 
 def _parts_of(table: Tensor, link: Link | None) -> tuple[int, tuple[Tensor, ...]]:
     """The kind of a table's gradient; its rows and values; and the rows and counts of its ids."""
-    grad, no_rows = table.grad, table.new_empty(0, dtype=torch.int64)
+    grad, no_rows = table.grad, torch.empty(0, dtype=torch.int64, device=table.device)
     touches = None if link is None else link.own_touches()
     counted = (no_rows, no_rows.double()) if touches is None else (touches.rows, touches.counts)
     if grad is not None and lists_rows(grad):
         return _SPARSE, (sparse_rows(grad), sparse_values(grad), *counted)
-    return _NONE if grad is None else _DENSE, (no_rows, table.detach()[:0], *counted)
+    if (listing := listing_in(grad)) is not None:
+        return _LISTED, (listing.indices[0], listing.values, *counted)
+    no_values = no_rows.new_empty(0, table.shape[1], dtype=table.dtype)
+    return _NONE if grad is None else _DENSE, (no_rows, no_values, *counted)
 
 
 def _gather(own: Tensor, group: "dist.ProcessGroup") -> Tensor:

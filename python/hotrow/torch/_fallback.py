@@ -1,5 +1,7 @@
 """When torch's own operators must run in place of hotrow's, and the same calls in them."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.autograd import forward_ad
@@ -7,6 +9,7 @@ from torch.compiler import is_compiling
 from torch.nn import functional
 
 from hotrow.torch._devices import has_kernels
+from hotrow.torch._lagging import WatchedParameter
 from hotrow.torch._links import known_link
 from hotrow.torch._private import (
     has_own_memory,
@@ -17,6 +20,7 @@ from hotrow.torch._private import (
 )
 
 _PLAIN = (nn.Parameter, Tensor)
+_KNOWN = (*_PLAIN, WatchedParameter)
 _is_exporting = getattr(torch.compiler, "is_exporting", lambda: False)
 
 
@@ -28,7 +32,7 @@ def needs_torch(table: Tensor, ids: Tensor, *more: Tensor | None) -> bool:
     if is_compiling():
         plain = type(table) in _PLAIN and type(ids) is Tensor
         return _is_exporting() or is_transformed() or not (plain and has_kernels(table))
-    if type(table) not in _PLAIN or type(ids) is not Tensor:
+    if type(table) not in _KNOWN or type(ids) is not Tensor:
         # A subclass may change what torch's function does, but under ht.optim it must stay sparse.
         is_readable = all(isinstance(t, Tensor) and has_own_memory(t) for t in (table, ids))
         if not is_readable or known_link(table) is None:
@@ -91,8 +95,11 @@ def _between(array: Tensor, first: Tensor, last: Tensor) -> Tensor:
     """``array[first:last]``, in a form that every tracer keeps for other values."""
     if not torch.jit.is_scripting():  # noqa: SIM102 - TorchScript skips this branch
         if is_compiling():
-            start, length = first.item(), (last - first).item()
-            promise_size(start, array.shape[0])  # type: ignore[arg-type]
-            promise_size(length, array.shape[0] - start)  # type: ignore[arg-type]
-            return array.narrow(0, start, length)  # type: ignore[call-overload, no-any-return]
+            return _narrowed(array, first.item(), (last - first).item())
     return array[first:last]
+
+
+def _narrowed(array: Tensor, start: Any, length: Any) -> Tensor:
+    promise_size(start, array.shape[0])
+    promise_size(length, array.shape[0] - start)
+    return array.narrow(0, start, length)

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 from torch.compiler import is_compiling
+from torch.nn import Parameter
 
 from hotrow._typing import Mode
 from hotrow.torch import _arguments as given
 from hotrow.torch import _engine
-from hotrow.torch._bags import Bags, lookup_of
+from hotrow.torch._bags import ONE_FEATURE, Bags, lookup_of, new_bags
 from hotrow.torch._fallback import needs_torch, pool_features
 from hotrow.torch._library import ops
 from hotrow.torch._links import link_of, may_be_linked
@@ -28,6 +29,17 @@ def breaks_graph(tables: Sequence[Tensor], sparse: bool) -> bool:
     return any(table.requires_grad and (sparse or may_be_linked(table)) for table in tables)
 
 
+def few_rows(table: Tensor, ids: Tensor, padding_idx: int | None, by_freq: bool, sparse: bool) -> Tensor | None:
+    """A small look-up without gradients. Torch's operator is right whatever may be tracing it."""
+    if type(table) is Parameter and type(ids) is Tensor and not is_compiling():
+        try:
+            if ids.nbytes <= 8 * _FEW_IDS and table.is_cpu:
+                return torch.embedding(table, ids, -1 if padding_idx is None else padding_idx, by_freq, sparse)
+        except (IndexError, RuntimeError):
+            pass  # hotrow's error says more
+    return None
+
+
 def look_up(
     table: Tensor, ids: Tensor, padding_idx: int | None, by_freq: bool, sparse: bool
 ) -> Tensor:
@@ -42,16 +54,15 @@ def look_up(
             lookup = lookup_of("lookup_table", ids, padding_idx, by_freq)
             result = _engine.forward_outside_graphs([table], lookup, sparse)
         return result
-    if ids.numel() <= _FEW_IDS and table.is_cpu:
+    if not sparse and link_of(table) is None and ids.numel() <= _FEW_IDS and table.is_cpu:
         try:
-            if not (table.requires_grad and torch.is_grad_enabled()):
-                return torch.embedding(table, ids)
             # Torch adds 16-bit rows in 16 bits, and trusts the ids not to change.
-            if not sparse and table.element_size() >= 4 and link_of(table) is None:
+            if table.element_size() >= 4:
                 return torch.embedding(table, ids.clone(), _or_none(padding_idx), by_freq)
         except (IndexError, RuntimeError):
             pass  # hotrow's error says more
-    return _engine.forward((table,), lookup_of("lookup_table", ids, padding_idx, by_freq), sparse)
+    call = ("lookup_table", ONE_FEATURE, ids, None, None, "sum", padding_idx, by_freq, True, False)
+    return _engine.forward((table,), new_bags(Bags, call), sparse)
 
 
 def pool(tables: list[Tensor], bags: Bags, sparse: bool) -> Tensor:

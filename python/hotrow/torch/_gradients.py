@@ -26,7 +26,7 @@ class Gradient(NamedTuple):
     rows: Tensor
     values: Tensor
     counts: Tensor | None = None  # how many ids each row stands for: by default 1
-    is_distinct: bool = False  # a promise that no row repeats, which spares a GPU the sort
+    is_distinct: bool = False  # a promise that no row repeats, which spares the sort
     padding_idx: int | None = None  # a row whose gradient is dropped
 
 
@@ -50,10 +50,11 @@ def to_dense(gradient: Rows, height: int) -> Tensor:
 
 def to_sparse(rows: Tensor, values: Tensor, height: int) -> Tensor:
     """From sorted, distinct rows."""
-    size = (height, *values.shape[1:])
-    return torch.sparse_coo_tensor(
-        rows.unsqueeze(0), values, size, is_coalesced=True, check_invariants=False
-    )
+    return from_indices(rows.unsqueeze(0), values, (height, *values.shape[1:]))
+
+
+def from_indices(indices: Tensor, values: Tensor, size: Sequence[int]) -> Tensor:
+    return torch.sparse_coo_tensor(indices, values, size, is_coalesced=True, check_invariants=False)
 
 
 def merged(grad: Tensor) -> Tensor:
@@ -82,9 +83,9 @@ def summed(terms: Sequence[Rows], height: int) -> Rows:
     return Rows(rows, values, _native.merge_rows(all_rows, counts[:, None], height)[1][:, 0])
 
 
-def add_to_grad(table: Tensor, gradient: Rows) -> None:
+def add_to_grad(table: Tensor, rows: Tensor, values: Tensor) -> None:
     """As autograd would, but a sparse ``.grad`` lists each row once."""
-    grad, (rows, values, _) = table.grad, gradient
+    grad = table.grad
     if grad is not None and not grad.is_sparse:
         grad.index_add_(0, rows, values.to(table.dtype))
         return

@@ -38,6 +38,7 @@ class Link:
     place: int  # in its group
     number: int  # among the optimiser's parameters
     name: str  # in errors
+    keeps_layout = False  # whether ``.grad`` must look as it would under torch's own layer
 
     def __init__(self, table: Tensor, owner: Owner) -> None:
         self.table, self.owner_ref = table, weakref.ref(owner)
@@ -73,12 +74,15 @@ class Link:
         if len(self.rivals) > 1:
             self.rivals.sort(key=lambda link_ref: link_ref() is self)
 
+    def counts_ids(self) -> bool:
+        return self.group.get("halflife") is not None or self.group.get("cowclip") is not None
+
     def note_touches(self, gradient: Rows) -> None:
         """A summed gradient has lost the counts that the counter and CowClip need.
 
         They are kept here for as long as ``.grad`` is, however that is cleared.
         """
-        if self.group["halflife"] is None and self.group["cowclip"] is None:
+        if not self.counts_ids():
             return
         self._forget_if_cleared()
         own = gradient._replace(values=gradient.values[:, :0].detach().clone())

@@ -1,4 +1,7 @@
-"""hotrow's kernels as the layers call them: on no more threads than ``torch.set_num_threads``."""
+"""hotrow's kernels as the layers call them: on no more threads than ``torch.set_num_threads``.
+
+Tensors that autograd tracks need not be detached.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -15,12 +18,13 @@ def _bounded(function: Callable[..., Any]) -> Callable[..., Any]:
     return partial(call, function)
 
 
+catch_up = _bounded(_core.catch_up)
 check_finite = _bounded(_core.check_finite)
 lookup_table = _bounded(_core.lookup_table)
 lookup_table_grad = _bounded(_core.lookup_table_grad)
 merge_rows = _bounded(_core.merge_rows)
 normal_rows = _bounded(_core.normal_rows)
-pool_tables = _bounded(_core.pool_tables)
+read_rows = _bounded(_core.read_rows)
 tables_dense_grad = _bounded(_core.tables_dense_grad)
 tables_grad = _bounded(_core.tables_grad)
 tables_weights_grad = _bounded(_core.tables_weights_grad)

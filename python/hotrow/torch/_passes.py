@@ -45,13 +45,14 @@ class EndOfPass(Generic[_Work]):
     def __init__(self, start: Callable[[], _Work], finish: Callable[[_Work], None]) -> None:
         self._start, self._finish = start, finish
         # By number, since passes nest under reentrant checkpoints, and may run on several threads.
-        self._passes: weakref.WeakValueDictionary[int, _Pass[_Work]] = weakref.WeakValueDictionary()
+        self._passes: dict[int, weakref.ref[_Pass[_Work]]] = {}
 
     def work(self) -> _Work:
         """That of the pass that is running."""
         number = pass_number()
-        current = self._passes.get(number)
-        if current is None:
-            current = self._passes[number] = _Pass(self._start(), self._finish)
+        known = self._passes.get(number)
+        if known is None or (current := known()) is None:
+            current = _Pass(self._start(), self._finish)
+            self._passes[number] = weakref.ref(current, lambda _: self._passes.pop(number, None))
             after_pass(current)
         return current.work

@@ -25,13 +25,46 @@ def sparse_rows(grad: Tensor) -> Tensor:
     return grad._indices()[0]
 
 
-def mark_coalesced(grad: Tensor) -> None:
-    grad._coalesced_(True)
+set_coalesced: Callable[[Tensor, bool], Tensor] = Tensor._coalesced_
 
 
 def has_kernel(operator: str, dispatch_key: str) -> bool:
     return torch._C._dispatch_has_kernel_for_dispatch_key(operator, dispatch_key)
 
+
+# Subclasses of Tensor
+
+unobserved: Any = torch._C.DisableTorchFunctionSubclass  # a context without __torch_function__
+NO_TORCH_FUNCTION: Any = torch._C._disabled_torch_function_impl
+new_wrapper: Callable[..., Any] = Tensor._make_wrapper_subclass
+
+# Optimisers
+
+UNSCALE = torch.ops.aten._amp_foreach_non_finite_check_and_unscale_
+
+
+def add_one(counts: list[Tensor]) -> None:
+    torch._foreach_add_(counts, _ONE, alpha=1.0)
+
+
+_ONE = torch.ones((), device="cpu")
+
+
+def run_first(handle: Any) -> Any:
+    """Moves a hook before those that were registered earlier."""
+    handle.hooks_dict_ref().move_to_end(handle.id, last=False)
+    return handle
+
+
+def increment_versions(tables: list[Tensor]) -> None:
+    if _TAKES_LISTS:
+        torch.autograd.graph.increment_version(tables)
+    else:
+        for table in tables:
+            torch.autograd.graph.increment_version(table)
+
+
+_TAKES_LISTS = torch.__version__ >= "2.5"
 
 # Modules
 
@@ -125,15 +158,17 @@ def will_run(node: Node) -> bool:
     return bool(torch._C._will_engine_execute_node(node))
 
 
-def is_whole_pass() -> bool:
-    """False in ``torch.autograd.grad``, and in ``backward(inputs=...)``."""
-    return torch.autograd._is_checkpoint_valid()
+# False in ``torch.autograd.grad``, and in ``backward(inputs=...)``.
+is_whole_pass: Callable[[], bool] = torch.autograd.Variable._execution_engine.is_checkpoint_valid
 
 
 def unwrapped_apply(function: Any) -> Callable[..., Tensor]:
     """``function.apply``, without the 3 microseconds that prepare it for ``torch.func``."""
     apply: Callable[..., Tensor] = super(torch.autograd.Function, function).apply  # type: ignore[misc]
     return apply
+
+
+HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")
 
 
 def has_hooks(table: Tensor) -> bool:

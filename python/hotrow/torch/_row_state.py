@@ -11,6 +11,7 @@ from hotrow.torch._private import dtensor_type
 
 State = dict[str, Any]
 Group = dict[str, Any]
+_PLAIN = (Tensor, torch.nn.Parameter)
 _ARRAYS = ("moments", "counter", "prev_iter")
 
 
@@ -21,7 +22,7 @@ def as_table(x: Tensor) -> Tensor:
 
 def local(tensor: Tensor) -> Tensor:
     """This rank's rows of a ``DTensor``, such as a parameter of FSDP2; else the tensor itself."""
-    if type(tensor) is Tensor or not isinstance(tensor, dtensor_type()):
+    if type(tensor) in _PLAIN or not isinstance(tensor, dtensor_type()):
         return tensor
     rows: Tensor = tensor.to_local()
     return rows
@@ -84,6 +85,10 @@ def arrays_of(
 
     A GPU counts the steps itself, in a tensor, so that a CUDA graph can repeat one.
     """
+    moments, step, counted = state.get("moments"), state.get("step"), group["halflife"] is not None
+    if type(moments) is Tensor and type(step) is int and not counted and table.is_cpu:  # noqa: SIM102
+        if moments.size(0) == table.size(0):
+            return moments, None, None, step + 1
     if table.is_cuda and not getattr(state.get("step"), "is_cuda", False):
         if torch.cuda.is_current_stream_capturing():
             raise RuntimeError(
@@ -91,7 +96,6 @@ def arrays_of(
                 "the optimiser's state afresh"
             )
         state["step"] = torch.full((), int(state.get("step", 0)), device=table.device)
-    moments, counted = state.get("moments"), group["halflife"] is not None
     if moments is None or counted or moments.shape[0] != table.shape[0]:
         fit(state, parameter, table.shape, group, native)
         moments = state["moments"]
@@ -101,12 +105,6 @@ def arrays_of(
     if counted:
         return local(moments), local(state["counter"]), local(state["prev_iter"]), step
     return local(moments), None, None, step
-
-
-def count_step(table: Tensor, state: State) -> None:
-    if isinstance(state["step"], int):
-        state["step"] += 1
-    torch.autograd.graph.increment_version(table)
 
 
 def checked_copy(

@@ -21,6 +21,12 @@ RowGroups::RowGroups(const RowTerms& gradient, std::int64_t height)
   const Terms& terms = gradient.terms;
   const std::int64_t skip = gradient.skip;
   const std::int64_t count = std::ssize(gradient.ids);
+  if (gradient.is_distinct && skip == kNoId) {
+    std::iota(starts_.data(), starts_.data() + count + 1, 0);
+    const auto* places = reinterpret_cast<const std::uint64_t*>(starts_.data());
+    groups_ = {gradient.ids.data(), starts_.data(), places, ~std::uint64_t{0}, count};
+    return;
+  }
   // Where a term needs nothing but its offset, carrying that along saves looking it up at random.
   const bool plain = terms.scales == nullptr && terms.winners == nullptr && terms.times == nullptr;
   const std::int64_t* offsets = plain ? terms.offsets : nullptr;

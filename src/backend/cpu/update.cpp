@@ -65,3 +65,11 @@ void CpuBackend::start_rows(const FreshRows& fresh, const std::int64_t* ids, std
 }
 
 }  // namespace hotrow::cpu
+
+void hotrow::catch_up_on_host(const MovingRows& table, const Gaps& gaps, const std::int64_t* rows,
+                              const std::uint16_t* stamps, std::int64_t count) {
+  const auto kernel = cpu::kernels().catch_up;
+  const std::int64_t row_bytes = table.width * (size_of(table.dtype) + 8);
+  parallel_for(count, cpu::row_grain(row_bytes),
+               [&](auto begin, auto end) { kernel(table, gaps, rows, stamps, begin, end); });
+}

@@ -57,7 +57,9 @@ struct AnyRows {
   }
   template <class Body>
   __device__ static void with_rule(int rule, const Body& body) {
-    Rules::visit(rule, body);
+    Rules::visit(rule, [&](auto policy) {
+      if constexpr (!decltype(policy)::kMovesIdleRows) body(policy);
+    });
   }
 };
 

@@ -108,9 +108,11 @@ Pass prepare(const CudaBackend& device, std::span<const TableUpdate> tables,
   if (are_short) {
     visit_rule(Rules{}, first.update.rule, [&](auto policy) {
       using Policy = decltype(policy);
-      if (first.dtype == DType::kFloat32) return choose(ShortRows<float, Policy>{});
-      if (first.dtype == DType::kFloat16) return choose(ShortRows<Float16, Policy>{});
-      choose(ShortRows<BFloat16, Policy>{});
+      if constexpr (!Policy::kMovesIdleRows) {
+        if (first.dtype == DType::kFloat32) return choose(ShortRows<float, Policy>{});
+        if (first.dtype == DType::kFloat16) return choose(ShortRows<Float16, Policy>{});
+        choose(ShortRows<BFloat16, Policy>{});
+      }
     });
   } else {
     first.dtype == DType::kFloat64 ? choose(AnyRows<double>{}) : choose(AnyRows<float>{});

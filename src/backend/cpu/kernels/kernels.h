@@ -155,6 +155,9 @@ using SumGroupsKernel = void(const Groups& groups, std::int64_t first, std::int6
 using UpdateGroupsKernel = void(const Groups& groups, std::int64_t first, std::int64_t last,
                                 const Terms& terms, const Update& update, std::byte* table,
                                 DType dtype, std::byte* scratch);
+/// Entry `i` is row `rows[i]` or, if that is null, row `i`.
+using CatchUpKernel = void(const MovingRows& table, const Gaps& gaps, const std::int64_t* rows,
+                           const std::uint16_t* stamps, std::int64_t first, std::int64_t last);
 using StartRowKernel = void(const FreshRows& fresh, std::int64_t row);
 using PoolBagsKernel = void(const FeatureBags& feature, std::int64_t first, std::int64_t last,
                             const PooledRows& out);
@@ -181,6 +184,7 @@ struct Kernels {
   AddRowsKernel* add_rows;
   SumGroupsKernel* sum_groups;
   UpdateGroupsKernel* update_groups;
+  CatchUpKernel* catch_up;
   StartRowKernel* start_row;
   PoolBagsKernel* pool_bags;
   FindWinnersKernel* find_winners;
@@ -203,6 +207,7 @@ GatherKernel gather;
 AddRowsKernel add_rows;
 SumGroupsKernel sum_groups;
 UpdateGroupsKernel update_groups;
+CatchUpKernel catch_up;
 StartRowKernel start_row;
 PoolBagsKernel pool_bags;
 FindWinnersKernel find_winners;

@@ -13,6 +13,7 @@ const Kernels kKernels{
     .add_rows = add_rows,
     .sum_groups = sum_groups,
     .update_groups = update_groups,
+    .catch_up = catch_up,
     .start_row = start_row,
     .pool_bags = pool_bags,
     .find_winners = find_winners,

@@ -18,7 +18,7 @@ class RowUpdater {
       : update_(update),
         table_(reinterpret_cast<T*>(table)),
         width_(width),
-        moment_width_(Policy::kRowwise ? 1 : Policy::kMoments * width),
+        moment_width_(update.moment_pitch(Policy::kRowwise ? 1 : Policy::kMoments * width)),
         step_(step_as<Real>(update.step)) {}
 
   /// What `prepare` settles for a row.
@@ -35,9 +35,7 @@ class RowUpdater {
 
   HOTROW_INLINE void prefetch_vectors(std::int64_t row) const {
     prefetch_row(table_ + (row * width_), width_ * sizeof(T));
-    if constexpr (Policy::kMoments > 0) {
-      prefetch_row(update_.moments + (row * moment_width_), moment_width_ * sizeof(float));
-    }
+    for (int m = 0; m < Policy::kMoments; ++m) prefetch_row(moment(row, m), width_ * sizeof(float));
   }
 
   /// Clips and counts, and finds the row's rates. `count()` is how many ids the row had.
@@ -63,24 +61,25 @@ class RowUpdater {
 
   HOTROW_INLINE void apply(std::int64_t row, const Real* grad, Rates rates) const {
     T* weights = table_ + (row * width_);
-    float* moments = update_.moments + (row * moment_width_);
+    float* moments[Policy::kMoments + 1];
+    for (int m = 0; m < Policy::kMoments; ++m) moments[m] = moment(row, m);
     Step<Real> step = step_;
     step.lr = rates.lr;
     step.decay = rates.decay;
     std::uint64_t key = kIsHalf<T> ? mix64(update_.seed, row) : 0;
     // A caller with no step number still gets fresh noise, since the moment grows.
     if constexpr (kIsHalf<T> && Policy::kRowwise)
-      key = mix64(key, bit_cast<std::uint32_t>(*moments));
+      key = mix64(key, bit_cast<std::uint32_t>(update_.moments[row]));
     for_each_vector<Real>(width_, [&](std::int64_t at, int lanes) {
       using Stored = Lanes<float, kLanes<Real>>;
       V state[Policy::kMoments + 1];
       for (int m = 0; m < Policy::kMoments; ++m) {
-        state[m] = convert_lanes<Real>(read_lanes<Stored>(moments + (m * width_) + at, lanes));
+        state[m] = convert_lanes<Real>(read_lanes<Stored>(moments[m] + at, lanes));
       }
       V w = Policy::apply(load<T>(weights + at, lanes), load<Real>(grad + at, lanes), state, step,
                           Root{});
       for (int m = 0; m < Policy::kMoments; ++m) {
-        write_lanes(moments + (m * width_) + at, convert_lanes<float>(state[m]), lanes);
+        write_lanes(moments[m] + at, convert_lanes<float>(state[m]), lanes);
       }
       if constexpr (kIsHalf<T>) w = round_randomly(w, noise(key, at), T{});
       store<T>(weights + at, w, lanes);
@@ -88,6 +87,10 @@ class RowUpdater {
   }
 
  private:
+  [[nodiscard]] HOTROW_INLINE float* moment(std::int64_t row, int m) const {
+    return update_.moments_from(m, width_) + (row * moment_width_);
+  }
+
   template <class Value>
   [[nodiscard]] HOTROW_INLINE Real sum_of_squares(const Value& value) const {
     V squares{};

@@ -1,0 +1,140 @@
+"""Tables whose rows may be stale, and the watch that keeps anyone from seeing one.
+
+While rows are stale, the table and its moments are of a class that torch reports every use of. Any
+use of the values brings all rows up to date, and gives that tensor its own class back.
+"""
+
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from hotrow import _core
+from hotrow.torch import _native
+from hotrow.torch._private import HOOKS, unobserved
+
+_LAG = "_hotrow_lag"
+
+
+class Lag:
+    """A watched table's stale rows. It holds aliases, so outlives the optimiser and is no cycle."""
+
+    def __init__(self, rule: _core.Optimizer, table: Tensor, moments: Sequence[Tensor]) -> None:
+        self.values = table.detach()
+        self.moments = tuple(each.detach() for each in moments)
+        self.native = _core.lagging_table(rule, self.values, self.moments)
+        self.is_watched = True  # on all its tensors
+        for each in table, *moments:
+            vars(each)[_LAG] = self
+            each.__class__ = WatchedParameter if each is table else WatchedTensor
+
+    def is_on(self, table: Tensor, moments: Sequence[Tensor]) -> bool:
+        return self.is_watched and all(
+            getattr(each, _LAG, None) is self for each in (table, *moments)
+        )
+
+
+def lag_of(table: Tensor) -> Lag | None:
+    return table.__dict__[_LAG] if type(table) is WatchedParameter else None
+
+
+def source_of(table: Tensor) -> Any:
+    """What the kernels read: they bring the rows of a batch up to date themselves."""
+    return table.__dict__[_LAG].native if type(table) is WatchedParameter else table
+
+
+def release(values: Iterable[object]) -> None:
+    """Ends the watch on any tensors among these, however nested."""
+    for value in values:
+        if isinstance(value, _Watched) and (lag := vars(value).get(_LAG)) is not None:
+            lag.is_watched = False
+            _native.catch_up(lag.native)
+            value.__class__ = nn.Parameter if isinstance(value, nn.Parameter) else Tensor  # type: ignore[assignment]
+            vars(value).pop(_LAG, None)
+        elif isinstance(value, list | tuple | dict):
+            release(value.values() if isinstance(value, dict) else value)
+
+
+_FACTS = (
+    *("shape", "ndim", "dtype", "device", "layout", "itemsize", "nbytes", "requires_grad", "grad"),
+    *("is_leaf", "grad_fn", "is_cuda", "is_meta", "is_sparse", "is_nested", "is_quantized", *HOOKS),
+)
+_QUESTIONS = (
+    *("size", "dim", "ndimension", "numel", "nelement", "stride", "element_size", "get_device"),
+    *("is_contiguous", "is_floating_point", "is_complex", "is_shared", "__len__", "__hash__"),
+)
+_HARMLESS = frozenset({
+    *(getattr(Tensor, name).__get__ for name in _FACTS),
+    *(getattr(Tensor, name) for name in _QUESTIONS),
+    *(torch.numel, torch.is_complex, torch.is_floating_point),
+})  # fmt: skip
+_GRAD: Any = Tensor.grad
+_REQUIRES_GRAD: Any = Tensor.requires_grad
+
+
+def _after_release(name: str) -> Callable[..., Any]:
+    """For a method that looks at the class before it calls anything that is reported."""
+
+    def method(self: Tensor, *args: Any, **kwargs: Any) -> Any:
+        release([self])
+        return getattr(self, name)(*args, **kwargs)
+
+    return method
+
+
+class _Watched:
+    @classmethod
+    @torch.compiler.disable
+    def __torch_function__(
+        cls, function: Any, _types: object, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if function in _HARMLESS:
+            with unobserved():
+                return function(*args, **(kwargs or {}))
+        release((args, kwargs))
+        return function(*args, **(kwargs or {}))
+
+    __deepcopy__ = _after_release("__deepcopy__")
+    __reduce_ex__ = _after_release("__reduce_ex__")
+    __repr__ = _after_release("__repr__")
+
+
+class WatchedTensor(_Watched, Tensor):  # type: ignore[misc]
+    pass
+
+
+class WatchedParameter(_Watched, nn.Parameter):  # type: ignore[misc]
+    """What every step asks for is answered here, in a quarter of the time."""
+
+    is_cpu = True
+
+    def is_neg(self) -> bool:
+        return False
+
+    @property
+    def grad(self) -> Any:
+        with unobserved():
+            return _GRAD.__get__(self)
+
+    @grad.setter
+    def grad(self, value: Any) -> None:
+        with unobserved():
+            _GRAD.__set__(self, value)
+
+    @property
+    def requires_grad(self) -> Any:
+        with unobserved():
+            return _REQUIRES_GRAD.__get__(self)
+
+    @requires_grad.setter
+    def requires_grad(self, value: bool) -> None:
+        release([self])
+        self.requires_grad = value
+
+    def detach(self) -> Tensor:
+        release([self])
+        # Parameter(table) has taken this for a subclass, and insists on one of the same class.
+        is_copied = sys._getframe(1).f_code is nn.Parameter.__new__.__code__
+        return nn.Parameter(self, False) if is_copied else self.detach()

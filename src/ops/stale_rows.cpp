@@ -1,0 +1,62 @@
+#include "ops/stale_rows.h"
+
+#include "common/hash.h"
+
+namespace hotrow {
+
+void StaleRows::reserve(std::int64_t rows) {
+  const std::scoped_lock lock(mutex_);
+  const auto room = static_cast<std::int64_t>(stamps_.capacity());
+  if (rows > room) stamps_.reserve(std::max(rows, room + (room / 4)));
+}
+
+void StaleRows::follow(const MovingRows& arrays, std::int64_t rows) {
+  const std::scoped_lock lock(mutex_);
+  stamps_.resize(rows, static_cast<std::uint16_t>(history_.now()));
+  const std::uint64_t seed = arrays_.seed;
+  arrays_ = arrays;
+  arrays_.seed = seed;
+}
+
+void StaleRows::catch_up(Ids ids) {
+  const std::scoped_lock lock(mutex_);
+  const auto now = static_cast<std::uint16_t>(history_.now());
+  if (now == 0) return;
+  const Scratch<std::int64_t> rows(std::ssize(ids));
+  const Scratch<std::uint16_t> stamps(std::ssize(ids));
+  // A row that repeats is current the second time, so each has one owner.
+  std::int64_t count = 0;
+  for (const std::int64_t id : ids) {
+    rows[count] = id;
+    stamps[count] = std::exchange(stamps_[id], now);
+    count += stamps[count] != now ? 1 : 0;
+  }
+  catch_up_on_host(arrays_, history_.gaps(), rows.data(), stamps.data(), count);
+}
+
+void StaleRows::catch_up_all() {
+  const std::scoped_lock lock(mutex_);
+  clear_history();
+}
+
+void StaleRows::clear_history() {
+  if (history_.now() == 0) return;
+  catch_up_on_host(arrays_, history_.gaps(), nullptr, stamps_.data(), std::ssize(stamps_));
+  std::ranges::fill(stamps_, 0);
+  history_.clear();
+}
+
+void StaleRows::count_step(const IdleStep& idle, std::uint64_t seed, Ids updated,
+                           std::int64_t skip) {
+  const std::scoped_lock lock(mutex_);
+  history_.add(idle);
+  arrays_.seed = mix64(seed, -1);  // No row has that number, so this noise is not the update's
+  const auto now = static_cast<std::uint16_t>(history_.now());
+  for (const std::int64_t id : updated) {
+    if (id != skip) stamps_[id] = now;
+  }
+  const std::int64_t most_steps = std::min<std::int64_t>(std::ssize(stamps_) / 64, UINT16_MAX);
+  if (now >= most_steps || history_.must_clear()) clear_history();
+}
+
+}  // namespace hotrow
