@@ -3,6 +3,7 @@
 
 #include "bags.h"
 #include "ops/training.h"
+#include "runtime/arena.h"
 
 namespace hotrow::bindings {
 
@@ -43,13 +44,15 @@ inline std::pair<nb::handle, StaleRows*> weights_of(nb::handle table) {
 }
 
 struct Call {
-  Call(Site& site, nb::handle call)
+  Call(Site& site, nb::handle call, std::size_t table_count, Arena& arena)
       : op(site.op()),
         check(op),
         features(integers({site.op(), "features"}, call[CallField::kFeatures])),
         arrays(site, call, CallField::kIds, is_set(call, CallField::kLacksEnd)),
         mode(call[CallField::kMode]),
-        padding(call[CallField::kPadding]) {
+        padding(call[CallField::kPadding]),
+        tables(arena.get()) {
+    tables.reserve(table_count);
     if (!is_per_table()) options = bag_options(site.op(), mode, padding);
   }
 
@@ -72,7 +75,7 @@ struct Call {
   nb::object mode;
   nb::object padding;
   BagOptions options;
-  std::vector<BagTable> tables;
+  std::pmr::vector<BagTable> tables;
 };
 
 }  // namespace hotrow::bindings

@@ -226,11 +226,12 @@ nb::object import_quickly(const Exchange& exchange, const View& view, nb::dlpack
   struct Owned {
     VersionedTensor managed;
     Buffer buffer;
-    Shape shape;
-    Shape strides;
+    std::vector<std::int64_t> layout;  // The extents, and then the strides
   };
-  auto* owned = new Owned{
-      {}, std::move(buffer), view.shape(), hotrow::detail::contiguous_strides(view.shape(), 1)};
+  std::vector<std::int64_t> layout(2 * view.rank());
+  std::ranges::copy(hotrow::detail::contiguous_strides(view.shape(), 1),
+                    std::ranges::copy(view.shape(), layout.begin()).out);
+  auto* owned = new Owned{{}, std::move(buffer), std::move(layout)};
   owned->managed = {
       .manager = owned,
       .deleter = [](VersionedTensor* self) { delete static_cast<Owned*>(self->manager); },
@@ -238,8 +239,8 @@ nb::object import_quickly(const Exchange& exchange, const View& view, nb::dlpack
                  {nb::device::cpu::value, 0},
                  view.rank(),
                  dtype,
-                 &owned->shape[0],
-                 &owned->strides[0],
+                 owned->layout.data(),
+                 owned->layout.data() + view.rank(),
                  0}};
   void* object = nullptr;
   if (exchange.import_tensor(&owned->managed, &object) != 0) throw nb::python_error();

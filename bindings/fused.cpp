@@ -17,15 +17,17 @@ using nb::handle;
 /// A call that reads its tables. They come first, so that lists follow them to their device.
 struct Reading {
   Reading(handle call_in, handle tables_in)
-      : site(op_of(call_in)), held(read_tables(tables_in)), call(site, call_in) {
+      : site(op_of(call_in)),
+        held(read_tables(tables_in)),
+        call(site, call_in, held.size(), arena) {
     for (std::size_t t = 0; t < held.size(); ++t) {
       call.add_table(held[t].view(), weights_of(tables_in[t]).second);
     }
     shape = pooled_shape(call.check, tables, call.features, call.arrays.bags());
   }
 
-  std::vector<Array> read_tables(handle tables_in) {
-    std::vector<Array> all;
+  std::pmr::vector<Array> read_tables(handle tables_in) {
+    std::pmr::vector<Array> all(arena.get());
     all.reserve(nb::len(tables_in));
     for (const handle table : tables_in)
       all.push_back(site.input("table", weights_of(table).first));
@@ -46,10 +48,11 @@ struct Reading {
     });
   }
 
+  Arena arena;
   Site site;
-  std::vector<Array> held;
+  std::pmr::vector<Array> held;
   Call call;
-  const std::vector<BagTable>& tables = call.tables;
+  const std::pmr::vector<BagTable>& tables = call.tables;
   Shape shape;
 };
 
@@ -130,6 +133,8 @@ nb::object py_read_rows(const nb::tuple& call, handle tables, bool keeps) {
 /// without, the rows are shaped as a sparse tensor's indices.
 class MergedResult {
  public:
+  MergedResult() {}  // NOLINT(*-use-equals-default): a vector would else clear its kilobytes
+
   /// The job that fills it.
   TableMerge job(Site& site, const Array& like, DType dtype, bool counted, const RowTerms& gradient,
                  std::int64_t height) {
@@ -193,7 +198,7 @@ nb::list py_tables_grad(handle call, handle tables, handle grad_in,
   Reading reading(call, tables);
   const auto like = reading.site.input("grad", grad_in);
   const ConstView grad = like;
-  std::vector<MergedResult> results(wanted.size());
+  std::pmr::vector<MergedResult> results(wanted.size(), reading.arena.get());
   reading.run(&grad, [&](const Backend& device, const BagBatch& batch) {
     const Operand pooled = batch.gradient(grad);
     const BagTerms terms = batch.terms(pooled);

@@ -9,6 +9,7 @@ from benchmarks.cases import (
     layers,
     ngram,
     programs,
+    takeover,
     training,
     vocabulary,
 )
@@ -17,4 +18,4 @@ from benchmarks.harness import Case
 
 def all_cases() -> list[Case]:
     families = (gather, gradients, counter, ngram, focus, bags, training, layers, vocabulary)
-    return [case for family in (programs, *families) for case in family.cases()]
+    return [case for family in (programs, takeover, *families) for case in family.cases()]

@@ -21,6 +21,8 @@ FUSED = Group("program-fused", "26 layers, Adagrad, in_backward", "torch", 3)
 SPARSE = Group("program-sparse", "26 layers, Adagrad, a sparse .grad", "torch")
 SGD = Group("program-dlrm-sgd", "A DLRM at batch 128, SGD", "torch", 1)
 ADAGRAD = Group("program-dlrm-adagrad", "A DLRM at batch 128, Adagrad", "torch", 1.5)
+TAKEN_SGD = Group("program-taken-sgd", "A DLRM, convert(model, optimizer), SGD", "torch", 1)
+TAKEN_ADAGRAD = Group("program-taken-adagrad", "The same, Adagrad", "torch", 1.5)
 CEILING = Group("program-ceiling", "The same DLRM, with tables that cost nothing", "torch")
 
 WIDTH, NUMBERS = 16, 13
@@ -126,7 +128,7 @@ def step(kind: Any, size: int, sparse: bool, own: _Optimizer, torchs: _Optimizer
     return contest(next(calls), next(calls), size, 1e-4)
 
 
-def dlrm(own: _Optimizer, torchs: _Optimizer, free: bool = False, size: int = 128) -> Contest:
+def dlrm(own: _Optimizer, torchs: _Optimizer, free: bool = False, taken: bool = False, size: int = 128) -> Contest:
     """One optimiser has the whole model, as in DLRM's own program."""
     torch.sparse.check_sparse_tensor_invariants.disable()  # type: ignore[no-untyped-call]
     tables = Layers.of(nn.EmbeddingBag, True)
@@ -144,8 +146,10 @@ def dlrm(own: _Optimizer, torchs: _Optimizer, free: bool = False, size: int = 12
         optimizer.step()
         return loss.detach()
 
-    calls = (partial(call, m, rule(m.parameters())) for m, rule in [(ours, own), (theirs, torchs)])
-    return contest(next(calls), next(calls), size, None if free else 1e-3)
+    optimizer = own(ours.parameters())
+    ht.convert(ours, optimizer if taken else None)
+    calls = partial(call, ours, optimizer), partial(call, theirs, torchs(theirs.parameters()))
+    return contest(*calls, size, None if free else 1e-3)
 
 
 def cases() -> Iterator[Case]:
@@ -162,7 +166,8 @@ def cases() -> Iterator[Case]:
         yield Case(OWN, f"{name}-dense-Adam", partial(stepped, False, adam, adam))
         yield Case(FUSED, name, partial(stepped, True, fused, adagrad))
         yield Case(SPARSE, name, partial(stepped, True, rule(ht.optim, "Adagrad"), adagrad))
-    for group, name, torchs in (SGD, "SGD", sgd), (ADAGRAD, "Adagrad", adagrad):
+    for group, taken, name, torchs in (SGD, TAKEN_SGD, "SGD", sgd), (ADAGRAD, TAKEN_ADAGRAD, "Adagrad", adagrad):
+        yield Case(taken, "dlrm", partial(dlrm, torchs, torchs, taken=True))
         yield Case(group, "fused", partial(dlrm, rule(ht.optim, name, in_backward=True), torchs))
         yield Case(OWN, f"dlrm-{name}", partial(dlrm, torchs, torchs))
         yield Case(CEILING, name, partial(dlrm, torchs, torchs, True))

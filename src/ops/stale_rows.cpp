@@ -26,10 +26,12 @@ void StaleRows::catch_up(Ids ids) {
   const Scratch<std::uint16_t> stamps(std::ssize(ids));
   // A row that repeats is current the second time, so each has one owner.
   std::int64_t count = 0;
-  for (const std::int64_t id : ids) {
-    rows[count] = id;
-    stamps[count] = std::exchange(stamps_[id], now);
-    count += stamps[count] != now ? 1 : 0;
+  for (std::size_t i = 0; i < ids.size(); ++i) {
+    __builtin_prefetch(&stamps_[ids[std::min(i + 48, ids.size() - 1)]]);
+    const std::uint16_t stamp = std::exchange(stamps_[ids[i]], now);
+    rows[count] = ids[i];
+    stamps[count] = stamp;
+    count += stamp != now ? 1 : 0;
   }
   catch_up_on_host(arrays_, history_.gaps(), rows.data(), stamps.data(), count);
 }

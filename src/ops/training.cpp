@@ -3,6 +3,8 @@
 #include <list>
 #include <ranges>
 
+#include "runtime/arena.h"
+
 namespace hotrow {
 namespace {
 
@@ -236,10 +238,11 @@ class StepJobs {
   const Backend& device_;
   std::vector<TableUpdate> jobs_;
   std::vector<std::pair<std::size_t, StaleRows*>> stale_;  // With the numbers of their jobs
-  std::list<BagBatch> batches_;
-  std::list<BagTerms> terms_;
-  std::list<SparseGradient> gradients_;
-  std::list<Operand> operands_;
+  Arena arena_;
+  std::pmr::list<BagBatch> batches_{arena_.get()};
+  std::pmr::list<BagTerms> terms_{arena_.get()};
+  std::pmr::list<SparseGradient> gradients_{arena_.get()};
+  std::pmr::list<Operand> operands_{arena_.get()};
 };
 
 ScratchNeeds needs_of(const FormedUpdate& own) {

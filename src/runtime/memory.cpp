@@ -18,7 +18,6 @@ namespace hotrow {
 namespace {
 
 constexpr std::int64_t kHugePage = std::int64_t{2} << 20;
-constexpr std::align_val_t kAlignment{kCacheLine};
 
 #ifndef __has_feature
 #define __has_feature(name) 0  // NOLINT(*-reserved-identifier)
@@ -27,8 +26,26 @@ constexpr std::align_val_t kAlignment{kCacheLine};
 // AddressSanitizer sees the bounds of heap blocks only.
 #if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
 constexpr std::int64_t kSmallestMapping = std::int64_t{1} << 28;
+constexpr std::align_val_t kAlignment{kCacheLine};
+
+std::byte* new_aligned(std::int64_t bytes) {
+  return static_cast<std::byte*>(::operator new(bytes, kAlignment));
+}
+
+void delete_aligned(std::byte* data) { ::operator delete(data, kAlignment); }
 #else
 constexpr std::int64_t kSmallestMapping = std::int64_t{128} << 10;
+
+/// An aligned `new` misses the allocator's cache for each thread. The byte before the data tells
+/// where this block starts.
+std::byte* new_aligned(std::int64_t bytes) {
+  auto* block = static_cast<std::byte*>(::operator new(bytes + kCacheLine));
+  const std::uintptr_t lead = kCacheLine - (reinterpret_cast<std::uintptr_t>(block) % kCacheLine);
+  block[lead - 1] = static_cast<std::byte>(lead);
+  return block + lead;
+}
+
+void delete_aligned(std::byte* data) { ::operator delete(data - std::to_integer<int>(data[-1])); }
 #endif
 
 class OutOfMemory : public std::bad_alloc {
@@ -159,7 +176,7 @@ void prefer_huge_pages([[maybe_unused]] std::byte* data, [[maybe_unused]] std::i
 
 Buffer::Buffer(std::int64_t bytes) {
   if (bytes < kSmallestMapping) {
-    data_ = static_cast<std::byte*>(::operator new(bytes, kAlignment));
+    data_ = new_aligned(bytes);
     capacity_ = bytes;
     return;
   }
@@ -208,7 +225,7 @@ Buffer::~Buffer() {
   if (data_ == nullptr) return;
   switch (source_) {
     case Source::kHeap:
-      ::operator delete(data_, kAlignment);
+      delete_aligned(data_);
       break;
     case Source::kPool:
       Pool::instance().give(data_, capacity_);

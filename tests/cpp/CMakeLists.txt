@@ -5,6 +5,7 @@ add_executable(hotrow_tests
   elements.cpp
   support.cpp
   bag_test.cpp
+  catch_up_test.cpp
   core_test.cpp
   counter_test.cpp
   focus_test.cpp

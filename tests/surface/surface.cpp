@@ -321,7 +321,8 @@ void check_options() {
       .next<double>(optimizer.beta2, 0.999)
       .next<double>(optimizer.initial_accumulator_value, 0.0)
       .next<optional<double>>(optimizer.halflife, std::nullopt)
-      .next<optional<CowClip>>(optimizer.cowclip, std::nullopt);
+      .next<optional<CowClip>>(optimizer.cowclip, std::nullopt)
+      .next<std::map<std::string, double>>(optimizer.own);
 
   const TablesOptions tables;
   Fields(tables)

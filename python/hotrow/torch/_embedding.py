@@ -94,10 +94,10 @@ class Embedding(_Table, nn.Embedding):
             return self._in_torch(input)
         else:  # noqa: RET505 - TorchScript skips this branch
             table = weight_of(self)
-            if self._shard is None and self.max_norm is None and not is_grad_enabled():
-                rows = few_rows(table, input, self.padding_idx, self.scale_grad_by_freq, self.sparse)
-                if rows is not None:
-                    return rows
+            is_usual = self._shard is None and self.max_norm is None
+            rows = few_rows(table, input) if is_usual and not is_grad_enabled() else None
+            if rows is not None:
+                return rows
             if self._shard is not None or needs_torch(table, input):
                 return self._otherwise(input)
             if self.max_norm is not None:
@@ -152,8 +152,8 @@ class EmbeddingBag(_Table, nn.EmbeddingBag):
                 type(input) is type(offsets) is Tensor
                 and per_sample_weights is None
                 and self.max_norm is None
+                and not (is_compiling() or input.is_nested)
                 and table.is_cpu
-                and not (input.is_nested or is_compiling())
             ):
                 # The usual call, for which the kernel has all the checks.
                 options = self.mode, self.padding_idx, self.scale_grad_by_freq

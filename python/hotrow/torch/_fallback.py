@@ -13,15 +13,14 @@ from hotrow.torch._lagging import WatchedParameter
 from hotrow.torch._links import known_link
 from hotrow.torch._private import (
     has_own_memory,
+    is_exporting,
     is_in_dual_level,
     is_traced,
     is_transformed,
     promise_size,
 )
 
-_PLAIN = (nn.Parameter, Tensor)
-_KNOWN = (*_PLAIN, WatchedParameter)
-_is_exporting = getattr(torch.compiler, "is_exporting", lambda: False)
+_KNOWN = (nn.Parameter, Tensor, WatchedParameter)
 
 
 def needs_torch(table: Tensor, ids: Tensor, *more: Tensor | None) -> bool:
@@ -30,8 +29,9 @@ def needs_torch(table: Tensor, ids: Tensor, *more: Tensor | None) -> bool:
     A graph of torch's operators runs without hotrow, and torch knows their derivatives.
     """
     if is_compiling():
-        plain = type(table) in _PLAIN and type(ids) is Tensor
-        return _is_exporting() or is_transformed() or not (plain and has_kernels(table))
+        if is_exporting() or is_transformed() or type(table) not in _KNOWN or type(ids) is not Tensor:
+            return True
+        return type(table) is not WatchedParameter and not has_kernels(table)
     if type(table) not in _KNOWN or type(ids) is not Tensor:
         # A subclass may change what torch's function does, but under ht.optim it must stay sparse.
         is_readable = all(isinstance(t, Tensor) and has_own_memory(t) for t in (table, ids))

@@ -12,9 +12,10 @@ from hotrow.torch import _arguments as given
 from hotrow.torch import _engine
 from hotrow.torch._bags import ONE_FEATURE, Bags, lookup_of, new_bags
 from hotrow.torch._fallback import needs_torch, pool_features
+from hotrow.torch._lagging import WatchedParameter
 from hotrow.torch._library import ops
 from hotrow.torch._links import link_of, may_be_linked
-from hotrow.torch._private import must_not_break_graph
+from hotrow.torch._private import is_jit_tracing, must_not_break_graph
 
 Ids = Tensor | Sequence[int] | Sequence[Sequence[int]]
 
@@ -26,15 +27,17 @@ def breaks_graph(tables: Sequence[Tensor], sparse: bool) -> bool:
     """Whether ``torch.compile`` must leave a call out, or else give it to torch's operator."""
     if not torch.is_grad_enabled():
         return False
+    if any(type(table) is WatchedParameter for table in tables):
+        return not must_not_break_graph()  # torch's operator would read stale rows
     return any(table.requires_grad and (sparse or may_be_linked(table)) for table in tables)
 
 
-def few_rows(table: Tensor, ids: Tensor, padding_idx: int | None, by_freq: bool, sparse: bool) -> Tensor | None:
-    """A small look-up without gradients. Torch's operator is right whatever may be tracing it."""
-    if type(table) is Parameter and type(ids) is Tensor and not is_compiling():
+def few_rows(table: Tensor, ids: Tensor) -> Tensor | None:
+    """A small look-up without gradients. Torch's operator is right under any transform."""
+    if type(table) is Parameter and type(ids) is Tensor and not (is_compiling() or is_jit_tracing()):
         try:
             if ids.nbytes <= 8 * _FEW_IDS and table.is_cpu:
-                return torch.embedding(table, ids, -1 if padding_idx is None else padding_idx, by_freq, sparse)
+                return torch.embedding(table, ids)
         except (IndexError, RuntimeError):
             pass  # hotrow's error says more
     return None

@@ -5,15 +5,17 @@ use of the values brings all rows up to date, and gives that tensor its own clas
 """
 
 import sys
+import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.compiler import is_dynamo_compiling
 
 from hotrow import _core
 from hotrow.torch import _native
-from hotrow.torch._private import HOOKS, unobserved
+from hotrow.torch._private import HOOKS, is_exporting, is_inside_compiler, unobserved
 
 _LAG = "_hotrow_lag"
 
@@ -25,6 +27,7 @@ class Lag:
         self.values = table.detach()
         self.moments = tuple(each.detach() for each in moments)
         self.native = _core.lagging_table(rule, self.values, self.moments)
+        _BY_ADDRESS[self.values.data_ptr()] = self
         self.is_watched = True  # on all its tensors
         for each in table, *moments:
             vars(each)[_LAG] = self
@@ -34,6 +37,16 @@ class Lag:
         return self.is_watched and all(
             getattr(each, _LAG, None) is self for each in (table, *moments)
         )
+
+
+_BY_ADDRESS: "weakref.WeakValueDictionary[int, Lag]" = weakref.WeakValueDictionary()
+
+
+def source_at(table: Tensor) -> Any:
+    """As ``source_of``, for an operator, to which a compiled graph may give an alias."""
+    with unobserved():
+        lag = _BY_ADDRESS.get(table.data_ptr()) if _BY_ADDRESS else None
+        return lag.native if lag is not None and lag.values.is_set_to(table) else table
 
 
 def lag_of(table: Tensor) -> Lag | None:
@@ -84,17 +97,31 @@ def _after_release(name: str) -> Callable[..., Any]:
     return method
 
 
+@torch.compiler.disable
+def _use(function: Any, args: Any, kwargs: Any) -> Any:
+    if is_inside_compiler():
+        # It reads no values, and fails if a class changes under it.
+        with unobserved():
+            return function(*args, **kwargs)
+    release((args, kwargs))
+    return function(*args, **kwargs)
+
+
+def _is_for_graphs(function: Any) -> bool:
+    """Hotrow's operators bring rows up to date as they run, and an export only names a table."""
+    operators = torch.ops.hotrow
+    return is_exporting() or function in (operators.lookup_table, operators.embedding_bag)
+
+
 class _Watched:
     @classmethod
-    @torch.compiler.disable
     def __torch_function__(
         cls, function: Any, _types: object, args: Any = (), kwargs: Any = None
     ) -> Any:
-        if function in _HARMLESS:
+        if (is_dynamo_compiling() and _is_for_graphs(function)) or function in _HARMLESS:
             with unobserved():
                 return function(*args, **(kwargs or {}))
-        release((args, kwargs))
-        return function(*args, **(kwargs or {}))
+        return _use(function, args, kwargs or {})
 
     __deepcopy__ = _after_release("__deepcopy__")
     __reduce_ex__ = _after_release("__reduce_ex__")

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from hotrow._pickles import VERSION, check_version
 from hotrow.torch._devices import raise_faults
+from hotrow.torch._lagging import release
 from hotrow.torch._links import restore_flag
 
 _VERSION_KEY = "_hotrow_format_version"
@@ -48,6 +49,10 @@ class TableLayer(BaseLayer):
         _ALIVE.add(self)
         for table in self.parameters():
             restore_flag(table)
+
+    def __prepare_scriptable__(self) -> "TableLayer":
+        release(self.parameters())  # TorchScript reads a table unseen
+        return self
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
         super()._apply(fn, recurse)

@@ -14,6 +14,7 @@ from hotrow.torch import _native
 from hotrow.torch._bags import Bags, lookup_of
 from hotrow.torch._devices import raise_faults
 from hotrow.torch._gradients import plain
+from hotrow.torch._lagging import source_at
 
 _Kernel = TypeVar("_Kernel", bound=Callable[..., Any])
 
@@ -93,7 +94,7 @@ def _fake_slices(x: Tensor, index: Tensor, dim: int) -> Tensor:
     "(Tensor table, Tensor ids, int? padding_idx, bool scale_grad_by_freq) -> Tensor", _fake_rows
 )
 def _lookup_table(table: Tensor, ids: Tensor, *_: object) -> Tensor:
-    return lookup_of("lookup_table", ids).pool([table])
+    return lookup_of("lookup_table", ids).pool([source_at(table)])
 
 
 @_operator(
@@ -197,7 +198,7 @@ def _fake_pooled(
 
 @_operator(f"({_BAGS}) -> Tensor", _fake_pooled)
 def _embedding_bag(tables: list[Tensor], *bags: Any) -> Tensor:
-    return Bags(*bags).pool(tables)
+    return Bags(*bags).pool(list(map(source_at, tables)))
 
 
 @_operator(

@@ -71,8 +71,7 @@ class Link:
             return False
 
     def take_charge(self) -> None:
-        if len(self.rivals) > 1:
-            self.rivals.sort(key=lambda link_ref: link_ref() is self)
+        self.rivals.sort(key=lambda link_ref: link_ref() is self)
 
     def counts_ids(self) -> bool:
         return self.group.get("halflife") is not None or self.group.get("cowclip") is not None

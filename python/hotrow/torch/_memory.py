@@ -25,7 +25,7 @@ def mark_growing(table: Tensor) -> None:
 
 
 def is_growing(table: Tensor) -> bool:
-    return hasattr(table, "_hotrow_grows")
+    return "_hotrow_grows" in table.__dict__
 
 
 def with_rows(table: Tensor, rows: int, fill: float) -> Tensor:

@@ -223,8 +223,9 @@ class FusedOptimizer(torch.optim.Optimizer):
                 )
         for link in self._links.values():
             link.was_dense &= not link.updated_in_backward
-            rivals = (each() for each in link.rivals) if len(link.rivals) > 1 else ()
-            if any(k and k is not link and k.updated_in_backward for k in rivals):
+            if len(link.rivals) > 1 and any(
+                k and k is not link and k.updated_in_backward for k in (each() for each in link.rivals)
+            ):
                 self._warn_once(
                     "rival",
                     f"parameter {link.number} was updated in backward() by another optimiser, with "
@@ -250,7 +251,8 @@ class FusedOptimizer(torch.optim.Optimizer):
         self._first_step.end_if_begun()
         for link in self._links.values():
             link.updated_in_backward = False
-            link.take_charge()
+            if len(link.rivals) > 1:
+                link.take_charge()
 
     def state_dict(self) -> dict[str, Any]:
         raise_faults(self._links)

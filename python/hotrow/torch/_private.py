@@ -97,14 +97,15 @@ def is_transformed() -> bool:
 def is_traced() -> bool:
     """Whether ``jit.trace``, ``fx`` or ``make_fx`` is recording, or ``torch.func`` is at work."""
     return bool(
-        _is_jit_tracing()
+        is_jit_tracing()
         or _are_transforms_active()
         or _symbolic_trace._is_fx_tracing_flag
         or (_dispatch_modes() and _proxy_mode() is not None)
     )
 
 
-_is_jit_tracing = torch._C._is_tracing
+is_exporting: Callable[[], bool] = getattr(torch.compiler, "is_exporting", lambda: False)
+is_jit_tracing = torch._C._is_tracing
 _are_transforms_active = torch._C._are_functorch_transforms_active
 _dispatch_modes = torch._C._len_torch_dispatch_stack
 
@@ -128,6 +129,11 @@ def must_not_break_graph() -> bool:
     from torch._dynamo.symbolic_convert import InstructionTranslator
 
     return bool(InstructionTranslator.current_tx().one_graph)
+
+
+def is_inside_compiler() -> bool:
+    """Whether this is the compiler's own code at work, and not the code that it compiles."""
+    return torch._guards.CompileContext.try_get() is not None
 
 
 def promise_size(size: int, most: int) -> None:

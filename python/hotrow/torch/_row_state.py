@@ -85,10 +85,7 @@ def arrays_of(
 
     A GPU counts the steps itself, in a tensor, so that a CUDA graph can repeat one.
     """
-    moments, step, counted = state.get("moments"), state.get("step"), group["halflife"] is not None
-    if type(moments) is Tensor and type(step) is int and not counted and table.is_cpu:  # noqa: SIM102
-        if moments.size(0) == table.size(0):
-            return moments, None, None, step + 1
+    moments, counted = state.get("moments"), group["halflife"] is not None
     if table.is_cuda and not getattr(state.get("step"), "is_cuda", False):
         if torch.cuda.is_current_stream_capturing():
             raise RuntimeError(

@@ -15,6 +15,7 @@ from hotrow.torch._first_step import OldRows
 from hotrow.torch._gradients import Gradient, lists_rows, plain
 from hotrow.torch._links import Link
 from hotrow.torch._listed import formed
+from hotrow.torch._memory import is_growing
 from hotrow.torch._private import increment_versions, sparse_indices, sparse_values
 
 
@@ -36,7 +37,7 @@ class Update:
 
     def __init__(self) -> None:
         self._calls: dict[int, tuple[list[Any], list[Any]]] = defaultdict(lambda: ([], []))
-        self._settings: dict[int, tuple[_core.Optimizer, bool]] = {}
+        self._groups: dict[int, tuple[_core.Optimizer, Any, bool]] = {}
         self._states: list[tuple[Link, row_state.State]] = []
         self._old_rows: list[tuple[Link, OldRows]] = []
         self._copies: list[tuple[Tensor, Tensor]] = []
@@ -93,15 +94,21 @@ class Update:
 
     def _trainee(self, link: Link, table: Tensor) -> tuple[Any, bool]:
         """A table, its state and its rule, as the extension takes them; and whether to keep rows."""
-        owner, group = link.owner, link.group
-        known = self._settings.get(id(group))
+        group = link.group
+        known = self._groups.get(id(group))
         if known is None:
+            owner = link.owner
             is_kept = group["in_backward"] and owner._first_step.is_kept(table)
-            known = self._settings[id(group)] = owner._native(group), is_kept
-        settings, state = known[0], owner.state[link.table]
+            known = self._groups[id(group)] = owner._native(group), owner.state, is_kept
+        settings, states, is_kept = known
+        state, seed = states[link.table], group["seed"] + link.number
         self._states.append((link, state))
+        moments, step = state.get("moments"), state.get("step")
+        is_usual = type(moments) is Tensor and type(step) is int and group["halflife"] is None
+        if is_usual and table.is_cpu and not is_growing(link.table):
+            return (link.name, table, moments, None, None, step + 1, settings, seed), is_kept
         arrays = row_state.arrays_of(link.name, state, link.table, table, group, settings)
-        return (link.name, table, *arrays, settings, group["seed"] + link.number), known[1]
+        return (link.name, table, *arrays, settings, seed), is_kept
 
     def _keep(self, link: Link, rows: Tensor) -> None:
         if type(link.table.data) is Tensor:

@@ -119,6 +119,32 @@ def test_counts_are_totals_over_the_ranks(run, in_backward):
     run(3, compare, "EmbeddingBag", {**options, "in_backward": in_backward})
 
 
+def taken_over(group, rule, early, penalty):
+    def start(converted):
+        torch.manual_seed(0)
+        layer = nn.Embedding(9000, 4, sparse=rule == "Adagrad")
+        model = nn.Sequential(layer, nn.Linear(4, 1))
+        if penalty:
+            model.register_forward_hook(lambda _, __, out: out + layer.weight.square().mean())
+        optimizer = getattr(torch.optim, rule)(model.parameters(), 0.1)
+        ht.convert(model, optimizer) if converted and early else None
+        wrapped = DistributedDataParallel(model, process_group=group) if converted else model
+        ht.convert(wrapped, optimizer) if converted and not early else None
+        train(wrapped, optimizer, group if converted else None, 2, passes=2, clips=True)
+        assert ("taken over" in ht.explain(model)) == (converted and not penalty)
+        return model
+
+    ours = start(True)
+    assert_close(ours.state_dict(), start(False).state_dict(), atol=1e-4, rtol=1e-4)
+    assert_all_equal(ours, group)
+
+
+@pytest.mark.parametrize("early", [False, True])
+@pytest.mark.parametrize(("rule", "penalty"), [("AdamW", False), ("AdamW", True), ("Adagrad", False)])
+def test_torchs_optimiser_is_taken_over_on_every_rank(run, rule, early, penalty):
+    run(2, taken_over, rule, early, penalty)
+
+
 class Either(nn.Module):
     def __init__(self):
         super().__init__()

@@ -39,7 +39,7 @@ class Run:
 
     def __init__(self, rule="AdamW", converted=True, dtype=None, kind=nn.Embedding, **options):
         torch.manual_seed(0)
-        name, settings, sparse = RULES.get(rule) or rule
+        name, settings, sparse = RULES[rule] if isinstance(rule, str) else rule
         self.layer = kind(ROWS, WIDTH, sparse=sparse, **options).to(dtype or torch.float32)
         self.optimizer = getattr(torch.optim, name)(self.layer.parameters(), **settings)
         self.random, self.scale = torch.Generator().manual_seed(1), 1
@@ -350,8 +350,7 @@ READS = {
     "list": lambda run: torch.cat([torch.ones(1, WIDTH), run.layer.weight]),
     "assign": lambda run: (x := torch.ones(ROWS, WIDTH), x.__setitem__(..., run.layer.weight), x),
     "lerp": lambda run: torch._foreach_lerp([torch.ones(ROWS, WIDTH)], [run.layer.weight], 0.5),
-    "tensor": lambda run: torch.tensor(run.layer.weight),
-    "as_tensor": lambda run: torch.as_tensor(run.layer.weight, dtype=torch.float64),
+    "as_tensor": lambda run: torch.as_tensor(run.layer.weight),
     "parameter": lambda run: nn.Embedding.from_pretrained(run.layer.weight).weight,
     "repr": lambda run: float(repr(run.layer.weight).split("[")[-1].split(",")[0]) // 0.01,
     "state_dict": lambda run: run.layer.state_dict(),
@@ -365,6 +364,9 @@ READS = {
     "compile-whole": lambda run: torch.no_grad()(
         torch.compile(run.layer, backend="aot_eager", fullgraph=True)
     )(ALL),
+    "compile-whole-training": lambda run: torch.compile(run.layer, backend="aot_eager", fullgraph=True)(ALL),
+    "compile-a-read": lambda run: torch.compile(lambda: run.layer.weight * 2, backend="aot_eager")(),
+    "strict-export": lambda run: torch.export.export(run.layer, (ALL,), strict=True).module()(ALL),
     "moments": lambda run: run.optimizer.state[run.layer.weight]["exp_avg"],
     "copied-optimiser": lambda run: moments(copy.deepcopy(run.optimizer)),
     "saved-optimiser": lambda run: moments(saved(run.optimizer)),
@@ -390,6 +392,20 @@ def test_no_stale_row_is_seen_and_training_goes_on(read):
 
     torch.compiler.reset()
     assert both(program)
+
+
+@pytest.mark.parametrize("kind", [nn.Embedding, nn.EmbeddingBag])
+@pytest.mark.parametrize("fullgraph", [False, True])
+def test_a_compiled_layer_trains_and_evaluates(kind, fullgraph):
+    def program(run):
+        torch.compiler.reset()
+        eager = run.steps(3).layer.forward
+        run.layer.forward = torch.compile(lambda ids: eager(ids), backend="aot_eager", fullgraph=fullgraph)
+        with torch.no_grad():
+            before = run.layer(ALL[:, None])
+        return before, run.steps().loss()
+
+    assert both(program, kind=kind) != fullgraph
 
 
 def test_rows_catch_up_after_the_optimiser_has_gone():

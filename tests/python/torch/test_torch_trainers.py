@@ -15,7 +15,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 class Clicks(nn.Module):
     def __init__(self):
         super().__init__()
-        self.users, self.seen = nn.Embedding(40, 8), nn.EmbeddingBag(60, 8)
+        self.users, self.seen = nn.Embedding(5000, 8), nn.EmbeddingBag(6000, 8)
         self.head = nn.Linear(8, 1)
 
     def forward(self, user, seen, labels):
@@ -74,13 +74,19 @@ def under_hugging_face(model, optimizer, folder):
     trainer.train()
 
 
-@pytest.mark.parametrize("family", [torch.optim, ht.optim], ids=["torch.optim", "ht.optim"])
+@pytest.mark.parametrize(
+    ("family", "rule", "path"),
+    [(torch.optim, "AdamW", "taken over"), (ht.optim, "Adagrad", "a sparse .grad")],
+    ids=["torch.optim", "ht.optim"],
+)
 @pytest.mark.parametrize("train", [under_lightning, under_hugging_face])
-def test_with_accumulation_clipping_and_a_schedule(train, family, tmp_path, monkeypatch):
+def test_with_accumulation_clipping_and_a_schedule(train, family, rule, path, tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     start = Clicks()
-    plain, converted = copy.deepcopy(start), ht.convert(copy.deepcopy(start))
-    train(plain, torch.optim.Adagrad(plain.parameters(), 0.1), tmp_path / "plain")
-    train(converted, family.Adagrad(converted.parameters(), 0.1), tmp_path / "converted")
+    plain, converted = copy.deepcopy(start), copy.deepcopy(start)
+    train(plain, getattr(torch.optim, rule)(plain.parameters(), 0.1), tmp_path / "plain")
+    optimizer = getattr(family, rule)(converted.parameters(), 0.1)
+    train(ht.convert(converted, optimizer), optimizer, tmp_path / "converted")
+    assert ht.explain(converted).count(path) == 2
     assert (plain.seen.weight - start.seen.weight).abs().max() > 0.1
     assert_close(converted.state_dict(), plain.state_dict(), atol=1e-4, rtol=1e-4)

@@ -75,21 +75,25 @@ HOTROW_INLINE void catch_up_row(const MovingRows& table, const Gaps& gaps, std::
   });
 }
 
+/// Inlined, since GCC drops a call to a function that only prefetches.
+template <class T, int kMoments>
+HOTROW_INLINE void fetch(const MovingRows& table, std::int64_t row) {
+  prefetch_far(table.weights + (row * table.width * sizeof(T)), table.width * sizeof(T));
+  for (int m = 0; m < kMoments; ++m) {
+    prefetch_far(table.moments[m] + (row * table.moment_pitch), table.width * sizeof(float));
+  }
+}
+
 template <class T, int kMoments>
 [[gnu::noinline]] void catch_up_typed(const MovingRows& table, const Gaps& gaps,
                                       const std::int64_t* rows, const std::uint16_t* stamps,
                                       std::int64_t first, std::int64_t last) {
-  const std::int64_t row_bytes = table.width * sizeof(T);
-  const std::int64_t ahead = look_ahead(row_bytes);
-  const auto fetch = [&](std::int64_t i) {
-    prefetch_row(table.weights + (rows[i] * row_bytes), row_bytes);
-    for (int m = 0; m < kMoments; ++m) {
-      prefetch_row(table.moments[m] + (rows[i] * table.moment_pitch), table.width * sizeof(float));
-    }
-  };
-  for (std::int64_t i = first; rows != nullptr && i < min(last, first + ahead); ++i) fetch(i);
+  const std::int64_t ahead = 2 * look_ahead(table.width * sizeof(T));
+  for (std::int64_t i = first; rows != nullptr && i < min(last, first + ahead); ++i)
+    fetch<T, kMoments>(table, rows[i]);
   for (std::int64_t i = first; i < last; ++i) {
-    if (rows != nullptr && i + ahead < last) fetch(i + ahead);
+    if (rows != nullptr && i + ahead < last) fetch<T, kMoments>(table, rows[i + ahead]);
+    prefetch_row(gaps.by_stamp + stamps[min(i + 4, last - 1)], sizeof(Gap));
     if (stamps[i] == gaps.now) continue;
     catch_up_row<T, kMoments>(table, gaps, rows != nullptr ? rows[i] : i, stamps[i]);
   }

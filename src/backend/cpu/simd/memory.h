@@ -35,6 +35,15 @@ HOTROW_INLINE void prefetch_row(const void* row, std::int64_t bytes) {
   prefetch(displaced(start, bytes - 1));
 }
 
+/// The same, into the second-level cache, which can wait for more lines at once than the first.
+HOTROW_INLINE void prefetch_far(const void* row, std::int64_t bytes) {
+  const auto start = reinterpret_cast<std::uintptr_t>(row);
+  const std::int64_t end = min<std::int64_t>(bytes, 1024);
+  for (auto at = -static_cast<std::int64_t>(start % 64); at < end; at += 64) {
+    __builtin_prefetch(displaced(row, at), 0, 2);
+  }
+}
+
 /// Writes an aligned line past the cache, where the CPU can. End with `finish_streaming`.
 HOTROW_INLINE void stream_line(std::byte* to, const std::byte* from) {
   for (int at = 0; at < 64; at += kVectorBytes) {
