@@ -2,6 +2,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <deque>
+#include <ranges>
 
 #include "call.h"
 #include "dlpack.h"
@@ -77,13 +78,14 @@ nb::object copy_of(const Site& site, const Array& ids) {
 }
 
 /// The call, of its own class, with these arrays and no weights.
-nb::object with_arrays(handle call, handle ids, handle offsets) {
+nb::object with_arrays(handle call, handle ids, handle offsets, bool is_lookup) {
   PyTypeObject* type = Py_TYPE(call.ptr());
   std::array<handle, CallField::kLacksEnd + 1> fields;
   for (std::size_t i = 0; i < fields.size(); ++i) fields.at(i) = call[i].ptr();
   fields[CallField::kIds] = ids;
   fields[CallField::kOffsets] = offsets;
   fields[CallField::kWeights] = Py_None;
+  fields[CallField::kIsLookup] = is_lookup ? Py_True : Py_False;
   fields[CallField::kLacksEnd] = Py_False;
   nb::object copy = nb::steal(type->tp_alloc(type, std::ssize(fields)));
   if (!copy.is_valid()) throw nb::python_error();
@@ -93,11 +95,28 @@ nb::object with_arrays(handle call, handle ids, handle offsets) {
   return copy;
 }
 
+/// Whether each of torch's bags holds one id, and so is a look-up, which costs less to set up.
+bool are_bags_of_one(Site& site, handle call, const ConstView& table, const ConstView& ids) {
+  const bool is_plain = call[CallField::kWeights].is_none() && call[CallField::kPadding].is_none();
+  const bool has_floats = table.dtype() == DType::kFloat32 || table.dtype() == DType::kFloat64;
+  if (!is_plain || !has_floats || site.is_gpu() || table.rank() != 2 || ids.rank() != 1)
+    return false;
+  const Array offsets = site.ids("offsets", call[CallField::kOffsets]);
+  if (offsets.view().dtype() != ids.dtype() || offsets.view().shape() != ids.shape()) return false;
+  if (ids.dtype() != DType::kInt64 && ids.dtype() != DType::kInt32) return false;
+  static_cast<void>(pooling(op_of(call), call[CallField::kMode]));
+  const Operand starts(host_backend(), offsets, DType::kInt64);
+  return std::ranges::equal(starts.ids(), std::views::iota(std::int64_t{0}, ids.size()));
+}
+
+/// None for bags that must be pooled.
 nb::object look_up(handle call, handle given, bool keeps) {
-  Site site("lookup_table");
+  const bool are_bags = !is_set(call, CallField::kIsLookup);
+  Site site(are_bags ? op_of(call) : "lookup_table");
   const auto lagging = weights_of(given);
   const auto table = site.input("table", lagging.first);
   const auto ids = site.ids("ids", call[CallField::kIds]);
+  if (are_bags && !are_bags_of_one(site, call, table, ids)) return nb::none();
   Result result(site, table, table.view().dtype(), lookup_table_shape(table, ids));
   without_gil([&] {
     if (lagging.second != nullptr) {
@@ -108,12 +127,18 @@ nb::object look_up(handle call, handle given, bool keeps) {
     lookup_table(site.context(), table, ids, result.view());
   });
   if (!keeps) return result.finish();
-  return nb::make_tuple(result.finish(), with_arrays(call, copy_of(site, ids), Py_None));
+  return nb::make_tuple(result.finish(), with_arrays(call, copy_of(site, ids), Py_None, true));
 }
 
 /// A layer's result, of the kind of its tables. If it `keeps`, also the call for the backward pass.
 nb::object py_read_rows(const nb::tuple& call, handle tables, bool keeps) {
   if (is_set(call, CallField::kIsLookup)) return look_up(call, tables[0], keeps);
+  try {
+    const bool may_be_lookup = is_set(call, CallField::kLacksEnd);
+    nb::object rows = may_be_lookup ? look_up(call, tables[0], keeps) : nb::none();
+    if (!rows.is_none()) return rows;
+  } catch (const IndexError&) {  // NOLINT(bugprone-empty-catch): the bags have their own words
+  }
   Reading reading(call, tables);
   Result result(reading.site, reading.held.front(), reading.dtype(false), reading.shape);
   reading.run(nullptr,
@@ -126,7 +151,7 @@ nb::object py_read_rows(const nb::tuple& call, handle tables, bool keeps) {
                                                  : copy_of(reading.site, *own);
   }
   return nb::make_tuple(result.finish(),
-                        with_arrays(call, copy_of(reading.site, arrays.ids()), offsets));
+                        with_arrays(call, copy_of(reading.site, arrays.ids()), offsets, false));
 }
 
 /// The distinct rows of one table's gradient and their sums. With `counted`, their counts too;

@@ -4,7 +4,7 @@ import copy
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +14,10 @@ from benchmarks import workloads
 from benchmarks.cases.training import CHECKED_STEPS, LR
 from benchmarks.harness import Call, Case, Contest, Group
 from benchmarks.workloads import BATCHES
+from hotrow import _core
+from hotrow.torch import _native
+from hotrow.torch._memory import empty_table
+from hotrow.torch._private import unwrapped_apply
 
 INFERENCE = Group("program-inference", "26 layers, inference", "torch", 1)
 OWN = Group("program-own", "26 layers, a step with torch's optimiser", "torch", 0.9)
@@ -24,6 +28,8 @@ ADAGRAD = Group("program-dlrm-adagrad", "A DLRM at batch 128, Adagrad", "torch",
 TAKEN_SGD = Group("program-taken-sgd", "A DLRM, convert(model, optimizer), SGD", "torch", 1)
 TAKEN_ADAGRAD = Group("program-taken-adagrad", "The same, Adagrad", "torch", 1.5)
 CEILING = Group("program-ceiling", "The same DLRM, with tables that cost nothing", "torch")
+
+BARE = Group("program-bare", "The same DLRM, with the barest layers", "torch")
 
 WIDTH, NUMBERS = 16, 13
 SMALL_HEIGHTS = [min(height, 2000) for height in workloads.TABLE_HEIGHTS]  # for dense gradients
@@ -62,6 +68,45 @@ class FreeLayers(nn.Module):
 
     def forward(self, _batch: object) -> list[Tensor]:
         return [rows.detach().requires_grad_() for rows in self.rows]
+
+
+class BareLayers(nn.Module):
+    """The least that a layer outside torch can do: a node for autograd, and hotrow's two kernels.
+
+    It has no optimiser, options or checks of its own, and takes bags of one id.
+    """
+
+    class Node(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx: Any, table: Tensor, ids: Tensor, grads: list[Any]) -> Tensor:
+            ctx.kept = table, ids, grads
+            rows: Tensor = _native.lookup_table(table, ids, None)
+            return rows
+
+        @staticmethod
+        def backward(ctx: Any, grad: Tensor) -> tuple[None, None, None]:
+            table, ids, grads = ctx.kept
+            grads.append((table, (ids, grad, None, False, None)))
+            return None, None, None
+
+    def __init__(self, layers: Layers, rule: str) -> None:
+        super().__init__()
+        self.rule = _core.optimizer({"rule": rule.lower(), "lr": LR, "weight_decay": 0})
+        self.tables, self.apply_node = list(layers.parameters()), unwrapped_apply(self.Node)
+        self.moments = {
+            id(t): empty_table(len(t), self.rule.moment_width(WIDTH)).zero_() for t in self.tables
+        }
+        self.grads: list[Any] = []
+
+    def forward(self, batch: Sequence[tuple[Tensor, ...]]) -> list[Tensor]:
+        pairs = zip(self.tables, batch, strict=True)
+        return [self.apply_node(table, inputs[0], self.grads) for table, inputs in pairs]
+
+    def step(self) -> None:
+        state = self.moments
+        updates = [(("", t, state[id(t)], None, None, 1, self.rule, 0), g) for t, g in self.grads]
+        _native.update_tables([], updates)
+        self.grads.clear()
 
 
 def network(*widths: int) -> nn.Sequential:
@@ -128,14 +173,18 @@ def step(kind: Any, size: int, sparse: bool, own: _Optimizer, torchs: _Optimizer
     return contest(next(calls), next(calls), size, 1e-4)
 
 
-def dlrm(own: _Optimizer, torchs: _Optimizer, free: bool = False, taken: bool = False, size: int = 128) -> Contest:
+def dlrm(
+    own: _Optimizer, torchs: _Optimizer, tables_as: str = "converted", size: int = 128
+) -> Contest:
     """One optimiser has the whole model, as in DLRM's own program."""
     torch.sparse.check_sparse_tensor_invariants.disable()  # type: ignore[no-untyped-call]
     tables = Layers.of(nn.EmbeddingBag, True)
     theirs, batches = Dlrm(tables), tables.batches(size)
     ours = ht.convert(copy.deepcopy(theirs))
-    if free:
+    if tables_as == "free":
         ours.tables = FreeLayers(len(tables), size)
+    elif tables_as.startswith("bare"):
+        ours.tables = BareLayers(cast(Layers, ours.tables), tables_as.removeprefix("bare-"))
     numbers, labels = torch.randn(size, NUMBERS), torch.rand(size).round()
 
     def call(model: Dlrm, optimizer: torch.optim.Optimizer, number: int) -> Tensor:
@@ -144,12 +193,14 @@ def dlrm(own: _Optimizer, torchs: _Optimizer, free: bool = False, taken: bool = 
         loss = nn.functional.binary_cross_entropy_with_logits(logits, labels)
         torch.autograd.backward(loss)
         optimizer.step()
+        if isinstance(model.tables, BareLayers):
+            model.tables.step()
         return loss.detach()
 
     optimizer = own(ours.parameters())
-    ht.convert(ours, optimizer if taken else None)
+    ht.convert(ours, optimizer if tables_as == "taken" else None)
     calls = partial(call, ours, optimizer), partial(call, theirs, torchs(theirs.parameters()))
-    return contest(*calls, size, None if free else 1e-3)
+    return contest(*calls, size, None if tables_as == "free" else 1e-3)
 
 
 def cases() -> Iterator[Case]:
@@ -166,8 +217,12 @@ def cases() -> Iterator[Case]:
         yield Case(OWN, f"{name}-dense-Adam", partial(stepped, False, adam, adam))
         yield Case(FUSED, name, partial(stepped, True, fused, adagrad))
         yield Case(SPARSE, name, partial(stepped, True, rule(ht.optim, "Adagrad"), adagrad))
-    for group, taken, name, torchs in (SGD, TAKEN_SGD, "SGD", sgd), (ADAGRAD, TAKEN_ADAGRAD, "Adagrad", adagrad):
-        yield Case(taken, "dlrm", partial(dlrm, torchs, torchs, taken=True))
+    for group, taken, name, torchs in (
+        (SGD, TAKEN_SGD, "SGD", sgd),
+        (ADAGRAD, TAKEN_ADAGRAD, "Adagrad", adagrad),
+    ):
+        yield Case(taken, "dlrm", partial(dlrm, torchs, torchs, "taken"))
         yield Case(group, "fused", partial(dlrm, rule(ht.optim, name, in_backward=True), torchs))
         yield Case(OWN, f"dlrm-{name}", partial(dlrm, torchs, torchs))
-        yield Case(CEILING, name, partial(dlrm, torchs, torchs, True))
+        yield Case(CEILING, name, partial(dlrm, torchs, torchs, "free"))
+        yield Case(BARE, name, partial(dlrm, torchs, torchs, f"bare-{name}"))

@@ -61,7 +61,12 @@ class FreeRows(nn.Module):
 
 
 def contest(
-    group: Group, theirs: nn.Module, rule: _Optimizer, backward: _Backward, weights_read: int, free: nn.Module | None = None
+    group: Group,
+    theirs: nn.Module,
+    rule: _Optimizer,
+    backward: _Backward,
+    weights_read: int,
+    free: nn.Module | None = None,
 ) -> Contest:
     def stepper(model: nn.Module, converted: bool) -> Call:
         optimizer = rule(model.parameters())
@@ -91,9 +96,13 @@ def contest(
 def table(spread: str) -> Contest:
     torch.manual_seed(0)
     layer, grad = nn.Embedding(1_000_000, 32), torch.randn(4096, 32)
-    batches = [torch.tensor(ids) for ids in workloads.draw_ids(spread, 1_000_000, len(grad), BATCHES)]
+    batches = [
+        torch.tensor(ids) for ids in workloads.draw_ids(spread, 1_000_000, len(grad), BATCHES)
+    ]
     rule = partial(torch.optim.AdamW, fused=True)
-    return contest(TABLE, layer, rule, lambda model, n: model(batches[n]).backward(grad), grad.numel())
+    return contest(
+        TABLE, layer, rule, lambda model, n: model(batches[n]).backward(grad), grad.numel()
+    )
 
 
 def deepfm(
@@ -114,7 +123,14 @@ def deepfm(
         tables = (*model.vectors.parameters(), *model.weights.parameters()) if penalty else ()
         torch.autograd.backward(error + penalty * sum(each.square().sum() for each in tables))
 
-    return contest(group, model, partial(torch.optim.Adam, fused=fused or None), backward, 17 * size * len(heights), free)
+    return contest(
+        group,
+        model,
+        partial(torch.optim.Adam, fused=fused or None),
+        backward,
+        17 * size * len(heights),
+        free,
+    )
 
 
 def cases() -> Iterator[Case]:

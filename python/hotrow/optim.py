@@ -82,12 +82,7 @@ class Optimizer(PickledAsArguments):
             raise TypeError(f"Optimizer.named: rule is {rule!r}, but must be a string")
         if not rule.isprintable():
             raise ValueError(f"Optimizer.named: rule is {rule!r}, but must be the name of a rule")
-        if rule in _CLASSES:
-            return _CLASSES[rule](**settings)
-        shared = {each.name for each in fields(_Named)}
-        if own := {name: settings.pop(name) for name in list(settings) if name not in shared}:
-            settings["own"] = own
-        return _Named(rule=rule, **settings)
+        return _CLASSES[rule](**settings) if rule in _CLASSES else _Named.of(rule, settings)
 
     @staticmethod
     def _from_settings(settings: dict[str, Any]) -> "Optimizer":
@@ -168,6 +163,13 @@ class _Named(Optimizer):
     betas: tuple[float, float] | None = None
     initial_accumulator_value: float | None = None
     own: dict[str, float] | None = field(default=None, hash=False)
+
+    @staticmethod
+    def of(rule: str, settings: dict[str, Any]) -> "_Named":
+        known = {each.name for each in fields(_Named)}
+        shared = {name: value for name, value in settings.items() if name in known}
+        own = {name: value for name, value in settings.items() if name not in known}
+        return _Named(rule=rule, **shared | ({"own": own} if own else {}))
 
     def _settings(self) -> dict[str, Any]:
         # Without the defaults, a save still loads once the rule has a class with fewer fields.

@@ -47,7 +47,7 @@ class Route(Enum):
 
     FUSED = auto()  # never formed: the table is updated at the end of the pass
     SPARSE = auto()  # into a sparse .grad, with a summed row for each distinct id
-    LISTED = auto()  # into a .grad that looks dense, but holds just those rows
+    LISTED = auto()  # the same rows, past autograd, into a .grad of the layer's own layout
     DENSE = auto()  # into a dense .grad
 
 
@@ -61,7 +61,7 @@ def route_of(link: Link | None, sparse: bool) -> Route:
     replicas = link.replicas()
     is_averaged_by_ddp = replicas is not None and not replicas.exchanges(link.table)
     if link.keeps_layout:
-        return _SPARSE if sparse else _DENSE if is_averaged_by_ddp else _LISTED
+        return route_of(None, sparse) if is_averaged_by_ddp else _LISTED
     if replicas is not None:
         # The ranks exchange .grad, and with in_backward=True the update follows that.
         return _DENSE if is_averaged_by_ddp else _SPARSE
@@ -125,7 +125,8 @@ _backward_once = once_differentiable(_Pool.backward)
 
 def _backward_with_graph(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     tables, _, bags, sparse, saves = ctx.call
-    is_dense = all(route_of(link_of(table), sparse) in (_DENSE, _LISTED) for table in tables)
+    routes = {route_of(link_of(table), sparse) for table in tables}
+    is_dense = not sparse and routes <= {_DENSE, _LISTED}
     if not is_dense or isinstance(bags.mode, list):
         return _backward_once(ctx, grad)  # type: ignore[no-any-return]
     bags = bags.with_arrays(bags.ids, bags.offsets, ctx.saved_tensors[0] if saves else None)
@@ -154,7 +155,7 @@ def backward(
             (rows,) = _counted(tables, [link], _FIRST, bags, grad)
         else:
             (rows,) = _native.tables_grad(bags, sources, grad, _FIRST, False, False)
-        return _deliver(queue, ctx, -1, table, route, *rows, grows)
+        return _deliver(queue, ctx, -1, table, route, *rows, sparse, grows)
     return None
 
 
@@ -186,7 +187,7 @@ def _backward_of_many(
         else:
             all_rows = _native.tables_grad(bags, sources, grad, wanted, False, False)
         for n, rows in zip(wanted, all_rows, strict=True):
-            results[n] = _deliver(queue, ctx, n - count, tables[n], chosen[n][1], *rows, False)
+            results[n] = _deliver(queue, ctx, n - count, tables[n], chosen[n][1], *rows, sparse)
     return results
 
 
@@ -203,7 +204,7 @@ def _choose(
             return link, None
         queue.times_used[link] += 1
     elif route is _LISTED and not (queue.is_whole and _is_unhooked(table)):
-        return link, _DENSE
+        return link, route_of(None, sparse)
     return link, route
 
 
@@ -230,10 +231,11 @@ def _deliver(
     route: Route | None,
     indices: Tensor,
     values: Tensor,
-    grows: bool,
+    sparse: bool,
+    grows: bool = False,
 ) -> Tensor | None:
     if route is _LISTED:
-        queue.listed.append((table, indices, values))
+        queue.listed.append((table, indices, values, sparse))
     elif grows or (values.dtype is torch.float16 and _adds_to_grad(table, _node(ctx, place))):
         add_to_grad(table, indices[0], values)  # torch has no sum of sparse float16 tensors
     else:
@@ -286,15 +288,20 @@ class _Queue:
         self.uses: list[_Use] = []
         self.times_used: dict[Any, int] = defaultdict(int)  # for each link in those
         self.sparse: list[tuple[Tensor, Tensor]] = []  # tables, and the indices that autograd got
-        self.listed: list[tuple[Tensor, Tensor, Tensor]] = []  # tables, indices and values
+        self.listed: list[tuple[Tensor, Tensor, Tensor, bool]] = []  # the last tells if sparse
         self.replicas: dict[_replicas.Replicas, None] = {}
 
 
 def _finish(queue: _Queue) -> None:
     for table, indices in queue.sparse:
         _keep_merged(table, indices)
-    for table, indices, values in queue.listed:
-        add_listed(table, indices, values)
+    for table, indices, values, sparse in queue.listed:
+        if not sparse:
+            add_listed(table, indices, values)
+        elif table.grad is None:
+            table.grad = from_indices(indices, values, table.shape)
+        else:
+            add_to_grad(table, indices[0], values)
     exchanged = []
     for replicas in queue.replicas:
         if queue.is_whole or any(replicas.exchanges(table) for table, _ in queue.sparse):

@@ -29,7 +29,12 @@ def needs_torch(table: Tensor, ids: Tensor, *more: Tensor | None) -> bool:
     A graph of torch's operators runs without hotrow, and torch knows their derivatives.
     """
     if is_compiling():
-        if is_exporting() or is_transformed() or type(table) not in _KNOWN or type(ids) is not Tensor:
+        if (
+            is_exporting()
+            or is_transformed()
+            or type(table) not in _KNOWN
+            or type(ids) is not Tensor
+        ):
             return True
         return type(table) is not WatchedParameter and not has_kernels(table)
     if type(table) not in _KNOWN or type(ids) is not Tensor:

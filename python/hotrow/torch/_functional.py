@@ -14,7 +14,7 @@ from hotrow.torch._bags import ONE_FEATURE, Bags, lookup_of, new_bags
 from hotrow.torch._fallback import needs_torch, pool_features
 from hotrow.torch._lagging import WatchedParameter
 from hotrow.torch._library import ops
-from hotrow.torch._links import link_of, may_be_linked
+from hotrow.torch._links import OWNERS, known_link, may_be_linked
 from hotrow.torch._private import is_jit_tracing, must_not_break_graph
 
 Ids = Tensor | Sequence[int] | Sequence[Sequence[int]]
@@ -34,7 +34,11 @@ def breaks_graph(tables: Sequence[Tensor], sparse: bool) -> bool:
 
 def few_rows(table: Tensor, ids: Tensor) -> Tensor | None:
     """A small look-up without gradients. Torch's operator is right under any transform."""
-    if type(table) is Parameter and type(ids) is Tensor and not (is_compiling() or is_jit_tracing()):
+    if (
+        type(table) is Parameter
+        and type(ids) is Tensor
+        and not (is_compiling() or is_jit_tracing())
+    ):
         try:
             if ids.nbytes <= 8 * _FEW_IDS and table.is_cpu:
                 return torch.embedding(table, ids)
@@ -57,11 +61,16 @@ def look_up(
             lookup = lookup_of("lookup_table", ids, padding_idx, by_freq)
             result = _engine.forward_outside_graphs([table], lookup, sparse)
         return result
-    if not sparse and link_of(table) is None and ids.numel() <= _FEW_IDS and table.is_cpu:
+    if (link := known_link(table)) is None:
+        may_be_torchs = not (sparse or OWNERS)  # an owner may have been given this table unseen
+    else:
+        # Torch's sparse gradient may list a row twice, as its own optimisers expect.
+        may_be_torchs = sparse and link.keeps_layout and not by_freq
+    if may_be_torchs and type(table) is not WatchedParameter and ids.numel() <= _FEW_IDS:
         try:
             # Torch adds 16-bit rows in 16 bits, and trusts the ids not to change.
-            if table.element_size() >= 4:
-                return torch.embedding(table, ids.clone(), _or_none(padding_idx), by_freq)
+            if table.is_cpu and table.element_size() >= 4:
+                return torch.embedding(table, ids.clone(), _or_none(padding_idx), by_freq, sparse)
         except (IndexError, RuntimeError):
             pass  # hotrow's error says more
     call = ("lookup_table", ONE_FEATURE, ids, None, None, "sum", padding_idx, by_freq, True, False)

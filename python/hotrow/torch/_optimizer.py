@@ -24,6 +24,7 @@ from hotrow.torch._sharding import shards_of
 from hotrow.torch._update import Update, gradient_in
 
 FORMAT_VERSION = 1
+_MUTABLE = (Tensor, np.ndarray, list, dict)  # a setting of such a type may change in place
 
 # Options of torch's optimisers and of ours. A group must not set one that its rule lacks, other
 # than to 0, False or None. Any other key is the user's own, as in torch.
@@ -45,6 +46,13 @@ def _with_plain_values(group: dict[str, Any]) -> dict[str, Any]:
         return value.item() if isinstance(value, np.generic) else value
 
     return {k: value if k == "params" else simple(value) for k, value in group.items()}
+
+
+def _is_unchanged(group: dict[str, Any], earlier: dict[str, Any]) -> bool:
+    is_same = len(group) == len(earlier) and all(
+        map(operator.is_, group.values(), earlier.values())
+    )
+    return is_same and group.keys() == earlier.keys()
 
 
 class FusedOptimizer(torch.optim.Optimizer):
@@ -143,6 +151,9 @@ class FusedOptimizer(torch.optim.Optimizer):
 
     def _native(self, group: dict[str, Any]) -> _core.Optimizer:
         """A group's checked settings. Schedulers change groups, so they are compared each time."""
+        cached = self._cache.get(id(group))
+        if cached is not None and _is_unchanged(group, cached[0]):
+            return cached[1]
         for name in self._lacked_options(group):
             raise ValueError(
                 f"{type(self).__name__}: a group has {name}={group[name]!r}, but this optimiser "
@@ -152,11 +163,10 @@ class FusedOptimizer(torch.optim.Optimizer):
         fields["lr"] = float(fields["lr"]) if isinstance(fields["lr"], Tensor) else fields["lr"]
         if isinstance(fields["cowclip"], dict):
             fields["cowclip"] = CowClip(**fields["cowclip"])
-        cached = self._cache.get(id(group))
-        if cached is None or cached[0] != fields:
-            cached = fields, _core.optimizer(self._settings_type(**fields)._settings())
-            self._cache[id(group)] = cached
-        return cached[1]
+        native = _core.optimizer(self._settings_type(**fields)._settings())
+        if not any(isinstance(group[name], _MUTABLE) for name in fields):
+            self._cache[id(group)] = dict(group), native
+        return native
 
     def _reset_rows(self, link: Link, rows: Tensor) -> None:
         link.forget_touches(rows)
@@ -224,7 +234,8 @@ class FusedOptimizer(torch.optim.Optimizer):
         for link in self._links.values():
             link.was_dense &= not link.updated_in_backward
             if len(link.rivals) > 1 and any(
-                k and k is not link and k.updated_in_backward for k in (each() for each in link.rivals)
+                k and k is not link and k.updated_in_backward
+                for k in (each() for each in link.rivals)
             ):
                 self._warn_once(
                     "rival",

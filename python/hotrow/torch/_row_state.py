@@ -17,7 +17,9 @@ _ARRAYS = ("moments", "counter", "prev_iter")
 
 def as_table(x: Tensor) -> Tensor:
     """Any parameter as rows: those of its first dimension."""
-    return x.reshape(x.shape[0], x.shape[1:].numel()) if x.dim() > 0 else x.reshape(1, 1)
+    if (rank := x.dim()) in (1, 2):
+        return x if rank == 2 else x.unsqueeze(1)
+    return x.flatten(1) if rank > 0 else x.reshape(1, 1)
 
 
 def local(tensor: Tensor) -> Tensor:
@@ -143,4 +145,4 @@ def _empty(native: _core.Optimizer, width: int, device: torch.device) -> State:
 
 
 def _start_of(name: str, group: Group) -> float:
-    return float(group.get("initial_accumulator_value", 0)) if name == "moments" else 0
+    return float(group.get("initial_accumulator_value") or 0) if name == "moments" else 0

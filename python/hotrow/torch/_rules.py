@@ -1,8 +1,10 @@
 """The classes of ``hotrow.torch.optim``."""
 
+from typing import Any
+
 from torch.optim.optimizer import ParamsT
 
-from hotrow import optim
+from hotrow import _core, optim
 from hotrow.optim import CowClip
 from hotrow.torch._optimizer import FORMAT_VERSION, FusedOptimizer
 
@@ -135,6 +137,35 @@ class Adam(FusedOptimizer):
         )
 
 
+class Named(FusedOptimizer):
+    """Any rule of the C++ library, with the settings that ``hotrow.optim.Optimizer.named`` takes.
+
+    A rule that moves the rows that a batch does not name is refused: use ``convert`` for those.
+    """
+
+    _settings_type = optim._Named
+
+    def __init__(
+        self,
+        params: ParamsT,
+        rule: str,
+        *,
+        in_backward: bool = False,
+        seed: int = 0,
+        format_version: int = FORMAT_VERSION,
+        **settings: Any,
+    ) -> None:
+        named = optim._Named.of(rule, settings)
+        if _core.optimizer(named._settings()).moves_idle_rows:
+            raise ValueError(
+                f"Named: rule is {rule!r}, which moves every row: give torch's own optimiser to "
+                "ht.convert(model, optimizer) instead"
+            )
+        super().__init__(
+            params, **vars(named), in_backward=in_backward, seed=seed, format_version=format_version
+        )
+
+
 # A pickle then names each class by its public path.
-for _class in SGD, Adagrad, RowwiseAdagrad, Adam:
+for _class in SGD, Adagrad, RowwiseAdagrad, Adam, Named:
     _class.__module__ = "hotrow.torch.optim"

@@ -6,7 +6,7 @@ Any other table is stepped by torch, so each step may go either way.
 """
 
 import weakref
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -52,7 +52,7 @@ class _Table:
         self.parameter, self.layer = parameter, weakref.ref(layer)
         self.link: _TorchLink | None = None
         self.reason: str | None = None  # why torch took the last step, or would take the next
-        self.rule = ""  # that of its last step
+        self.rule = ""  # that of its stale rows
         self.lags = False  # whether its rule moves idle rows
         self.has_huge_pages = False  # for its moments
 
@@ -197,8 +197,8 @@ class _Step:
         self._grads: list[tuple[Tensor, Tensor]] = []
         self._updates: list[Any] = []
         self._written: list[Tensor] = []
-        self._fresh: list[tuple[Tensor, Mapping[str, Any]]] = []  # entries for the state
-        self._counts: list[Tensor] = []
+        # For each table with a state: its new entries, and the tensor that counts its steps.
+        self._changes: dict[_Table, tuple[dict[str, Any], Tensor | None]] = {}
 
     def add(
         self, table: _Table, grad: Tensor, group: Group, rule: Rule, native: _core.Optimizer
@@ -213,7 +213,7 @@ class _Step:
             raise NoRuleError("its whole gradient was read or changed, so had to be made dense")
         else:
             raise NoRuleError("it got a dense gradient, as tied weights and penalties give")
-        moments, number, count, fresh = self._state_of(table, group, rule)
+        moments, number = self._state_of(table, group, rule) if rule.moments else ((), 1)
         if self._scale is not None:
             values = values / self._scale
         if group.get("maximize"):
@@ -222,27 +222,21 @@ class _Step:
             lr = rule.settings["lr"] / (1 + (number - 1) * decay)
             native = _core.optimizer({**rule.settings, "lr": lr})
 
-        name, lag = rule.settings["rule"], lag_of(parameter)
-        if lag is None or name != table.rule or not lag.is_on(parameter, moments):
-            lag = self._bind(table, moments, native) if lag or table.lags else None
-        table.rule, table.reason = name, None
+        lag = None
+        if table.lags or type(parameter) is WatchedParameter:
+            name, lag = rule.settings["rule"], lag_of(parameter)
+            if lag is None or name != table.rule or not lag.is_on(parameter, moments):
+                lag, table.rule = self._bind(table, moments, native), name
+        table.reason = None
         arrays = (parameter, moments) if lag is None else (lag.native, lag.moments)
         trainee = ("step", *arrays, None, None, number, native, 0)
         self._updates.append((trainee, (indices, values, None, is_distinct, None)))
         self._written.append(parameter if lag is None else lag.values)
         self._tables.append(table)
         self._grads.append((parameter, grad))
-        if fresh:
-            self._fresh.append((parameter, fresh))
-        if count is not None:
-            self._counts.append(count)
 
-    def _state_of(
-        self, table: _Table, group: Group, rule: Rule
-    ) -> tuple[tuple[Tensor, ...], int, Tensor | None, dict[str, Any]]:
-        """The moments, this step's number, the tensor that counts steps, and what is new."""
-        if not rule.moments:
-            return (), 1, None, {}
+    def _state_of(self, table: _Table, group: Group, rule: Rule) -> tuple[tuple[Tensor, ...], int]:
+        """The moments, and this step's number."""
         parameter, fresh = table.parameter, {}
         state = self.optimizer.state.get(parameter) or {}
         if state.get(rule.moments[0]) is None:
@@ -262,7 +256,8 @@ class _Step:
             table.has_huge_pages = True
             for each in moments:
                 on_huge_pages(each)
-        return moments, number, count, fresh
+        self._changes[table] = fresh, count
+        return moments, number
 
     @staticmethod
     def _bind(table: _Table, moments: tuple[Tensor, ...], native: _core.Optimizer) -> Lag | None:
@@ -289,10 +284,15 @@ class _Step:
             for table in self._tables:
                 table.reason = f"hotrow's kernels refused the last one ({error})"
             return []
-        for parameter, entries in self._fresh:
-            self.optimizer.state[parameter].update(entries)
-        if self._counts:
-            add_one(self._counts)
+        counts = []
+        for table in self._tables if self._changes else ():
+            fresh, count = self._changes.get(table, ({}, None))
+            if fresh:
+                self.optimizer.state[table.parameter].update(fresh)
+            if count is not None:
+                counts.append(count)
+        if counts:
+            add_one(counts)
         increment_versions(self._written)
         return self._grads
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -18,6 +19,8 @@ from hotrow.torch._listed import formed
 from hotrow.torch._memory import is_growing
 from hotrow.torch._private import increment_versions, sparse_indices, sparse_values
 
+_FIRST_ROWS = np.arange(4096)  # a slice of it takes a tenth of the time of torch.arange
+
 
 def gradient_in(link: Link, grad: Tensor) -> Gradient:
     """What a ``.grad`` holds."""
@@ -28,8 +31,11 @@ def gradient_in(link: Link, grad: Tensor) -> Gradient:
         return Gradient(rows, sparse_values(grad), counts, grad.is_coalesced())
     if type(grad) is not Tensor:
         grad = row_state.local_gradient(link.table, formed(grad))
-    values = row_state.as_table(plain(grad.to_dense()))
-    return Gradient(torch.arange(values.shape[0], device=values.device), values, None, True)
+    values = row_state.as_table(plain(grad if grad.layout is torch.strided else grad.to_dense()))
+    count = values.shape[0]
+    is_few = values.is_cpu and count <= len(_FIRST_ROWS)
+    rows: Any = _FIRST_ROWS[:count] if is_few else torch.arange(count, device=values.device)
+    return Gradient(rows, values, None, True)
 
 
 class Update:
@@ -45,8 +51,9 @@ class Update:
     def add_rows(self, link: Link, gradient: Gradient) -> None:
         table = own = row_state.local(link.table)
         if own.dim() != 2 or not own.is_contiguous():
-            table = row_state.as_table(own).contiguous()
-            if table.data_ptr() != own.data_ptr():
+            table = row_state.as_table(own)
+            if not own.is_contiguous():
+                table = table.contiguous()
                 self._copies.append((own, table))
         trainee, is_kept = self._trainee(link, table)
         self._calls[table.get_device()][1].append((trainee, gradient))
@@ -65,7 +72,7 @@ class Update:
                 grad = grad.reshape(len(ids), grad.shape[-1])
             listed.append((trainee, (ids, grad, None, False, bags.padding_idx)))
             if is_kept:
-                self._keep(links[0], torch.as_tensor(ids))
+                self._keep(links[0], ids)
             return
         entries, kept = list(tables), []
         for number, link in enumerate(links):
@@ -113,4 +120,6 @@ class Update:
     def _keep(self, link: Link, rows: Tensor) -> None:
         if type(link.table.data) is Tensor:
             state = link.owner.state[link.table]
-            self._old_rows.append((link, OldRows(link.table, state, rows.reshape(-1))))
+            self._old_rows.append(
+                (link, OldRows(link.table, state, torch.as_tensor(rows).reshape(-1)))
+            )

@@ -15,10 +15,10 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from hotrow.optim import CowClip
 
-__all__ = ["SGD", "Adagrad", "Adam", "CowClip", "RowwiseAdagrad"]
+__all__ = ["SGD", "Adagrad", "Adam", "CowClip", "Named", "RowwiseAdagrad"]
 
 if _TYPE_CHECKING:
-    from hotrow.torch._rules import SGD, Adagrad, Adam, RowwiseAdagrad
+    from hotrow.torch._rules import SGD, Adagrad, Adam, Named, RowwiseAdagrad
 else:
     # Some libraries list the subclasses of torch's Optimizer by name, and fail to import when two
     # are called Adam. So these are defined at their first use.

@@ -140,7 +140,9 @@ def taken_over(group, rule, early, penalty):
 
 
 @pytest.mark.parametrize("early", [False, True])
-@pytest.mark.parametrize(("rule", "penalty"), [("AdamW", False), ("AdamW", True), ("Adagrad", False)])
+@pytest.mark.parametrize(
+    ("rule", "penalty"), [("AdamW", False), ("AdamW", True), ("Adagrad", False)]
+)
 def test_torchs_optimiser_is_taken_over_on_every_rank(run, rule, early, penalty):
     run(2, taken_over, rule, early, penalty)
 
@@ -148,7 +150,10 @@ def test_torchs_optimiser_is_taken_over_on_every_rank(run, rule, early, penalty)
 class Either(nn.Module):
     def __init__(self):
         super().__init__()
-        self.tables, self.head = nn.ModuleList(ht.Embedding(9, 2) for _ in range(3)), nn.Linear(2, 1)
+        self.tables, self.head = (
+            nn.ModuleList(ht.Embedding(9, 2) for _ in range(3)),
+            nn.Linear(2, 1),
+        )
 
     def forward(self, which):
         return self.head(self.tables[which](torch.tensor([which, 5]))).sum()
@@ -158,7 +163,10 @@ def each_rank_uses_its_own_table(group, in_backward):
     ours = Either()
     whole = copy.deepcopy(ours)
     wrapped = DistributedDataParallel(ours, process_group=group, find_unused_parameters=True)
-    for model, loss in (ours, lambda: wrapped(group.rank())), (whole, lambda: (whole(0) + whole(1)) / 2):
+    for model, loss in (
+        (ours, lambda: wrapped(group.rank())),
+        (whole, lambda: (whole(0) + whole(1)) / 2),
+    ):
         optimizer = ht.optim.SGD(model.parameters(), 0.1, in_backward=in_backward)
         for _ in range(3):
             optimizer.zero_grad()
@@ -186,7 +194,9 @@ def test_a_growing_table_is_refused(run):
 
 def shard_plain_layers(group, layer, in_backward, folder):
     ours, whole = hd.shard(ht.revert(made(layer)), group), made(layer)
-    optimizers = [ht.optim.Adam(m.parameters(), 0.1, in_backward=in_backward) for m in (ours, whole)]
+    optimizers = [
+        ht.optim.Adam(m.parameters(), 0.1, in_backward=in_backward) for m in (ours, whole)
+    ]
     train(DistributedDataParallel(ours, process_group=group), optimizers[0], group, group.size())
     train(whole, optimizers[1], None, group.size())
     assert_close(ours[0].weight, whole[0].weight[group.rank() :: group.size()])
@@ -217,7 +227,9 @@ def fully_sharded(group, rule, folder):
 
     first, second, whole = start(), start(), made("Embedding")
     train(*first, group, group.size())
-    saved, loaded = (dict(zip("mo", get_state_dict(*each), strict=True)) for each in (first, second))
+    saved, loaded = (
+        dict(zip("mo", get_state_dict(*each), strict=True)) for each in (first, second)
+    )
     checkpoint.save(saved, checkpoint_id=folder, process_group=group)
     checkpoint.load(loaded, checkpoint_id=folder, process_group=group)
     set_state_dict(*second, model_state_dict=loaded["m"], optim_state_dict=loaded["o"])

@@ -26,7 +26,9 @@ class DenseAdamW:
         self.steps += 1
         self.m += (1 - s.betas[0]) * (g - self.m)
         self.v += (1 - s.betas[1]) * (g * g - self.v)
-        mean, square = (x / (1 - b**self.steps) for x, b in zip((self.m, self.v), s.betas, strict=True))
+        mean, square = (
+            x / (1 - b**self.steps) for x, b in zip((self.m, self.v), s.betas, strict=True)
+        )
         self.w -= s.lr * (s.weight_decay * self.w + mean / (np.sqrt(square) + s.eps))
 
 

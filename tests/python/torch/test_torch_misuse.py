@@ -127,3 +127,20 @@ def test_a_step_count_that_was_saved_as_a_tensor_goes_on():
     for _ in range(3):
         rows_changed(layer, optimizer)
     assert optimizer.state[layer.weight]["step"] == 4
+
+
+@fused_or_not
+def test_a_rule_is_reached_by_its_name(in_backward):
+    def trained(make):
+        torch.manual_seed(0)
+        layer = ht.Embedding(5, 2)
+        optimizer = make(layer.parameters(), lr=0.1, weight_decay=0.1, in_backward=in_backward)
+        rows_changed(layer, optimizer)
+        optimizer.load_state_dict(optimizer.state_dict())
+        rows_changed(layer, optimizer)
+        return layer.weight
+
+    named = trained(lambda tables, **settings: ht.optim.Named(tables, "adagrad", **settings))
+    assert torch.equal(named, trained(ht.optim.Adagrad))
+    with pytest.raises(ValueError, match="rule is 'momentum', which moves every row"):
+        ht.optim.Named(ht.Embedding(5, 2).parameters(), "momentum", nesterov=True)

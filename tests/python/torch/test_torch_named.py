@@ -108,7 +108,9 @@ def test_a_torchrec_state_dict_loads_and_names_survive_a_pickle():
     tables = {name: torch.randn(size) for name, size in SIZES.items()}
     model.load_state_dict({f"sparse.embedding_bags.{n}.weight": t for n, t in tables.items()})
     bags = ragged()
-    assert_close(pickle.loads(pickle.dumps(model)).sparse(bags), by_torch(tables.values(), bags, {}, {}))
+    assert_close(
+        pickle.loads(pickle.dumps(model)).sparse(bags), by_torch(tables.values(), bags, {}, {})
+    )
 
 
 ONE, TWO = torch.tensor([1]), torch.tensor([1, 1])

@@ -46,7 +46,9 @@ def assert_agree(found, expected, dtype):
 def as_layer(kind, sample):
     """A sample of torch's function, as the layer and its call."""
     options = dict(sample.kwargs)
-    call = {name: options.pop(name) for name in ("offsets", "per_sample_weights") if name in options}
+    call = {
+        name: options.pop(name) for name in ("offsets", "per_sample_weights") if name in options
+    }
     layer = kind.from_pretrained(sample.input.detach().clone(), freeze=False, **options)
     return layer, sample.args, call
 

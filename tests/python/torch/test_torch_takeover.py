@@ -23,7 +23,11 @@ RULES = {
     "SGD-sparse": ("SGD", {"lr": 0.1, "maximize": True}, True),
     "SGD-decay": ("SGD", {"lr": 0.1, "weight_decay": 0.01}, False),
     "momentum": ("SGD", {"lr": 0.1, "momentum": 0.9, "dampening": 0.3}, False),
-    "nesterov": ("SGD", {"lr": 0.1, "momentum": 0.9, "nesterov": True, "weight_decay": 0.01}, False),
+    "nesterov": (
+        "SGD",
+        {"lr": 0.1, "momentum": 0.9, "nesterov": True, "weight_decay": 0.01},
+        False,
+    ),
     "Adagrad": ("Adagrad", {"lr": 0.1, "lr_decay": 0.01, "initial_accumulator_value": 0.1}, False),
     "Adagrad-sparse": ("Adagrad", {"lr": 0.1}, True),
     "SparseAdam": ("SparseAdam", {"lr": 0.01}, True),
@@ -364,8 +368,12 @@ READS = {
     "compile-whole": lambda run: torch.no_grad()(
         torch.compile(run.layer, backend="aot_eager", fullgraph=True)
     )(ALL),
-    "compile-whole-training": lambda run: torch.compile(run.layer, backend="aot_eager", fullgraph=True)(ALL),
-    "compile-a-read": lambda run: torch.compile(lambda: run.layer.weight * 2, backend="aot_eager")(),
+    "compile-whole-training": lambda run: torch.compile(
+        run.layer, backend="aot_eager", fullgraph=True
+    )(ALL),
+    "compile-a-read": lambda run: torch.compile(
+        lambda: run.layer.weight * 2, backend="aot_eager"
+    )(),
     "strict-export": lambda run: torch.export.export(run.layer, (ALL,), strict=True).module()(ALL),
     "moments": lambda run: run.optimizer.state[run.layer.weight]["exp_avg"],
     "copied-optimiser": lambda run: moments(copy.deepcopy(run.optimizer)),
@@ -400,7 +408,9 @@ def test_a_compiled_layer_trains_and_evaluates(kind, fullgraph):
     def program(run):
         torch.compiler.reset()
         eager = run.steps(3).layer.forward
-        run.layer.forward = torch.compile(lambda ids: eager(ids), backend="aot_eager", fullgraph=fullgraph)
+        run.layer.forward = torch.compile(
+            lambda ids: eager(ids), backend="aot_eager", fullgraph=fullgraph
+        )
         with torch.no_grad():
             before = run.layer(ALL[:, None])
         return before, run.steps().loss()

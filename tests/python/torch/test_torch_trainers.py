@@ -80,7 +80,9 @@ def under_hugging_face(model, optimizer, folder):
     ids=["torch.optim", "ht.optim"],
 )
 @pytest.mark.parametrize("train", [under_lightning, under_hugging_face])
-def test_with_accumulation_clipping_and_a_schedule(train, family, rule, path, tmp_path, monkeypatch):
+def test_with_accumulation_clipping_and_a_schedule(
+    train, family, rule, path, tmp_path, monkeypatch
+):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     start = Clicks()
     plain, converted = copy.deepcopy(start), copy.deepcopy(start)

@@ -40,6 +40,11 @@ class Pooler {
   template <class Block>
   [[gnu::noinline, gnu::flatten]] static void sum_short(const Pooler self, std::int64_t first,
                                                         std::int64_t last, const Block block) {
+    // No earlier id has asked for the first rows, which in a small batch are most of them.
+    const std::int64_t start = self.bags_.offsets[first];
+    for (std::int64_t i = start; i < min(start + self.ahead_, self.bags_.offsets[last]); ++i) {
+      block.template prefetch_start<Row::kBits>(self.coming_row(i - self.ahead_));
+    }
     for (std::int64_t bag = first; bag < last; ++bag) {
       typename Block::Sums sums{};
       const std::int64_t end = self.bags_.offsets[bag + 1];

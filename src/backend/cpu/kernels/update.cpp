@@ -150,6 +150,10 @@ template <class Policy, class T>
   auto* sums = reinterpret_cast<Sum<T>*>(scratch);
   const std::int64_t strip = look_ahead(width * sizeof(T));
   typename RowUpdater<Policy, T>::Rates rates[kMostRowsAhead];
+  for (std::int64_t i = first; i < min(last, first + strip); ++i) {
+    updater.prefetch_scalars(groups.rows[i]);
+    updater.prefetch_vectors(groups.rows[i]);
+  }
   for (std::int64_t begin = first; begin < last; begin += strip) {
     const std::int64_t count = min(strip, last - begin);
     const std::int64_t coming = last - begin - strip;
