@@ -20,16 +20,18 @@ PACKAGE := pyproject.toml CMakeLists.txt \
 CPP := $(shell find benchmarks bindings examples include src tests -name '*.h' -o -name '*.cpp' \
 	-o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: help demo bench bench-cases bench-trainer gpu test lint format ruff clang-format clang-tidy mypy \
+.PHONY: help demo bench bench-cases bench-programs bench-trainer gpu check test lint format ruff clang-format clang-tidy mypy \
 	test-cpp test-sanitized test-install test-wheel test-arm test-clang test-oldest-torch \
 	test-races fuzz pytest pytest-avx2 pytest-baseline clean
 .SECONDARY:
 
 help:
 	@echo "make demo    train a model on 336,776 real flights"
+	@echo "make check   an incremental build, ruff and the quick tests: about a minute"
 	@echo "make test    lint, then run every test"
 	@echo "make bench   time every CPU workload beside its peers, and draw the chart"
 	@echo "make bench-cases ARGS=lookup/  time some cases; ARGS=--help lists the options"
+	@echo "make bench-programs  time ht.convert in DeepCTR-Torch, RecBole and PyTorch Geometric"
 	@echo "make bench-trainer  compare hotrow train with Vowpal Wabbit, LightGBM and CatBoost"
 	@echo "make gpu     on a machine with a GPU: test, sanitize and time the CUDA back end"
 	@echo "make format  format the code"
@@ -43,12 +45,18 @@ bench: build/bench/installed
 bench-cases: build/bench/installed
 	build/bench/venv/bin/python -m benchmarks $(ARGS)
 
+bench-programs: build/bench-programs/installed
+	build/bench-programs/venv/bin/python -m benchmarks.programs $(ARGS)
+
 bench-trainer: build/bench-trainer/installed
 	build/bench-trainer/venv/bin/python -m benchmarks.trainer $(ARGS)
 
 # It uses $(PYTHON) as it is, which must have torch with CUDA: see docs/gpus-and-machines.md.
 gpu:
 	PYTHON=$(PYTHON) scripts/check-gpu $(if $(ARGS),build $(filter-out build,$(ARGS)))
+
+check: ruff build/test/installed
+	$(TOOLS) OMP_WAIT_POLICY=passive pytest --quiet --numprocesses=$(JOBS) -m "not slow" $(ARGS)
 
 # Two parts at a time, as many use one CPU only. Threads must then not spin while they wait.
 # pytest is the longest, so it starts first, and the parts that use all CPUs give way to it.

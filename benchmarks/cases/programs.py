@@ -205,7 +205,7 @@ def dlrm(
 
 def cases() -> Iterator[Case]:
     def rule(family: Any, name: str, **options: bool) -> _Optimizer:
-        return lambda parameters: getattr(family, name)(parameters, LR, **options)  # type: ignore[no-any-return]
+        return lambda parameters: getattr(family, name)(parameters, LR, **options)
 
     sgd, adagrad, adam = (rule(torch.optim, name) for name in ("SGD", "Adagrad", "Adam"))
     fused = rule(ht.optim, "Adagrad", in_backward=True)

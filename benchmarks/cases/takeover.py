@@ -13,7 +13,7 @@ from benchmarks import workloads
 from benchmarks.cases.programs import network
 from benchmarks.harness import Call, Case, Contest, Group
 
-TABLE = Group("takeover-table", "One table of 1,000,000 × 32, AdamW", "torch, fused", 100)
+TABLE = Group("takeover-table", "One table of 1,000,000 rows of 32, AdamW", "torch, fused", 100)
 DEEPFM = Group("takeover-deepfm", "A DeepFM of 52 layers, Adam", "torch", 5)
 DEEPFM_FUSED = Group("takeover-deepfm-fused", "The same, fused Adam", "torch, fused", 2)
 CEILING = Group("takeover-ceiling", "That DeepFM, with tables that cost nothing", "torch")

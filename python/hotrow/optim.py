@@ -169,7 +169,9 @@ class _Named(Optimizer):
         known = {each.name for each in fields(_Named)}
         shared = {name: value for name, value in settings.items() if name in known}
         own = {name: value for name, value in settings.items() if name not in known}
-        return _Named(rule=rule, **shared | ({"own": own} if own else {}))
+        if own:
+            shared["own"] = own
+        return _Named(rule=rule, **shared)
 
     def _settings(self) -> dict[str, Any]:
         # Without the defaults, a save still loads once the rule has a class with fewer fields.

@@ -140,7 +140,7 @@ class Tables:
 
     @property
     def weights(self) -> tuple[NDArray[Any], ...]:
-        """A view of each table. Ask again after a table has grown, and under ``AdamW`` after a step.
+        """A view of each table. Ask again after it has grown or, under ``AdamW``, stepped.
 
         For tables on a GPU, these and the other arrays are read-only copies on the CPU.
         """

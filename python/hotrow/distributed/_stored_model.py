@@ -35,8 +35,10 @@ class Parts:
     def add_tables(self, names: Iterable[str]) -> None:
         """Of torch's layers, those that were sharded when saved are tables, though whole here."""
         for layer in self.model.modules():
-            if isinstance(layer, PlainLayer) and (name := self.names.get(layer.weight)) in names:
-                self.tables.setdefault(layer.weight, Table(name, layer, 0, layer.weight))
+            if isinstance(layer, PlainLayer):
+                (weight,) = tables_of(layer).values()
+                if (name := self.names.get(weight, "")) in names:
+                    self.tables.setdefault(weight, Table(name, layer, 0, weight))
 
     def checked_tables(self) -> list[Table]:
         for parameter, name in self.names.items():

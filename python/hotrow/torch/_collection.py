@@ -199,7 +199,7 @@ class EmbeddingBagCollection(TableLayer):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # A pickle from before tables had names and padding lacks these.
-        earlier = {"_table_names": [], "_feature_names": []}
+        earlier: dict[str, Any] = {"_table_names": [], "_feature_names": []}
         super().__setstate__(earlier | state)
         vars(self).setdefault("_paddings", [None] * len(self.weights))
         mark_tables(self.weights, self._shard)

@@ -44,6 +44,9 @@ def convert(model: _Model, optimizer: Optimizer | None = None) -> _Model:
         raise TypeError(
             f"convert: optimizer is a {type(optimizer).__name__}, but must be a torch Optimizer"
         )
+    # Accelerate and Lightning wrap the one that takes the step.
+    while isinstance(inner := getattr(optimizer, "optimizer", None), Optimizer):
+        optimizer = inner
     for layer in modules.values():
         if type(layer) in _OURS:
             layer.__class__ = _OURS[type(layer)]
@@ -51,7 +54,7 @@ def convert(model: _Model, optimizer: Optimizer | None = None) -> _Model:
             on_huge_pages(layer.weight)
     if optimizer is not None and not isinstance(optimizer, FusedOptimizer):
         fixed = (m for m in modules.values() if isinstance(m, _FIXED) and m._shard is None)
-        take_over(optimizer, fixed)
+        take_over(optimizer, model, fixed)
     return model
 
 

@@ -79,7 +79,7 @@ class _Table(TableLayer):
 def _is_jagged(ids: Any) -> bool:
     """A nested tensor whose components lie end to end."""
     is_jagged = isinstance(ids, Tensor) and ids.layout == torch.jagged
-    return is_jagged and ids.lengths() is None  # type: ignore[attr-defined]
+    return is_jagged and ids.lengths() is None
 
 
 class Embedding(_Table, nn.Embedding):

@@ -73,12 +73,10 @@ def route_of(link: Link | None, sparse: bool) -> Route:
 
 def forward(tables: Sequence[Tensor], bags: Bags, sparse: bool) -> Tensor:
     """Pools or looks up, with autograd."""
-    result: Tensor
     is_plain = len(tables) == 1 and type(tables[0]) is not WatchedParameter
     sources = tables if is_plain else list(map(source_of, tables))
     if not is_grad_enabled():
-        result = _native.read_rows(bags, sources, False)
-        return result
+        return _native.read_rows(bags, sources, False)  # type: ignore[no-any-return]
     result = _apply((tables, sources, bags, sparse), bags.weights, *tables)
     if (ddp := active_ddp()) is not None:
         _replicas.notice(ddp, tables, sparse, result)
@@ -128,7 +126,7 @@ def _backward_with_graph(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     routes = {route_of(link_of(table), sparse) for table in tables}
     is_dense = not sparse and routes <= {_DENSE, _LISTED}
     if not is_dense or isinstance(bags.mode, list):
-        return _backward_once(ctx, grad)  # type: ignore[no-any-return]
+        return _backward_once(ctx, grad)
     bags = bags.with_arrays(bags.ids, bags.offsets, ctx.saved_tensors[0] if saves else None)
     return None, *_library.dense_backward(tables, bags.on_tensors(), grad, ctx.needs_input_grad[1:])
 
@@ -361,7 +359,7 @@ def apply(gradients: dict[Tensor, Rows], update: Update | None = None) -> None:
 
 
 def refuse_accumulation(links: Iterable[Link]) -> None:
-    if any([link.updated_in_backward for link in links]):
+    if any(link.updated_in_backward for link in links):
         raise RuntimeError(
             "in_backward=True updates a table in every backward pass, so gradients cannot be "
             "accumulated: call the optimiser's step() between passes, or use in_backward=False"

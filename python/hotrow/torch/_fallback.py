@@ -9,7 +9,7 @@ from torch.compiler import is_compiling
 from torch.nn import functional
 
 from hotrow.torch._devices import has_kernels
-from hotrow.torch._lagging import WatchedParameter
+from hotrow.torch._lagging import WatchedParameter, catch_up_all
 from hotrow.torch._links import known_link
 from hotrow.torch._private import (
     has_own_memory,
@@ -42,7 +42,10 @@ def needs_torch(table: Tensor, ids: Tensor, *more: Tensor | None) -> bool:
         is_readable = all(isinstance(t, Tensor) and has_own_memory(t) for t in (table, ids))
         if not is_readable or known_link(table) is None:
             return True
-    if is_traced() or table.is_neg() or not (table.is_cpu or has_kernels(table)):
+    if is_traced():
+        catch_up_all()
+        return True
+    if table.is_neg() or not (table.is_cpu or has_kernels(table)):
         return True
     return is_in_dual_level() and any(
         isinstance(each, Tensor) and forward_ad.unpack_dual(each).tangent is not None

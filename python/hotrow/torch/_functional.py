@@ -65,7 +65,7 @@ def look_up(
         may_be_torchs = not (sparse or OWNERS)  # an owner may have been given this table unseen
     else:
         # Torch's sparse gradient may list a row twice, as its own optimisers expect.
-        may_be_torchs = sparse and link.keeps_layout and not by_freq
+        may_be_torchs = sparse and link.keeps_layout and not (by_freq or link.lags)
     if may_be_torchs and type(table) is not WatchedParameter and ids.numel() <= _FEW_IDS:
         try:
             # Torch adds 16-bit rows in 16 bits, and trusts the ids not to change.

@@ -53,7 +53,7 @@ def to_sparse(rows: Tensor, values: Tensor, height: int) -> Tensor:
     return from_indices(rows.unsqueeze(0), values, (height, *values.shape[1:]))
 
 
-def from_indices(indices: Tensor, values: Tensor, size: Sequence[int]) -> Tensor:
+def from_indices(indices: Tensor, values: Tensor, size: tuple[int, ...]) -> Tensor:
     return torch.sparse_coo_tensor(indices, values, size, is_coalesced=True, check_invariants=False)
 
 

@@ -5,6 +5,7 @@ use of the values brings all rows up to date, and gives that tensor its own clas
 """
 
 import sys
+import threading
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -18,6 +19,7 @@ from hotrow.torch import _native
 from hotrow.torch._private import HOOKS, is_exporting, is_inside_compiler, unobserved
 
 _LAG = "_hotrow_lag"
+LOCK = threading.RLock()  # a step holds it, so that a reader on another thread waits for its end
 
 
 class Lag:
@@ -61,13 +63,25 @@ def source_of(table: Tensor) -> Any:
 def release(values: Iterable[object]) -> None:
     """Ends the watch on any tensors among these, however nested."""
     for value in values:
-        if isinstance(value, _Watched) and (lag := vars(value).get(_LAG)) is not None:
-            lag.is_watched = False
-            _native.catch_up(lag.native)
-            value.__class__ = nn.Parameter if isinstance(value, nn.Parameter) else Tensor  # type: ignore[assignment]
-            vars(value).pop(_LAG, None)
+        if isinstance(value, _Watched):
+            _release(value)
         elif isinstance(value, list | tuple | dict):
             release(value.values() if isinstance(value, dict) else value)
+
+
+def _release(tensor: Any) -> None:
+    with LOCK:
+        if (lag := vars(tensor).get(_LAG)) is not None:
+            lag.is_watched = False
+            _native.catch_up(lag.native)
+        tensor.__class__ = nn.Parameter if isinstance(tensor, nn.Parameter) else Tensor
+        vars(tensor).pop(_LAG, None)
+
+
+def catch_up_all() -> None:
+    """For ``torch.func``, which wraps a table unseen."""
+    for lag in list(_BY_ADDRESS.values()):
+        _native.catch_up(lag.native)
 
 
 _FACTS = (
@@ -123,6 +137,7 @@ class _Watched:
                 return function(*args, **(kwargs or {}))
         return _use(function, args, kwargs or {})
 
+    as_subclass = _after_release("as_subclass")
     __deepcopy__ = _after_release("__deepcopy__")
     __reduce_ex__ = _after_release("__reduce_ex__")
     __repr__ = _after_release("__repr__")

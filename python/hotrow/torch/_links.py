@@ -39,6 +39,7 @@ class Link:
     number: int  # among the optimiser's parameters
     name: str  # in errors
     keeps_layout = False  # whether ``.grad`` must look as it would under torch's own layer
+    lags = False  # whether the table's rows may be stale
 
     def __init__(self, table: Tensor, owner: Owner) -> None:
         self.table, self.owner_ref = table, weakref.ref(owner)

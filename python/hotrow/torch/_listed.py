@@ -16,11 +16,12 @@ aten = torch.ops.aten
 class Listing:
     """What a ``ListedGrad`` and its aliases share: distinct rows and values, or else ``dense``."""
 
-    __slots__ = ("dense", "height", "indices", "values")
+    __slots__ = ("dense", "height", "indices", "is_lent", "values")
 
     def __init__(self, indices: Tensor, values: Tensor, height: int) -> None:
         self.indices, self.values, self.height = indices, values, height  # indices are [1, rows]
         self.dense: Tensor | None = None
+        self.is_lent = False  # whether that is the user's own buffer, and so must be kept
 
     def formed(self) -> Tensor:
         if self.dense is None:
@@ -40,7 +41,7 @@ class Listing:
     def clear(self) -> None:
         like = self.values if self.dense is None else self.dense.zero_()
         self.indices, self.values = self.indices[:, :0], like.new_empty(0, like.shape[1])
-        self.dense = None
+        self.dense = self.dense if self.is_lent else None
 
 
 def _on_dense(name: str) -> Callable[..., Any]:
@@ -68,7 +69,8 @@ class ListedGrad(Tensor):
     ) -> Any:
         kind, kwargs, (first, *rest) = operator.overloadpacket, kwargs or {}, args or [None]
         if kind in (aten.detach, aten.alias):
-            return ListedGrad.of(first.listing)
+            with torch.inference_mode(first.is_inference()):
+                return ListedGrad.of(first.listing)
         if kind in (aten.zero_, aten._foreach_zero_):
             for each in first if isinstance(first, list) else [first]:
                 (each.listing.clear if isinstance(each, ListedGrad) else each.zero_)()
@@ -80,14 +82,15 @@ class ListedGrad(Tensor):
         result = operator(*([inner, *_unwrapped(rest, _whole)] if args else []), **options)
         return first if result is inner else result
 
-    @property  # type: ignore[misc]
+    @property
     def data(self) -> Tensor:
-        return ListedGrad.of(self.listing)
+        """Formed, since ``other.data = grad.data`` takes its memory without asking."""
+        return self.listing.formed().detach()
 
     @data.setter
     def data(self, value: Tensor) -> None:
         if not (isinstance(value, ListedGrad) and value.listing is self.listing):
-            self.listing.dense = _unwrapped(value, _whole).detach()
+            self.listing.dense, self.listing.is_lent = _unwrapped(value, _whole).detach(), True
             Tensor.data.__set__(self, ListedGrad.of(self.listing))  # type: ignore[attr-defined]
 
 

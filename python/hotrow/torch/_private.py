@@ -170,7 +170,7 @@ is_whole_pass: Callable[[], bool] = torch.autograd.Variable._execution_engine.is
 
 def unwrapped_apply(function: Any) -> Callable[..., Tensor]:
     """``function.apply``, without the 3 microseconds that prepare it for ``torch.func``."""
-    apply: Callable[..., Tensor] = super(torch.autograd.Function, function).apply  # type: ignore[misc]
+    apply: Callable[..., Tensor] = super(torch.autograd.Function, function).apply
     return apply
 
 

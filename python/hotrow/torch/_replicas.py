@@ -31,7 +31,7 @@ class Replicas:
     at_backward: ClassVar[Callable[["Replicas"], None]]  # the engine's: asks for an `exchange`
 
     def __init__(self, ddp: DistributedDataParallel) -> None:
-        self._ddp = weakref.proxy(ddp)
+        self._ddp: Any = weakref.proxy(ddp)
         taken = set(vars(ddp).get(_TAKEN, ()))
         _add_hooks(ddp)
         self._names: dict[Tensor, list[str]] = {}
@@ -56,8 +56,12 @@ class Replicas:
     def needs_taking(self, table: Tensor, sparse: bool) -> bool:
         if table in self._taken or table not in self._names or not table.requires_grad:
             return False
-        if known_link(table) is not None or not sparse:
-            return known_link(table) is not None
+        link = known_link(table)
+        # Under Join, a table of torch's optimiser is better left to torch than refused.
+        if link is not None and not (link.keeps_layout and is_joining(self._ddp)):
+            return True
+        if not sparse:
+            return False
         # DDP expects sparse gradients of torch's two layers alone, and only through autograd.
         holder = self._ddp.module.get_submodule(self._names[table][0].rpartition(".")[0])
         return table.dtype is torch.float16 or not isinstance(

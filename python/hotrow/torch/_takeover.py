@@ -6,7 +6,9 @@ Any other table is stepped by torch, so each step may go either way.
 """
 
 import weakref
+from collections import Counter
 from collections.abc import Callable, Iterable
+from itertools import chain
 from typing import Any
 
 import torch
@@ -15,7 +17,7 @@ from torch import Tensor, nn
 from hotrow import _core
 from hotrow.torch import _native
 from hotrow.torch._gradients import lists_rows
-from hotrow.torch._lagging import Lag, WatchedParameter, lag_of, release
+from hotrow.torch._lagging import LOCK, Lag, WatchedParameter, lag_of, release
 from hotrow.torch._links import Link, attach
 from hotrow.torch._listed import ListedGrad
 from hotrow.torch._memory import empty_table, on_huge_pages
@@ -54,6 +56,7 @@ class _Table:
         self.reason: str | None = None  # why torch took the last step, or would take the next
         self.rule = ""  # that of its stale rows
         self.lags = False  # whether its rule moves idle rows
+        self.is_aliased = False  # when it was converted
         self.has_huge_pages = False  # for its moments
 
     def check(self, sparse: bool, moves_idle_rows: bool) -> None:
@@ -69,8 +72,10 @@ class _Table:
             raise NoRuleError(f"it is small: torch is as quick below {SMALLEST:,} weights")
         if not table.is_contiguous() or table.is_neg():
             raise NoRuleError("it is not contiguous")
-        if not sparse and has_hooks(table):
-            raise NoRuleError("it has a hook, which must see a dense gradient")
+        if (moves_idle_rows or not sparse) and has_hooks(table):
+            raise NoRuleError("it has a hook, which must see torch's gradient")
+        if moves_idle_rows and self.is_aliased:
+            raise NoRuleError("another of the model's tensors shares its memory")
         if moves_idle_rows and table.is_shared():
             raise NoRuleError("it is in shared memory, where other processes would see stale rows")
 
@@ -96,10 +101,12 @@ class Takeover:
         assert optimizer is not None
         return optimizer
 
-    def add(self, layers: Iterable[nn.Module]) -> None:
+    def add(self, model: nn.Module, layers: Iterable[nn.Module]) -> None:
+        holders = Counter(map(_memory_of, chain(model.parameters(), model.buffers())))
         for layer in layers:
             for parameter in layer.parameters():
-                self.tables.setdefault(id(parameter), _Table(parameter, layer))
+                table = self.tables.setdefault(id(parameter), _Table(parameter, layer))
+                table.is_aliased = holders[_memory_of(parameter)] > 1
         for group in self.optimizer.param_groups:
             for parameter in group["params"]:
                 if (table := self.tables.get(id(parameter))) is not None:
@@ -139,6 +146,7 @@ class Takeover:
             link.group, link.is_read, table.reason = {}, True, None
             attach(link)
             watch_linked()
+        table.link.lags = table.lags
         return rule
 
     def _rule(self, group: Group, sparse: bool) -> _Rule:
@@ -153,7 +161,8 @@ class Takeover:
 
         def closure() -> Any:
             loss = None if own is None else own()
-            self._step()
+            with LOCK:
+                self._step()
             return loss
 
         return (args[0], closure, *args[2:]), {k: v for k, v in kwargs.items() if k != "closure"}
@@ -171,11 +180,14 @@ class Takeover:
         step = _Step(self.optimizer)
         for group in step.optimizer.param_groups:
             known: dict[bool, _Rule] = {}
+            times_listed = Counter(map(id, group["params"]))
             for parameter in group["params"]:
                 table = self.tables.get(id(parameter))
                 if table is None or (grad := parameter.grad) is None:
                     continue
-                if (rule := self._plan(table, group, grad.is_sparse, known)) is not None:
+                if times_listed[id(parameter)] > 1:
+                    table.link, table.reason = None, "its group lists it more than once"
+                elif (rule := self._plan(table, group, grad.is_sparse, known)) is not None:
                     try:
                         step.add(table, grad, group, *rule)
                     except NoRuleError as error:
@@ -280,7 +292,7 @@ class _Step:
         try:
             _native.update_tables([], self._updates)
         except (TypeError, ValueError, IndexError) as error:
-            # Such as a gradient that is not finite. Nothing has changed, and torch does as it would.
+            # Such as a gradient that is not finite. Nothing has changed, so torch can step.
             for table in self._tables:
                 table.reason = f"hotrow's kernels refused the last one ({error})"
             return []
@@ -295,6 +307,12 @@ class _Step:
             add_one(counts)
         increment_versions(self._written)
         return self._grads
+
+
+def _memory_of(tensor: Tensor) -> int:
+    release([tensor])
+    is_plain = type(tensor) in (nn.Parameter, Tensor) and tensor.layout is torch.strided
+    return tensor.untyped_storage().data_ptr() if is_plain else 0
 
 
 def _first_state(parameter: Tensor, group: Group, rule: Rule) -> dict[str, Any]:
@@ -318,9 +336,11 @@ def takeovers() -> list[Takeover]:
     return [each for reference in _TAKEOVERS.values() if (each := reference()) is not None]
 
 
-def take_over(optimizer: torch.optim.Optimizer, layers: Iterable[nn.Module]) -> None:
+def take_over(
+    optimizer: torch.optim.Optimizer, model: nn.Module, layers: Iterable[nn.Module]
+) -> None:
     takeover = _TAKEOVERS[optimizer]() if optimizer in _TAKEOVERS else None
     if takeover is None:
         takeover = Takeover(optimizer)
         _TAKEOVERS[optimizer] = weakref.ref(takeover)
-    takeover.add(layers)
+    takeover.add(model, layers)

@@ -34,8 +34,8 @@ def gradient_in(link: Link, grad: Tensor) -> Gradient:
     values = row_state.as_table(plain(grad if grad.layout is torch.strided else grad.to_dense()))
     count = values.shape[0]
     is_few = values.is_cpu and count <= len(_FIRST_ROWS)
-    rows: Any = _FIRST_ROWS[:count] if is_few else torch.arange(count, device=values.device)
-    return Gradient(rows, values, None, True)
+    every: Any = _FIRST_ROWS[:count] if is_few else torch.arange(count, device=values.device)
+    return Gradient(every, values, None, True)
 
 
 class Update:
@@ -100,7 +100,7 @@ class Update:
         increment_versions([link.table for link, _ in self._states])
 
     def _trainee(self, link: Link, table: Tensor) -> tuple[Any, bool]:
-        """A table, its state and its rule, as the extension takes them; and whether to keep rows."""
+        """A table, its state and its rule for the extension, and whether to keep its old rows."""
         group = link.group
         known = self._groups.get(id(group))
         if known is None:

@@ -22,12 +22,13 @@ if _TYPE_CHECKING:
 else:
     # Some libraries list the subclasses of torch's Optimizer by name, and fail to import when two
     # are called Adam. So these are defined at their first use.
-    def __getattr__(name):
+    def __getattr__(name: str) -> type:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from hotrow.torch import _rules
 
-        return getattr(_rules, name)
+        kind: type = getattr(_rules, name)
+        return kind
 
-    def __dir__():
+    def __dir__() -> list[str]:
         return [*__all__, *(name for name in globals() if name.startswith("__"))]

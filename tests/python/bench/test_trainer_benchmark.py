@@ -9,6 +9,8 @@ import pytest
 from benchmarks.trainer import click_log, contest, figures, process, report, vw_text
 from benchmarks.trainer.task import Task
 
+pytestmark = pytest.mark.slow
+
 ROWS = 20_000
 
 

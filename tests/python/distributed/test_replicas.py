@@ -147,6 +147,27 @@ def test_torchs_optimiser_is_taken_over_on_every_rank(run, rule, early, penalty)
     run(2, taken_over, rule, early, penalty)
 
 
+def joined(group):
+    def trained(converted):
+        torch.manual_seed(0)
+        model = nn.Sequential(nn.Embedding(9000, 4), nn.Linear(4, 1))
+        optimizer = torch.optim.AdamW(model.parameters(), 0.1)
+        model = ht.convert(model, optimizer) if converted else model
+        wrapped = DistributedDataParallel(model, process_group=group)
+        with wrapped.join():
+            for step in range(2 + group.rank()):
+                optimizer.zero_grad()
+                wrapped(torch.tensor([step, 9])).sum().backward()
+                optimizer.step()
+        return model.state_dict()
+
+    assert_close(trained(True), trained(False))
+
+
+def test_join_leaves_the_tables_of_torchs_optimiser_to_torch(run):
+    run(2, joined)
+
+
 class Either(nn.Module):
     def __init__(self):
         super().__init__()

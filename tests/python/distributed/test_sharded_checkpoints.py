@@ -15,6 +15,8 @@ import hotrow.torch as ht
 from hotrow import _core, _storage
 from support.sharded import Model, assert_is_share, batch, made, state_of, train
 
+pytestmark = pytest.mark.slow
+
 FORMAT_1 = Path(__file__).with_name("format_1")
 EXTRA = {"step": 4, 7: (None, [1.5, "é"]), "random": torch.arange(3).bfloat16()}
 

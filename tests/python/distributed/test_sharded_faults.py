@@ -13,6 +13,8 @@ import hotrow.distributed as hd
 import hotrow.torch as ht
 from support.sharded import Model, assert_is_share, batch, loss_of, made, state_of, train
 
+pytestmark = pytest.mark.slow
+
 STOPS_WITHIN = 30  # seconds: the manual's promise
 
 

@@ -25,6 +25,8 @@ from support.sharded import (
     train,
 )
 
+pytestmark = pytest.mark.slow
+
 two_or_three = pytest.mark.parametrize("ranks", [2, 3])
 fused_or_not = pytest.mark.parametrize("in_backward", [False, True], ids=["sparse", "fused"])
 RULES = {

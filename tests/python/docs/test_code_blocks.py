@@ -27,6 +27,8 @@ import torch
 
 from support.manual import PAGES, ROOT, Page, project_files
 
+pytestmark = pytest.mark.slow
+
 COMMANDS = """
 python() { "$PYTHON" "$@"; }
 hotrow() { python -m hotrow "$@"; }

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 import torch
 
+pytestmark = pytest.mark.slow
+
 HEADER = "sentence_A\tsentence_B\trelatedness_score\n"
 MEANINGS = 40
 

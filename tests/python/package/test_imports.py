@@ -67,6 +67,7 @@ def test_the_layers_say_that_they_need_torch():
 
 
 @pytest.mark.parametrize("order", ["hotrow, torch", "torch, hotrow"])
+@pytest.mark.slow
 def test_shares_one_openmp_with_torch_in_either_order(order):
     printed = run_python(f"""
         import {order}

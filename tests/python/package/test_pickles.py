@@ -27,6 +27,7 @@ def make_objects():
         "encoder": hotrow.NGramEncoder([1, 0], [[7, 8], [4, 5, 6]]),
         "clip": adam.cowclip,
         "adam": adam,
+        "adamw": optim.AdamW(0.1),
         "sgd": optim.SGD(0.5, halflife=9),
         "adagrad": optim.Adagrad(eps=0.25),
         "rowwise": optim.RowwiseAdagrad(initial_accumulator_value=1),

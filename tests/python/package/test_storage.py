@@ -283,6 +283,7 @@ def test_saves_and_loads_may_overlap(folder):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.slow
 def test_no_second_copy_is_held(tmp_path):
     printed = run_python(f"""
         import re, numpy as np

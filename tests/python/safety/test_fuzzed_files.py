@@ -11,11 +11,14 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 
 from hotrow.data.layout import Expected
 from hotrow.data.messages import InputError
 from hotrow.data.stream import open_table
 from support.search import accepted, search
+
+pytestmark = pytest.mark.slow
 
 COMPRESSORS = [gzip.compress, bz2.compress, lambda data: pa.compress(data, "zstd", asbytes=True)]
 WORDS = ["a", "Oslo", "é", "1", "2.5", "007", ",", ";", "|", "\t", '"', "\n", " ", "#", "NA", "'"]

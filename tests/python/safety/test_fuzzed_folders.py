@@ -13,6 +13,8 @@ import hotrow
 from support.forging import Forgery
 from support.search import accepted, search
 
+pytestmark = pytest.mark.slow
+
 TESTS = Path(__file__).parents[1]
 MODELS, TABLES = TESTS / "trainer/format_1", TESTS / "tables/format_1"
 NUMBERS = [0, 1, -1, 2, 3, 1024, 2**31, 2**40, 2**63, 2**64 - 1, 10**400, 0.5, 1e-320, 1e308]

@@ -17,6 +17,8 @@ import hotrow
 from support.fork import capped, limit, start, was_killed
 from support.search import TIMES
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(params=["train", "export"])
 def job(request, command, shops, monkeypatch):

@@ -14,6 +14,8 @@ from support.forging import Forgery
 from support.fork import capped
 from support.search import refused
 
+pytestmark = pytest.mark.slow
+
 TESTS = Path(__file__).parents[1]
 MODELS, TABLES = TESTS / "trainer/format_1", TESTS / "tables/format_1"
 HEAD = b"a,y\n" + b"p,1\nq,0\n" * 300

@@ -18,6 +18,8 @@ from hotrow.data.parquet_sizes import Column, _hadoop_lz4
 from support.fork import capped
 from support.search import refused, search
 
+pytestmark = pytest.mark.slow
+
 HEAD = b"a,y\n" + b"p,1\nq,0\n" * 300
 
 

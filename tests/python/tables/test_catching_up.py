@@ -2,7 +2,7 @@
 
 import copy
 import pickle
-import resource
+import re
 from pathlib import Path
 
 import numpy as np
@@ -115,7 +115,7 @@ def test_a_million_steps_in_bounded_memory():
 
 
 def resident_bytes():
-    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+    return int(re.search(r"RssAnon:\s*(\d+)", Path("/proc/self/status").read_text())[1]) << 10
 
 
 @pytest.mark.parametrize(

@@ -141,6 +141,7 @@ def test_one_flood_leaves_the_hotter_half():
 
 
 @pytest.mark.parametrize("min_count", [1, 3])
+@pytest.mark.slow
 def test_hot_keys_outlast_millions_that_come_once(min_count):
     vocabulary = hotrow.Vocabulary(min_count=min_count, max_rows=200_000)
     hot, warm = -1 - np.arange(1000), -2000 - np.arange(1000)

@@ -1,4 +1,4 @@
-"""Edits to an optimiser are followed or refused, and what is probably a mistake gets one warning."""
+"""Edits to an optimiser are followed or refused, and a likely mistake gets one warning."""
 
 import gc
 import warnings

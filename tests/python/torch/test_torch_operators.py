@@ -105,6 +105,7 @@ SAMPLES = {
 @pytest.mark.parametrize(
     "name", sorted(n[8:] for n in torch._C._dispatch_get_all_op_names() if n[:8] == "hotrow::")
 )
+@pytest.mark.slow
 def test_opcheck(name):
     name, _, overload = name.partition(".")
     operator = getattr(getattr(torch.ops.hotrow, name), overload or "default")
@@ -251,6 +252,7 @@ def largest_allocation(function):
 
 
 @pytest.mark.parametrize("in_backward", [None, False, True], ids=["torch", "sparse", "fused"])
+@pytest.mark.slow
 def test_compiled_sparse_training_works_and_copies_no_table(in_backward):
     def trained(prepare):
         torch.manual_seed(0)
@@ -276,6 +278,7 @@ def test_compiled_sparse_training_works_and_copies_no_table(in_backward):
 @pytest.mark.parametrize("how", ["dense", "compiled", "sparse", "fused"])
 @pytest.mark.parametrize("through", ["torch", "numpy"])
 @pytest.mark.usefixtures("_no_optimizers")
+@pytest.mark.slow
 def test_ids_changed_after_the_forward_pass_do_not_move_the_gradient(how, through):
     def loss_of(ids, offsets):
         out = ht.embedding_bag(table, ids, offsets, sparse=how == "sparse")

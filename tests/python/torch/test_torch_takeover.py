@@ -6,10 +6,12 @@ import io
 import math
 import pickle
 import re
+import threading
 
 import numpy as np
 import pytest
 import torch
+import torch.utils.checkpoint
 from torch import nn
 from torch.testing import assert_close
 
@@ -167,11 +169,13 @@ EDITS_OF_ROWS = {
     "clip-largest": lambda table: nn.utils.clip_grad_norm_(table, 0.01, math.inf),
     "clip-value": lambda table: nn.utils.clip_grad_value_(table, 0.001),
     "hotrows-clip": lambda table: ht.clip_grad_norm_(table, 0.01),
-    "scale": lambda table: table.grad.data.mul_(0.5).div_(3).norm(),
+    "scale": lambda table: table.grad.detach().mul_(0.5).div_(3).norm(),
     "zero": lambda table: table.grad.zero_().norm(math.inf),
     "facts": lambda table: [*table.shape, *table.grad.shape, table.grad.is_sparse, table.numel()],
 }
 EDITS_OF_ALL = {
+    "data": lambda table: table.grad.data.mul_(0.5).norm(),
+    "lend": lambda table: (x := torch.empty(0), setattr(x, "data", table.grad.data), x.sum())[2],
     "read": lambda table: table.grad.sum(0),
     "numpy": lambda table: table.grad.numpy().copy(),
     "copy": lambda table: (copy.deepcopy(table.grad), pickle.loads(pickle.dumps(table.grad))),
@@ -179,6 +183,7 @@ EDITS_OF_ALL = {
     "index": lambda table: table.grad.__setitem__(slice(5), 1.0),
     "mask": lambda table: table.grad.mul_(torch.arange(ROWS)[:, None] % 2).clone(),
     "set-data": lambda table: setattr(table.grad, "data", table.grad.data.clamp(0, 1)),
+    "inference": lambda table: torch.inference_mode()(lambda: table.grad.detach().sum(0))(),
     "replace": lambda table: setattr(table, "grad", table.grad * 2),
 }
 
@@ -197,7 +202,7 @@ def test_an_accumulated_gradient_can_be_read_and_edited(edit, set_to_none):
             run.optimizer.step()
         return seen, run.layer.weight.grad.clone()
 
-    assert both(program) == (set_to_none or edit != "replace")
+    assert both(program) == (set_to_none or edit not in ("replace", "set-data"))
 
 
 @pytest.mark.parametrize("rule", ["AdamW", "nesterov"])
@@ -315,6 +320,84 @@ def test_a_table_in_shared_memory_is_never_stale():
     assert "shared memory" in ht.explain(run.layer)
 
 
+def test_a_hook_sees_the_gradient_of_a_sparse_table_with_momentum():
+    def program(run):
+        run.steps(3).layer.weight.register_hook(lambda grad: grad * 0.1)
+        loss = run.steps(5).loss()
+        run.optimizer.state.clear()  # torch's buffer is sparse
+        return loss
+
+    assert not both(program, ("SGD", {"lr": 0.1, "momentum": 0.9}, True))
+
+
+def test_a_checkpoint_is_recomputed_by_the_same_road():
+    run = Run(("SGD", {"lr": 0.1, "momentum": 0.9}, True)).steps()
+    run.optimizer.zero_grad()
+    rows = torch.utils.checkpoint.checkpoint(
+        lambda: run.layer(ALL[:2]).square(), use_reentrant=False
+    )
+    expected = 2 * run.layer.weight[:2]
+    rows.sum().backward()
+    assert_close(run.layer.weight.grad.to_dense()[:2], expected)
+
+
+def test_a_table_that_is_listed_twice_is_stepped_twice():
+    def program(run):
+        run.steps(3).optimizer.param_groups[0]["params"] *= 2
+        return run.steps(3).loss()
+
+    assert not both(program)
+
+
+def test_a_table_that_is_tied_by_its_memory_is_left_to_torch():
+    model = nn.Sequential(nn.Embedding(ROWS, WIDTH), nn.Linear(WIDTH, ROWS))
+    model[1].weight.data = model[0].weight.data
+    optimizer = torch.optim.AdamW(model.parameters())
+    assert "shares its memory" in ht.explain(ht.convert(model, optimizer))
+
+
+def test_a_buffer_of_the_users_stays_the_gradient():
+    def program(run):
+        flat = torch.zeros(ROWS * WIDTH)
+        run.steps(2).layer.weight.grad.data = flat.view(ROWS, WIDTH)
+        for _ in range(3):
+            run.optimizer.zero_grad(set_to_none=False)
+            run.loss().backward()
+            flat.clamp_(min=0)
+            run.optimizer.step()
+        return flat
+
+    assert not both(program)
+
+
+def test_a_wrapped_optimiser_is_found():
+    class Wrapper(torch.optim.Optimizer):
+        def __init__(self, optimizer):
+            self.optimizer = optimizer
+
+    run = Run(converted=False)
+    ht.convert(run.layer, Wrapper(run.optimizer))
+    assert run.steps(2).is_stale()
+
+
+def test_a_reader_on_another_thread_does_not_change_the_training():
+    def program(run):
+        done = threading.Event()
+
+        def read():
+            while not done.wait(0.0005):
+                run.layer.state_dict()
+
+        (reader := threading.Thread(target=read)).start()
+        try:
+            return run.steps(100).loss()
+        finally:
+            done.set()
+            reader.join()
+
+    assert both(program)
+
+
 def test_a_wrong_optimiser_changes_nothing():
     layer = nn.Embedding(3, 2)
     with pytest.raises(TypeError, match="optimizer is a list, but must be a torch Optimizer"):
@@ -375,6 +458,10 @@ READS = {
         lambda: run.layer.weight * 2, backend="aot_eager"
     )(),
     "strict-export": lambda run: torch.export.export(run.layer, (ALL,), strict=True).module()(ALL),
+    "as_subclass": lambda run: run.layer.weight.as_subclass(torch.Tensor),
+    "func": lambda run: torch.func.grad(
+        lambda own: torch.func.functional_call(run.layer, own, ALL).square().sum()
+    )(dict(run.layer.named_parameters())),
     "moments": lambda run: run.optimizer.state[run.layer.weight]["exp_avg"],
     "copied-optimiser": lambda run: moments(copy.deepcopy(run.optimizer)),
     "saved-optimiser": lambda run: moments(saved(run.optimizer)),
@@ -404,6 +491,7 @@ def test_no_stale_row_is_seen_and_training_goes_on(read):
 
 @pytest.mark.parametrize("kind", [nn.Embedding, nn.EmbeddingBag])
 @pytest.mark.parametrize("fullgraph", [False, True])
+@pytest.mark.slow
 def test_a_compiled_layer_trains_and_evaluates(kind, fullgraph):
     def program(run):
         torch.compiler.reset()

@@ -8,6 +8,8 @@ import torch
 
 from hotrow.models.deep import Deep
 
+pytestmark = pytest.mark.slow
+
 NONE = np.zeros(0, np.int64)
 
 

@@ -21,6 +21,8 @@ from sklearn.utils.estimator_checks import check_estimator
 from hotrow import Classifier, Regressor
 from support.process import run_python
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def data(shops):

@@ -11,6 +11,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+pytestmark = pytest.mark.slow
+
 # One start of the ranks serves several commands, since importing torch takes seconds.
 SEVERAL = """
 import json, sys

@@ -11,6 +11,8 @@ import pytest
 
 from hotrow.data import text as text_module
 
+pytestmark = pytest.mark.slow
+
 
 def lines(change):
     return lambda text: "".join(change(i, line) + "\n" for i, line in enumerate(text.splitlines()))

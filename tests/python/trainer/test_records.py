@@ -20,6 +20,8 @@ from hotrow.data.layout import Expected
 from hotrow.data.messages import InputError
 from hotrow.data.stream import open_table
 
+pytestmark = pytest.mark.slow
+
 
 class Read:
     """All that reading `content` gives."""

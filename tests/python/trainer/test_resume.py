@@ -12,6 +12,8 @@ import pytest
 
 from hotrow.models.learner import Learner
 
+pytestmark = pytest.mark.slow
+
 
 class Killed(BaseException):
     """Nothing tidies up after it, as after SIGKILL."""

@@ -8,6 +8,8 @@ from hotrow._core import reading
 from hotrow._core import trainer as core
 from hotrow.models.team import ALONE
 
+pytestmark = pytest.mark.slow
+
 
 def test_reported_scores_are_those_of_the_predictions(command, shops):
     test = shops(1000, seed=1)

@@ -9,6 +9,8 @@ import pytest
 
 from hotrow.models.model import Model
 
+pytestmark = pytest.mark.slow
+
 
 def test_values_keep_their_names_and_counts(command, table):
     a = [" Zürich", "1.0", "1", ""] * 10 + ["Oslo"] * 30
