@@ -39,6 +39,8 @@ class Contest:
     outcome: Callable[[Call], Array] = returned_value  # runs step 0, and leaves no trace
     tolerance: float = 0  # relative
     check: Callable[[], None] | None = None  # replaces that comparison, where the rules differ
+    # A turn much shorter than one call of a peer would time only refilling the cache after it.
+    least_turn_seconds: float = 0
 
 
 @dataclass(frozen=True)
@@ -141,6 +143,7 @@ def measure(case: Case, effort: Effort, copy_bandwidth: float, clock: Clock = ti
         contest.check()
     else:
         check_agreement(case.full_name, contest)
+    effort = Effort(effort.rounds, max(effort.turn_seconds, contest.least_turn_seconds))
     ours, *theirs = take_turns([contest.ours, *contest.peers.values()], effort, clock)
     peers = dict(zip(contest.peers, theirs, strict=True))
     best = min(peers, key=lambda peer: peers[peer].seconds)

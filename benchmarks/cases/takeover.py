@@ -90,7 +90,9 @@ def contest(
             torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), atol=1e-4, rtol=1e-4)
 
     # Each weight and its two moments are read and written.
-    return Contest(own, {group.against: torchs}, 24 * weights_read, check=check)
+    return Contest(
+        own, {group.against: torchs}, 24 * weights_read, check=check, least_turn_seconds=0.1
+    )
 
 
 def table(spread: str) -> Contest:

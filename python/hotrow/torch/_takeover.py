@@ -56,6 +56,7 @@ class _Table:
         self.reason: str | None = None  # why torch took the last step, or would take the next
         self.rule = ""  # that of its stale rows
         self.lags = False  # whether its rule moves idle rows
+        self.is_small = False
         self.is_aliased = False  # when it was converted
         self.has_huge_pages = False  # for its moments
 
@@ -68,7 +69,8 @@ class _Table:
             raise NoRuleError(f"it is a {type(table).__name__}")
         if not table.is_cpu or table.dtype is not torch.float32:
             raise NoRuleError(f"it is {table.dtype} on {table.device}, and not float32 on the CPU")
-        if not sparse and table.numel() < SMALLEST:
+        self.is_small = not sparse and table.numel() < SMALLEST
+        if self.is_small:
             raise NoRuleError(f"it is small: torch is as quick below {SMALLEST:,} weights")
         if not table.is_contiguous() or table.is_neg():
             raise NoRuleError("it is not contiguous")
@@ -183,7 +185,9 @@ class Takeover:
             times_listed = Counter(map(id, group["params"]))
             for parameter in group["params"]:
                 table = self.tables.get(id(parameter))
-                if table is None or (grad := parameter.grad) is None:
+                if table is None or (table.is_small and parameter.numel() < SMALLEST):
+                    continue
+                if (grad := parameter.grad) is None:
                     continue
                 if times_listed[id(parameter)] > 1:
                     table.link, table.reason = None, "its group lists it more than once"
