@@ -22,12 +22,15 @@ void StaleRows::catch_up(Ids ids) {
   const std::scoped_lock lock(mutex_);
   const auto now = static_cast<std::uint16_t>(history_.now());
   if (now == 0) return;
+  constexpr std::size_t kAhead = 48;
   const Scratch<std::int64_t> rows(std::ssize(ids));
   const Scratch<std::uint16_t> stamps(std::ssize(ids));
   // A row that repeats is current the second time, so each has one owner.
   std::int64_t count = 0;
+  for (const std::int64_t id : ids.first(std::min(kAhead, ids.size())))
+    __builtin_prefetch(&stamps_[id]);
   for (std::size_t i = 0; i < ids.size(); ++i) {
-    __builtin_prefetch(&stamps_[ids[std::min(i + 48, ids.size() - 1)]]);
+    __builtin_prefetch(&stamps_[ids[std::min(i + kAhead, ids.size() - 1)]]);
     const std::uint16_t stamp = std::exchange(stamps_[ids[i]], now);
     rows[count] = ids[i];
     stamps[count] = stamp;

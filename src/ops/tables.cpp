@@ -140,7 +140,9 @@ Tables::Tables(const std::vector<TableSize>& sizes, const TablesOptions& options
     }
     state_->tables.push_back(
         {{options.dtype, {width}}, {DType::kFloat32, {state_->optimizer.moment_width(width)}}});
-    state_->tables.back().stale = state_->optimizer.new_stale_rows();
+    Table& table = state_->tables.back();
+    table.stale = state_->optimizer.new_stale_rows();
+    if (table.stale) table.stale->follow(state_->optimizer.moving_rows(check, table.state()), 0);
   }
   for (std::int64_t t = 0; t < size(); ++t) grow(t, sizes[t].rows);
 }

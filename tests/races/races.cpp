@@ -110,6 +110,16 @@ void share_out_small_tables(const List& ids) {
   host_backend().merge_rows(merges);
 }
 
+// Readers bring stale rows up to date, so even they write.
+void catch_up_side_by_side(const List& ids) {
+  Tables tables({{kHeight, kWidth}}, {.optimizer = {.rule = "adamw", .weight_decay = 0.1}});
+  tables.update({}, Zeros<float>({9, kWidth}).view, {ConstView(ids.data(), {9, 1})});
+  side_by_side([&](int thread) {
+    if (thread == 0) static_cast<void>(tables.weights(0));
+    tables.forward({}, {ConstView(ids.data(), {kIds, 1})}, Zeros<float>({kIds, kWidth}).view);
+  });
+}
+
 void focus_and_route(const List& ids) {
   const Zeros<float> x({40, 2, 24, 24});
   similarity_focus({}, x.view, 1, {0, 1}, Zeros<float>(x.view.shape()).view);
@@ -228,6 +238,7 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): that is
   gather_and_sum(ids);
   pool_and_update(ids);
   share_out_small_tables(ids);
+  catch_up_side_by_side(ids);
   focus_and_route(ids);
   pass_on_failures();
 

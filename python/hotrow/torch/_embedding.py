@@ -3,7 +3,7 @@
 from typing import Any
 
 import torch
-from torch import Tensor, is_grad_enabled, nn
+from torch import Tensor, nn
 from torch.compiler import is_compiling
 from torch.nn import functional
 
@@ -94,15 +94,16 @@ class Embedding(_Table, nn.Embedding):
             return self._in_torch(input)
         else:  # noqa: RET505 - TorchScript skips this branch
             table = weight_of(self)
-            is_usual = self._shard is None and self.max_norm is None
-            rows = few_rows(table, input) if is_usual and not is_grad_enabled() else None
-            if rows is not None:
-                return rows
+            options = self.padding_idx, self.scale_grad_by_freq, self.sparse
+            if self._shard is None and self.max_norm is None:
+                rows = few_rows(table, input, *options)
+                if rows is not None:
+                    return rows
             if self._shard is not None or needs_torch(table, input):
                 return self._otherwise(input)
             if self.max_norm is not None:
                 self._renorm(table, "Embedding", input, None)
-            return look_up(table, input, self.padding_idx, self.scale_grad_by_freq, self.sparse)
+            return look_up(table, input, *options)
 
     def _otherwise(self, input: Any) -> Tensor:
         if _is_jagged(input) and input.is_contiguous():

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor
+from torch import Tensor, is_grad_enabled
 from torch.compiler import is_compiling
 from torch.nn import Parameter
 
@@ -25,25 +25,34 @@ _FEW_IDS = 256
 
 def breaks_graph(tables: Sequence[Tensor], sparse: bool) -> bool:
     """Whether ``torch.compile`` must leave a call out, or else give it to torch's operator."""
-    if not torch.is_grad_enabled():
+    if not is_grad_enabled():
         return False
     if any(type(table) is WatchedParameter for table in tables):
         return not must_not_break_graph()  # torch's operator would read stale rows
     return any(table.requires_grad and (sparse or may_be_linked(table)) for table in tables)
 
 
-def few_rows(table: Tensor, ids: Tensor) -> Tensor | None:
-    """A small look-up without gradients. Torch's operator is right under any transform."""
-    if (
-        type(table) is Parameter
-        and type(ids) is Tensor
-        and not (is_compiling() or is_jit_tracing())
-    ):
-        try:
-            if ids.nbytes <= 8 * _FEW_IDS and table.is_cpu:
-                return torch.embedding(table, ids)
-        except (IndexError, RuntimeError):
-            pass  # hotrow's error says more
+def few_rows(
+    table: Tensor, ids: Tensor, padding_idx: int | None, by_freq: bool, sparse: bool
+) -> Tensor | None:
+    """A small look-up by torch's operator, if that will do. It is right under any transform."""
+    if type(table) is not Parameter or type(ids) is not Tensor or is_compiling():
+        return None
+    try:
+        if ids.nbytes > 8 * _FEW_IDS or not table.is_cpu or is_jit_tracing():
+            return None
+        if not is_grad_enabled():
+            return torch.embedding(table, ids)
+        if (link := known_link(table)) is None:
+            will_do = not (sparse or OWNERS)  # an owner may have been given this table unseen
+        else:
+            # Torch's sparse gradient may list a row twice, as its own optimisers expect.
+            will_do = sparse and link.keeps_layout and not (by_freq or link.lags)
+        # Torch adds 16-bit rows in 16 bits, and trusts the ids not to change.
+        if will_do and table.itemsize >= 4:
+            return torch.embedding(table, ids.clone(), _or_none(padding_idx), by_freq, sparse)
+    except (IndexError, RuntimeError):
+        pass  # hotrow's error says more
     return None
 
 
@@ -61,18 +70,6 @@ def look_up(
             lookup = lookup_of("lookup_table", ids, padding_idx, by_freq)
             result = _engine.forward_outside_graphs([table], lookup, sparse)
         return result
-    if (link := known_link(table)) is None:
-        may_be_torchs = not (sparse or OWNERS)  # an owner may have been given this table unseen
-    else:
-        # Torch's sparse gradient may list a row twice, as its own optimisers expect.
-        may_be_torchs = sparse and link.keeps_layout and not (by_freq or link.lags)
-    if may_be_torchs and type(table) is not WatchedParameter and ids.numel() <= _FEW_IDS:
-        try:
-            # Torch adds 16-bit rows in 16 bits, and trusts the ids not to change.
-            if table.is_cpu and table.element_size() >= 4:
-                return torch.embedding(table, ids.clone(), _or_none(padding_idx), by_freq, sparse)
-        except (IndexError, RuntimeError):
-            pass  # hotrow's error says more
     call = ("lookup_table", ONE_FEATURE, ids, None, None, "sum", padding_idx, by_freq, True, False)
     return _engine.forward((table,), new_bags(Bags, call), sparse)
 
@@ -112,6 +109,8 @@ def lookup_table(
     op = "lookup_table"
     padding_idx = given.padding(op, padding_idx, given.tensor(op, "table", table))
     ids = given.array(op, "ids", ids, table)
+    if (rows := few_rows(table, ids, padding_idx, False, sparse)) is not None:
+        return rows
     if needs_torch(table, ids):
         return torch.nn.functional.embedding(ids, table, padding_idx, sparse=sparse)
     return look_up(table, ids, padding_idx, False, sparse)

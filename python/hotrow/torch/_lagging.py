@@ -36,9 +36,8 @@ class Lag:
             each.__class__ = WatchedParameter if each is table else WatchedTensor
 
     def is_on(self, table: Tensor, moments: Sequence[Tensor]) -> bool:
-        return self.is_watched and all(
-            getattr(each, _LAG, None) is self for each in (table, *moments)
-        )
+        owners = [getattr(each, _LAG, None) for each in (table, *moments)]
+        return self.is_watched and owners == [self] * (1 + len(self.moments))
 
 
 _BY_ADDRESS: "weakref.WeakValueDictionary[int, Lag]" = weakref.WeakValueDictionary()
@@ -53,6 +52,11 @@ def source_at(table: Tensor) -> Any:
 
 def lag_of(table: Tensor) -> Lag | None:
     return table.__dict__[_LAG] if type(table) is WatchedParameter else None
+
+
+def unwatched(table: Tensor) -> Tensor:
+    """For quick facts, such as its shape. Its rows may be stale."""
+    return table.__dict__[_LAG].values if type(table) is WatchedParameter else table
 
 
 def source_of(table: Tensor) -> Any:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from hotrow.torch import _native
+from hotrow.torch._lagging import unwatched
 from hotrow.torch._private import NO_TORCH_FUNCTION, UNSCALE, new_wrapper
 
 aten = torch.ops.aten
@@ -151,7 +152,7 @@ def add_listed(table: Tensor, indices: Tensor, values: Tensor) -> None:
     """Adds distinct rows to a ``.grad`` that is to look dense."""
     grad = table.grad
     if grad is None:
-        table.grad = ListedGrad.of(Listing(indices, values, table.shape[0]))
+        table.grad = ListedGrad.of(Listing(indices, values, unwatched(table).shape[0]))
     elif type(grad) is ListedGrad:
         grad.listing.add(indices, values)
     else:

@@ -56,6 +56,12 @@ def test_what_is_asked_for_is_current():
     np.testing.assert_allclose(tables.weights[0], dense.w, atol=2e-6)
 
 
+def test_a_table_without_rows_takes_a_step():
+    tables = hotrow.Tables([(0, WIDTH)], AdamW())
+    tables.update(np.ones((1, WIDTH), np.float32), np.empty(0, np.int64), [0, 0])
+    assert tables.step == 1
+
+
 def test_new_and_recycled_rows_owe_nothing_to_earlier_steps():
     def rows_of(steps):
         vocabulary = hotrow.Vocabulary(max_rows=2001)

@@ -1,0 +1,184 @@
+"""One step on the tables of one of torch's optimisers, with the state in torch's own form."""
+
+import weakref
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from hotrow import _core
+from hotrow.torch import _native
+from hotrow.torch._gradients import lists_rows
+from hotrow.torch._lagging import Lag, WatchedParameter, lag_of, release
+from hotrow.torch._links import Link
+from hotrow.torch._listed import ListedGrad
+from hotrow.torch._memory import empty_table, on_huge_pages
+from hotrow.torch._private import (
+    add_one,
+    has_hooks,
+    increment_versions,
+    sparse_indices,
+    sparse_values,
+)
+from hotrow.torch._torch_rules import Group, NoRuleError, Rule
+
+# Below so many weights, torch's dense step is about as quick as hotrow's fixed costs.
+SMALLEST = 1 << 15
+
+
+class Table:
+    """One table that ``convert`` found. It has a link for as long as hotrow can step it."""
+
+    def __init__(self, parameter: Tensor, layer: nn.Module) -> None:
+        self.parameter, self.layer = parameter, weakref.ref(layer)
+        self.link: Link | None = None
+        self.reason: str | None = None  # why torch took the last step, or would take the next
+        self.lags = False  # whether its rule moves idle rows
+        self.is_small = False
+        self.is_aliased = False  # when it was converted
+        self.has_huge_pages = False  # for its moments
+
+    def check(self, sparse: bool, moves_idle_rows: bool) -> None:
+        """All of this can change only by a use that ends a watch."""
+        table = self.parameter
+        if type(table) is WatchedParameter:
+            return
+        if type(table) is not nn.Parameter:
+            raise NoRuleError(f"it is a {type(table).__name__}")
+        if not table.is_cpu or table.dtype is not torch.float32:
+            raise NoRuleError(f"it is {table.dtype} on {table.device}, and not float32 on the CPU")
+        self.is_small = not sparse and table.numel() < SMALLEST
+        if self.is_small:
+            raise NoRuleError(f"it is small: torch is as quick below {SMALLEST:,} weights")
+        if not table.is_contiguous() or table.is_neg():
+            raise NoRuleError("it is not contiguous")
+        if (moves_idle_rows or not sparse) and has_hooks(table):
+            raise NoRuleError("it has a hook, which must see torch's gradient")
+        if moves_idle_rows and self.is_aliased:
+            raise NoRuleError("another of the model's tensors shares its memory")
+        if moves_idle_rows and table.is_shared():
+            raise NoRuleError("it is in shared memory, where other processes would see stale rows")
+
+
+class Step:
+    """One native call for all tables. Torch's state changes only once that has passed."""
+
+    def __init__(self, optimizer: torch.optim.Optimizer) -> None:
+        self.optimizer = optimizer
+        # What a GradScaler tells a fused optimiser.
+        self._scale, overflowed = (getattr(optimizer, n, None) for n in ("grad_scale", "found_inf"))
+        self._is_skipped = overflowed is not None and bool(overflowed)
+        self._tables: list[Table] = []
+        self._grads: list[tuple[Tensor, Tensor]] = []
+        self._updates: list[Any] = []
+        self._written: list[Tensor] = []
+        # For each table with a state: its new entries, and the tensor that counts its steps.
+        self._changes: dict[Table, tuple[dict[str, Any], Tensor | None]] = {}
+
+    def add(
+        self, table: Table, grad: Tensor, group: Group, rule: Rule, native: _core.Optimizer
+    ) -> None:
+        parameter = table.parameter
+        if type(grad) is ListedGrad and (listing := grad.listing).dense is None:
+            indices, values, is_distinct = listing.indices, listing.values, True
+        elif lists_rows(grad):
+            indices, values = sparse_indices(grad), sparse_values(grad)
+            is_distinct = grad.is_coalesced()
+        elif type(grad) is ListedGrad:
+            raise NoRuleError("its whole gradient was read or changed, so had to be made dense")
+        else:
+            raise NoRuleError("it got a dense gradient, as tied weights and penalties give")
+        moments, number = self._state_of(table, group, rule) if rule.moments else ((), 1)
+        if self._scale is not None:
+            values = values / self._scale
+        if group.get("maximize"):
+            values = -values
+        if decay := group.get("lr_decay"):
+            lr = rule.settings["lr"] / (1 + (number - 1) * decay)
+            native = _core.optimizer({**rule.settings, "lr": lr})
+
+        lag = None
+        if table.lags or type(parameter) is WatchedParameter:
+            lag = lag_of(parameter)
+            if lag is None or not (table.lags and lag.is_on(parameter, moments)):
+                lag = self._bind(table, moments, native)
+        table.reason = None
+        arrays = (parameter, moments) if lag is None else (lag.native, lag.moments)
+        trainee = ("step", *arrays, None, None, number, native, 0)
+        self._updates.append((trainee, (indices, values, None, is_distinct, None)))
+        self._written.append(parameter if lag is None else lag.values)
+        self._tables.append(table)
+        self._grads.append((parameter, grad))
+
+    def _state_of(self, table: Table, group: Group, rule: Rule) -> tuple[tuple[Tensor, ...], int]:
+        """The moments, and this step's number."""
+        parameter, fresh = table.parameter, {}
+        state = self.optimizer.state.get(parameter) or {}
+        if state.get(rule.moments[0]) is None:
+            state = fresh = _first_state(parameter, group, rule)
+            number = 1
+        elif rule.step is None:
+            number = 2  # momentum tells only the first step from the others
+            if (buffer := state[rule.moments[0]]).is_sparse:
+                state = fresh = {rule.moments[0]: buffer.to_dense()}
+        else:
+            number = int(state["step"]) + 1
+        count = state.get("step")
+        if rule.step is not None and not isinstance(count, Tensor):
+            count, fresh = None, {**fresh, "step": number}
+        moments = tuple([state[name] for name in rule.moments])
+        if not table.has_huge_pages:
+            table.has_huge_pages = True
+            for each in moments:
+                on_huge_pages(each)
+        self._changes[table] = fresh, count
+        return moments, number
+
+    @staticmethod
+    def _bind(table: Table, moments: tuple[Tensor, ...], native: _core.Optimizer) -> Lag | None:
+        parameter = table.parameter
+        release([parameter, moments])
+        if not table.lags:
+            return None
+        table.check(True, True)
+        try:
+            if all(type(each) is Tensor for each in moments):
+                return Lag(native, parameter, moments)
+        except (TypeError, ValueError):
+            pass
+        raise NoRuleError("its state is not of plain float32 tensors, laid out as the table is")
+
+    def run(self) -> list[tuple[Tensor, Tensor]]:
+        """Returns the parameters that torch must skip, and their gradients."""
+        if self._is_skipped or not self._updates:
+            return self._grads
+        try:
+            _native.update_tables([], self._updates)
+        except (TypeError, ValueError, IndexError) as error:
+            # Such as a gradient that is not finite. Nothing has changed, so torch can step.
+            for table in self._tables:
+                table.reason = f"hotrow's kernels refused the last one ({error})"
+            return []
+        counts = []
+        for table in self._tables if self._changes else ():
+            fresh, count = self._changes.get(table, ({}, None))
+            if fresh:
+                self.optimizer.state[table.parameter].update(fresh)
+            if count is not None:
+                counts.append(count)
+        if counts:
+            add_one(counts)
+        increment_versions(self._written)
+        return self._grads
+
+
+def _first_state(parameter: Tensor, group: Group, rule: Rule) -> dict[str, Any]:
+    state: dict[str, Any] = {}
+    if rule.step is not None:
+        is_wide = torch.get_default_dtype() is torch.float64 and not group.get("fused")
+        dtype = torch.float64 if is_wide else torch.float32
+        state["step"] = 0 if rule.step is int else torch.zeros((), dtype=dtype, device="cpu")
+    for name in rule.moments:
+        array = empty_table(*parameter.shape, dtype=torch.float32, device="cpu")
+        state[name] = array.fill_(group.get("initial_accumulator_value", 0))
+    return state
