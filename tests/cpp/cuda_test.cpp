@@ -322,7 +322,7 @@ class ManyTables {
       const SparseRows grad{{part(rows_, t).data(), DType::kInt64, {merges_[t].size}},
                             {part(sums_, t).data(), DType::kFloat32, {merges_[t].size, 4}},
                             kRows};
-      updates.push_back({trainees_[t].value(), grad, {}, is_distinct});
+      if (const auto& trainee = trainees_[t]) updates.push_back({*trainee, grad, {}, is_distinct});
     }
     update_tables(*device(), {}, updates);
   }
@@ -339,8 +339,9 @@ class ManyTables {
   /// The tables take turns at each way of pooling, with and without padding.
   void mix_options() {
     for (const int64_t t : features_) {
-      read_[t].options = {.mode = std::array{Pooling::kSum, Pooling::kMean, Pooling::kMax}[t % 3]};
-      if (t % 2 == 0) read_[t].options->padding_idx = 19;
+      BagOptions own{.mode = std::array{Pooling::kSum, Pooling::kMean, Pooling::kMax}[t % 3]};
+      if (t % 2 == 0) own.padding_idx = 19;
+      read_[t].options = own;
     }
     for (int64_t& offset : offsets_) offset = offset == std::ssize(ids_) ? offset : offset / 3 * 3;
     const Values first = Random().values(std::ssize(features_) * kRows * 4, DType::kFloat32);

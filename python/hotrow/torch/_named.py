@@ -22,7 +22,7 @@ class Batch(NamedTuple):
 
 def is_named(batch: object) -> bool:
     """True for a dict, and for anything like TorchRec's ``KeyedJaggedTensor``."""
-    return not isinstance(batch, Tensor | torch.fx.Proxy) and hasattr(batch, "keys")
+    return not isinstance(batch, (Tensor, torch.fx.Proxy)) and hasattr(batch, "keys")
 
 
 def joined(batch: Any, weights: Any, names: Sequence[str], beside: Tensor | None) -> Batch:

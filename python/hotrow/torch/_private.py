@@ -89,11 +89,6 @@ def while_loading(layer: nn.Module, hook: Callable[..., None]) -> Any:
 # Tracers and transforms
 
 
-def is_transformed() -> bool:
-    """Whether ``torch.func`` is at work."""
-    return torch._C._are_functorch_transforms_active()
-
-
 def is_traced() -> bool:
     """Whether ``jit.trace``, ``fx`` or ``make_fx`` is recording, or ``torch.func`` is at work."""
     return bool(
@@ -104,7 +99,6 @@ def is_traced() -> bool:
     )
 
 
-is_exporting: Callable[[], bool] = getattr(torch.compiler, "is_exporting", lambda: False)
 is_jit_tracing = torch._C._is_tracing
 _are_transforms_active = torch._C._are_functorch_transforms_active
 _dispatch_modes = torch._C._len_torch_dispatch_stack
@@ -123,12 +117,26 @@ def has_own_memory(tensor: Tensor) -> bool:
     return not torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python)
 
 
+# Questions that the compiler answers once, as it traces. Each has a second name, since torch 2.4
+# stores the answer as a global, under the name that the function was defined with.
+
+
 @torch.compiler.assume_constant_result
-def must_not_break_graph() -> bool:
+def _was_transformed() -> bool:
+    """Whether ``torch.func`` is at work."""
+    return _are_transforms_active()
+
+
+@torch.compiler.assume_constant_result
+def _was_whole_graph() -> bool:
     """Whether ``torch.compile`` is tracing with ``fullgraph=True``."""
     from torch._dynamo.symbolic_convert import InstructionTranslator
 
     return bool(InstructionTranslator.current_tx().one_graph)
+
+
+is_transformed, must_not_break_graph = _was_transformed, _was_whole_graph
+is_exporting: Callable[[], bool] = getattr(torch.compiler, "is_exporting", lambda: False)
 
 
 def is_inside_compiler() -> bool:

@@ -65,8 +65,8 @@ class Takeover:
                 table.is_aliased = holders[_memory_of(parameter)] > 1
         for group in self.optimizer.param_groups:
             for parameter in group["params"]:
-                if (table := self.tables.get(id(parameter))) is not None:
-                    self._plan(table, group, bool(getattr(table.layer(), "sparse", False)), {})
+                if (own := self.tables.get(id(parameter))) is not None:
+                    self._plan(own, group, bool(getattr(own.layer(), "sparse", False)), {})
 
     def remove(self, parameters: Iterable[Tensor]) -> None:
         for parameter in parameters:

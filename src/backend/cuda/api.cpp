@@ -44,11 +44,12 @@ CurrentDevice::CurrentDevice(int index) {
   if (context != nullptr) check(cudaGetDevice(&current));
   if (current == index) return;
   check(cudaSetDevice(index));
+  restore_ = driver().set_context;
   previous_ = context;
 }
 
 CurrentDevice::~CurrentDevice() {
-  if (previous_) static_cast<void>(driver().set_context(*previous_));
+  if (restore_ != nullptr) static_cast<void>(restore_(previous_));
 }
 
 RelaxedCapture::RelaxedCapture() {

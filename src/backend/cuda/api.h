@@ -6,7 +6,6 @@
 #include <map>
 #include <mutex>
 #include <new>
-#include <optional>
 #include <vector>
 
 namespace hotrow::cuda {
@@ -26,7 +25,8 @@ class CurrentDevice {
   ~CurrentDevice();
 
  private:
-  std::optional<void*> previous_;  // Set if the context was changed
+  int (*restore_)(void*) = nullptr;  // Set if the context was changed
+  void* previous_ = nullptr;
 };
 
 /// Lets this thread allocate and free for a while, though a CUDA graph is being captured.

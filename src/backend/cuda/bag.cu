@@ -69,7 +69,7 @@ struct PoolBags {
       }
     }
 #pragma unroll 1
-    while (count > 0) finish_bag();
+    while (count > 0) finish_bag();  // NOLINT(bugprone-infinite-loop): it counts down
   }
 
   __device__ void combine(Pooling mode, Values& pooled, const Values& row, std::int64_t position,

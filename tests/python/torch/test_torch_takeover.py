@@ -476,6 +476,9 @@ READS = {
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("read", READS)
 def test_no_stale_row_is_seen_and_training_goes_on(read):
+    if torch.__version__ < "2.5" and ("export" in read or "whole" in read):
+        pytest.skip("this torch cannot trace a subclass of Parameter")
+
     def program(run):
         seen = []
         for _ in range(2):

@@ -66,6 +66,8 @@ RECORDERS = {
 def test_a_recorded_graph_has_only_torchs_operators(name, recorder):
     if (name, recorder) == ("ragged", "make_fx"):
         pytest.skip("make_fx refuses any size that depends on data")
+    if "export" in recorder and not hasattr(torch.compiler, "is_exporting"):
+        pytest.skip("this torch does not say that it is exporting")
     model, inputs, others = MODELS[name]()
     optimizer = ht.optim.Adam(model.parameters(), in_backward=True)  # alive, as after training
     model(*inputs).sum().backward()
@@ -157,6 +159,7 @@ def test_each_samples_gradient_by_vmap(name):
 
 @pytest.mark.parametrize("sparse", [False, True])
 @pytest.mark.parametrize("kind", [nn.Embedding, nn.EmbeddingBag])
+@pytest.mark.usefixtures("_no_optimizers")
 def test_a_whole_graph_compiles_where_torchs_layer_does(kind, sparse):
     def gradient(layer):
         torch.compiler.reset()
@@ -174,6 +177,7 @@ def test_a_whole_graph_compiles_where_torchs_layer_does(kind, sparse):
     assert_close(found.to_dense(), expected.to_dense())
 
 
+@pytest.mark.usefixtures("_no_optimizers")
 def test_float_ids_are_refused_in_a_compiled_graph_that_drops_the_result():
     layer = ht.Embedding(5, 2)
     torch.compiler.reset()

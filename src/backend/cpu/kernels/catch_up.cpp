@@ -78,9 +78,10 @@ HOTROW_INLINE void catch_up_row(const MovingRows& table, const Gaps& gaps, std::
 /// Inlined, since GCC drops a call to a function that only prefetches.
 template <class T, int kMoments>
 HOTROW_INLINE void fetch(const MovingRows& table, std::int64_t row) {
-  prefetch_far(table.weights + (row * table.width * sizeof(T)), table.width * sizeof(T));
+  const std::int64_t bytes = table.width * sizeof(T);
+  prefetch_far(table.weights + (row * bytes), bytes);
   for (int m = 0; m < kMoments; ++m) {
-    prefetch_far(table.moments[m] + (row * table.moment_pitch), table.width * sizeof(float));
+    prefetch_far(table.moments[m] + (row * table.moment_pitch), table.width * 4);
   }
 }
 

@@ -34,7 +34,8 @@ struct DeviceRadixSort {
           std::vector<int> order(count);
           std::iota(order.begin(), order.end(), 0);
           std::ranges::sort(order, {}, [&](int i) {
-            return std::pair(keys.current[i] >> begin_bit << (64 - end_bit + begin_bit), i);
+            const std::uint64_t key = keys.current[i];
+            return std::pair(key >> begin_bit << (64 - end_bit + begin_bit), i);
           });
           for (std::uint32_t i = 0; i < count; ++i) {
             keys.other[i] = keys.current[order[i]];
