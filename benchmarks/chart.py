@@ -16,14 +16,12 @@ class Row:
     label: str
     mean: float
     cases: list[float]
-    target: float | None
 
 
 def draw(rows: list[Row], title: str, path: Path) -> None:
     figure = Figure(figsize=(9, 1.3 + 0.28 * len(rows)), layout="constrained")
     axes = figure.subplots()
     cases = [(value, y) for y, row in enumerate(rows) for value in row.cases]
-    targets = [(row.target, y) for y, row in enumerate(rows) if row.target is not None]
     colors = ["tab:blue" if value >= 1 else "tab:red" for value, _ in cases]
     axes.axvline(1, color="0.3", linewidth=1)
     axes.scatter(
@@ -31,14 +29,6 @@ def draw(rows: list[Row], title: str, path: Path) -> None:
     )
     axes.scatter(
         [row.mean for row in rows], range(len(rows)), 45, "black", marker="D", label="mean"
-    )
-    axes.scatter(
-        [x for x, _ in targets],
-        [y for _, y in targets],
-        170,
-        "tab:orange",
-        marker="|",
-        label="target",
     )
     for y, row in enumerate(rows):
         axes.text(1.01, y, ratio(row.mean), va="center", transform=axes.get_yaxis_transform())

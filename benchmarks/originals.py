@@ -12,8 +12,6 @@ import numpy as np
 import hotrow
 from benchmarks.harness import Array
 
-SOURCE = Path(__file__).with_suffix(".cpp")
-LIBRARY = SOURCE.parents[1] / "build" / "benchmarks" / "originals.so"
 COMPILER = os.environ.get("CXX", "c++").split()
 FLAGS = ["-std=c++20", "-O3", "-fno-math-errno", "-fopenmp", "-shared", "-fPIC"]
 
@@ -35,12 +33,19 @@ SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
 }
 
 
+def compiled(name: str) -> Path:
+    """The shared library of one of this folder's C++ files."""
+    source = Path(__file__).with_name(f"{name}.cpp")
+    built = source.parents[1] / "build" / "benchmarks" / f"{name}.so"
+    if not built.exists() or built.stat().st_mtime < source.stat().st_mtime:
+        built.parent.mkdir(parents=True, exist_ok=True)
+        subprocess.run([*COMPILER, *FLAGS, str(source), "-o", str(built)], check=True)
+    return built
+
+
 @functools.cache
 def library() -> ctypes.CDLL:
-    if not LIBRARY.exists() or LIBRARY.stat().st_mtime < SOURCE.stat().st_mtime:
-        LIBRARY.parent.mkdir(parents=True, exist_ok=True)
-        subprocess.run([*COMPILER, *FLAGS, str(SOURCE), "-o", str(LIBRARY)], check=True)
-    loaded = ctypes.PyDLL(str(LIBRARY))  # keeps the GIL, for reading lists
+    loaded = ctypes.PyDLL(str(compiled("originals")))  # keeps the GIL, for reading lists
     for name, (result, arguments) in SIGNATURES.items():
         function = getattr(loaded, name)
         function.restype, function.argtypes = result, arguments

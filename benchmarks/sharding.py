@@ -87,11 +87,11 @@ def measure_rank(rank: int, ranks: int, rows: int, folder: Path) -> dict[str, fl
     return figures
 
 
-def measure(ranks: int, rows: int) -> list[dict[str, float]]:
+def run_workers(arguments: list[str], ranks: int) -> list[Any]:
+    """Runs a module in so many processes. Returns the JSON that each prints last."""
     environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "benchmarks.sharding", f"--rows={rows}"]
-        command += [f"--ranks={ranks}", "--worker", folder]
+        command = [sys.executable, "-m", *arguments, "--worker", folder]
         workers = [
             subprocess.Popen([*command, str(rank)], stdout=subprocess.PIPE, env=environment)
             for rank in range(ranks)
@@ -152,7 +152,8 @@ def main() -> None:
         folder, rank = options.worker
         print(json.dumps(measure_rank(int(rank), options.ranks[0], options.rows, Path(folder))))
     else:
-        report({ranks: measure(ranks, options.rows) for ranks in options.ranks}, options.rows)
+        command = ["benchmarks.sharding", f"--rows={options.rows}"]
+        report({n: run_workers([*command, f"--ranks={n}"], n) for n in options.ranks}, options.rows)
 
 
 if __name__ == "__main__":

@@ -12,10 +12,9 @@ from benchmarks.figures import Figures, by_group, mean_ratio
 from benchmarks.trainer import figures as trainer_figures
 from benchmarks.trainer import report as trainer_report
 
-CLICKS_TARGET = 4
 # The other steps are several times ahead of their peer, and slow to set up.
 VARIED = [
-    *("lookup/", "lookup-", "columns/", "call/", "add/", "add-", "dense-grad/", "counter/"),
+    *("lookup/", "lookup-", "columns/", "call/", "add/", "add-", "dense-grad", "counter/"),
     *("ngram/", "focus", "bag/", "bag-", "layers-fbgemm/", "vocabulary,-keys-"),
 ]
 
@@ -79,7 +78,7 @@ def clicks_row(figures: trainer_figures.Figures) -> chart.Row:
     ours, theirs = figures.results
     turns = [slow / quick for quick, slow in zip(ours.turns, theirs.turns, strict=False)]
     label = "hotrow train, one pass (Vowpal Wabbit)"
-    return chart.Row(label, theirs.seconds / ours.seconds, turns, CLICKS_TARGET)
+    return chart.Row(label, theirs.seconds / ours.seconds, turns)
 
 
 def write_report(out: Path) -> str:
@@ -92,9 +91,7 @@ def write_report(out: Path) -> str:
         parts += [report.describe(main.machine), report.summary_table(main.results)]
         parts += report.memory_tables(main)
         rows = [
-            chart.Row(
-                f"{g.title} ({g.against})", mean_ratio(cases), [c.ratio for c in cases], g.target
-            )
+            chart.Row(f"{g.title} ({g.against})", mean_ratio(cases), [c.ratio for c in cases])
             for g, cases in by_group(main.results).items()
         ]
         rows += [clicks_row(trainings["clicks"])] if "clicks" in trainings else []

@@ -98,7 +98,7 @@ nb::object py_embedding_bag(handle table_in, handle bags_in, handle mode, handle
 }
 
 nb::object py_embedding_bag_grad(handle grad_in, handle table_in, handle bags_in, handle mode,
-                                 handle padding_idx, handle sparse) {
+                                 handle padding_idx, handle sparse, handle out) {
   const char* op = "embedding_bag_grad";
   Site site(op);
   const auto grad = site.input("grad", grad_in);
@@ -106,7 +106,7 @@ nb::object py_embedding_bag_grad(handle grad_in, handle table_in, handle bags_in
   const BagArrays arrays(site, bags_in);
   BagOptions options = bag_options(op, mode, padding_idx);
   const Shape shape = checked_table(Checks(op), table.view()).view.shape();
-  if (truth({op, "sparse"}, sparse)) {
+  if (wants_sparse(op, sparse, out)) {
     const std::int64_t most = std::min(arrays.ids().view().size(), shape[0]);
     Result rows(site, table, DType::kInt64, {most});
     Result values(site, table, table.view().dtype(), {most, shape[1]});
@@ -116,7 +116,7 @@ nb::object py_embedding_bag_grad(handle grad_in, handle table_in, handle bags_in
     });
     return nb::make_tuple(rows.finish(count), values.finish(count), shape[0]);
   }
-  Result result = Result::sparse(site, table, table.view().dtype(), shape);
+  Result result = Result::sparse(site, out, table, table.view().dtype(), shape);
   options.out_is_zero = result.is_zero();
   without_gil([&] {
     embedding_bag_grad(site.context(), grad, table, arrays.bags(), result.view(), options);

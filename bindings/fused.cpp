@@ -246,7 +246,7 @@ nb::list py_tables_dense_grad(handle call, handle tables, handle grad_in,
   const ConstView grad = like;
   std::deque<Result> results;
   for (const std::size_t t : wanted) {
-    results.push_back(Result::sparse(reading.site, like, reading.dtype(false),
+    results.push_back(Result::sparse(reading.site, nb::none(), like, reading.dtype(false),
                                      reading.tables.at(t).view.shape()));
   }
   reading.run(&grad, [&](const Backend& device, const BagBatch& batch) {

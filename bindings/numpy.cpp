@@ -3,6 +3,7 @@
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
 #include <numpy/arrayobject.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 
@@ -161,6 +162,54 @@ nb::object new_numpy(DType dtype, const Shape& shape) {
   PyObject* array = PyArray_Empty(shape.rank(), shape.begin(), descr_of(dtype), 0);
   if (array == nullptr) throw nb::python_error();
   return nb::steal(array);
+}
+
+nb::object look_up_few(nb::handle table_in, nb::handle ids_in, nb::handle out_in) {
+  constexpr npy_intp kMostBytes = 32 << 10;
+  const auto plain = [](nb::handle given, int rank) {
+    PyArrayObject* array = as_array(given);
+    return PyArray_CheckExact(given.ptr()) && PyArray_NDIM(array) == rank &&
+                   PyArray_ISCARRAY_RO(array)
+               ? array
+               : nullptr;
+  };
+  PyArrayObject* table = plain(table_in, 2);
+  PyArrayObject* ids = plain(ids_in, 1);
+  if (table == nullptr || ids == nullptr || PyArray_TYPE(ids) != NPY_INT64) return {};
+  if (PyArray_TYPE(table) != NPY_FLOAT && PyArray_TYPE(table) != NPY_DOUBLE &&
+      PyArray_TYPE(table) != NPY_HALF)
+    return {};
+  const std::span rows(static_cast<const std::int64_t*>(PyArray_DATA(ids)), PyArray_DIM(ids, 0));
+  const std::array shape{PyArray_DIM(ids, 0), PyArray_DIM(table, 1)};
+  const npy_intp row_bytes = shape[1] * PyArray_ITEMSIZE(table);
+  if (shape[0] > kMostBytes / std::max<npy_intp>(row_bytes, 64)) return {};
+  const char* from = PyArray_BYTES(table);
+  for (const std::int64_t row : rows) {
+    if (row < 0 || row >= PyArray_DIM(table, 0)) return {};
+    __builtin_prefetch(from + (row * row_bytes));
+  }
+
+  nb::object out = nb::borrow(out_in);
+  if (out_in.is_none()) {
+    Py_INCREF(PyArray_DESCR(table));
+    out = nb::steal(PyArray_Empty(2, shape.data(), PyArray_DESCR(table), 0));
+    if (!out.is_valid()) throw nb::python_error();
+  } else {
+    PyArrayObject* given = plain(out_in, 2);
+    const auto meets = [&](PyArrayObject* other, npy_intp bytes) {
+      return PyArray_BYTES(given) < PyArray_BYTES(other) + bytes &&
+             PyArray_BYTES(other) < PyArray_BYTES(given) + (shape[0] * row_bytes);
+    };
+    if (given == nullptr || !PyArray_ISWRITEABLE(given) ||
+        PyArray_TYPE(given) != PyArray_TYPE(table) ||
+        !std::equal(shape.begin(), shape.end(), PyArray_DIMS(given)) ||
+        meets(table, PyArray_DIM(table, 0) * row_bytes) || meets(ids, shape[0] * 8)) {
+      return {};
+    }
+  }
+  char* to = PyArray_BYTES(as_array(out));
+  for (const std::int64_t row : rows) to = std::copy_n(from + (row * row_bytes), row_bytes, to);
+  return out;
 }
 
 nb::object empty_numpy(const Shape& shape, nb::handle dtype) {

@@ -39,6 +39,10 @@ nb::object to_array(std::vector<T> values) {
 /// An uninitialised array in NumPy's own memory, which for a small one is quicker.
 nb::object new_numpy(DType dtype, const Shape& shape);
 
+/// `table[ids]` for a few rows of plain NumPy arrays, where the general road takes longer than the
+/// copy. Null for any other call, and for one that is wrong in any way.
+nb::object look_up_few(nb::handle table, nb::handle ids, nb::handle out);
+
 /// An uninitialised array in a `Buffer`.
 nb::object empty_numpy(const Shape& shape, nb::handle dtype);
 

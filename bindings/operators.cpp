@@ -11,6 +11,7 @@ namespace {
 using nb::handle;
 
 nb::object py_lookup_table(handle table_in, handle ids_in, handle out) {
+  if (nb::object few = look_up_few(table_in, ids_in, out); few.is_valid()) return few;
   Site site("lookup_table");
   const auto table = site.input("table", table_in);
   const auto ids = site.ids("ids", ids_in);
@@ -20,14 +21,14 @@ nb::object py_lookup_table(handle table_in, handle ids_in, handle out) {
 }
 
 nb::object py_lookup_table_grad(handle grad_in, handle ids_in, handle rows_in, handle sparse,
-                                handle padding_idx) {
+                                handle padding_idx, handle out) {
   const char* op = "lookup_table_grad";
   Site site(op);
   const auto grad = site.input("grad", grad_in);
   const auto ids = site.ids("ids", ids_in);
   const Shape shape = lookup_table_grad_shape(grad, ids, integer({op, "rows"}, rows_in));
   GradOptions options{.padding_idx = optional_integer({op, "padding_idx"}, padding_idx)};
-  if (truth({op, "sparse"}, sparse)) {
+  if (wants_sparse(op, sparse, out)) {
     Result rows(site, grad, DType::kInt64, {ids.view().size()});
     Result values(site, grad, grad.view().dtype(), {ids.view().size(), shape[1]});
     const std::int64_t count = without_gil([&] {
@@ -36,7 +37,7 @@ nb::object py_lookup_table_grad(handle grad_in, handle ids_in, handle rows_in, h
     });
     return nb::make_tuple(rows.finish(count), values.finish(count), shape[0]);
   }
-  Result result = Result::sparse(site, grad, grad.view().dtype(), shape);
+  Result result = Result::sparse(site, out, grad, grad.view().dtype(), shape);
   options.out_is_zero = result.is_zero();
   without_gil([&] { lookup_table_grad(site.context(), grad, ids, result.view(), options); });
   return result.finish();
@@ -61,7 +62,8 @@ nb::object py_to_dense(handle rows_in, handle values_in, handle height) {
   const auto values = site.input("values", values_in);
   const auto rows = site.ids("rows", rows_in);
   const SparseRows sparse{rows, values, integer({op, "height"}, height)};
-  Result result = Result::sparse(site, values, values.view().dtype(), to_dense_shape(sparse));
+  Result result =
+      Result::sparse(site, nb::none(), values, values.view().dtype(), to_dense_shape(sparse));
   without_gil([&] { to_dense(site.context(), sparse, result.view(), result.is_zero()); });
   return result.finish();
 }
@@ -77,13 +79,14 @@ nb::object py_index_select(handle x_in, handle index_in, handle dim_in, handle o
   return result.finish();
 }
 
-nb::object py_index_select_grad(handle grad_in, handle index_in, handle size, handle dim_in) {
+nb::object py_index_select_grad(handle grad_in, handle index_in, handle size, handle dim_in,
+                                handle out) {
   const char* op = "index_select_grad";
   Site site(op);
   const auto grad = site.input("grad", grad_in);
   const auto index = site.ids("index", index_in);
   const std::int64_t dim = integer({op, "dim"}, dim_in);
-  Result result = Result::sparse(site, grad, grad.view().dtype(),
+  Result result = Result::sparse(site, out, grad, grad.view().dtype(),
                                  index_select_grad_shape(grad, integer({op, "size"}, size), dim));
   without_gil([&] {
     index_select_grad(site.context(), grad, index, dim, result.view(), result.is_zero());

@@ -2,6 +2,7 @@
 
 #include "dlpack.h"
 #include "numpy.h"
+#include "ops/checks.h"
 
 namespace hotrow::bindings {
 namespace {
@@ -39,7 +40,13 @@ Result::Result(Site& site, nb::handle out, const Array& like, DType dtype, const
   if (array_ && dtype >= DType::kBytes1) check_same_element({site.op(), "out"}, *array_, like);
 }
 
-Result Result::sparse(Site& site, const Array& like, DType dtype, const Shape& shape) {
+Result Result::sparse(Site& site, nb::handle out, const Array& like, DType dtype,
+                      const Shape& shape) {
+  if (!out.is_none()) {
+    Result given(site, out, like, dtype, shape);
+    Checks(site.op()).shape({"out", given.view()}, shape);
+    return given;
+  }
   // Clearing a pooled block beats faulting in a fresh one, up to the size that the pool keeps.
   return {on_gpu(site, like, dtype, shape), like, dtype, shape,
           shape.size() > Buffer::kPoolBytes / 2 / size_of(dtype)};
@@ -57,6 +64,12 @@ nb::object Result::finish(std::int64_t rows) {
   shape[0] = rows;
   view_ = View(view_.data(), view_.dtype(), shape);
   return finish();
+}
+
+bool wants_sparse(const char* op, nb::handle sparse, nb::handle out) {
+  if (!truth({op, "sparse"}, sparse)) return false;
+  if (!out.is_none()) Checks(op).fail("out is given with sparse=True, but is for a dense gradient");
+  return true;
 }
 
 }  // namespace hotrow::bindings

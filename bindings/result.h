@@ -14,7 +14,8 @@ class Result {
   Result(Site& site, nb::handle out, const Array& like, DType dtype, const Shape& shape);
 
   /// For a result that is mostly zeros: see `is_zero`.
-  static Result sparse(Site& site, const Array& like, DType dtype, const Shape& shape);
+  static Result sparse(Site& site, nb::handle out, const Array& like, DType dtype,
+                       const Shape& shape);
 
   [[nodiscard]] const View& view() const { return view_; }
   /// Whether the memory is fresh from the system, and so holds zeros.
@@ -34,5 +35,8 @@ class Result {
   View view_;
   bool is_zero_;
 };
+
+/// A gradient's `sparse`, which does not go with `out`.
+bool wants_sparse(const char* op, nb::handle sparse, nb::handle out);
 
 }  // namespace hotrow::bindings

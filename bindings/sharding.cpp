@@ -4,7 +4,7 @@
 #include "keys.h"
 #include "numpy.h"
 #include "sharding/normal_rows.h"
-#include "sharding/routes.h"
+#include "sharding/stacks.h"
 
 namespace hotrow::bindings {
 namespace {
@@ -15,34 +15,72 @@ void check_ranks(const Checks& check, std::int64_t ranks) {
   if (ranks < 1) check.fail("ranks is ", ranks, ", but must be at least 1");
 }
 
-/// Each id's place, and for each table its owners' rows and how many each owner has.
-nb::object py_route_rows(handle ids, handle features_in, handle bounds_in, std::int64_t tables,
+/// Takes three numbers for each table, as in `StackedTable`. Gives each id's place and, for each
+/// stack, a tuple of its route's fields.
+nb::object py_route_rows(handle ids, handle features_in, handle bounds_in, handle tables_in,
                          std::int64_t ranks) {
   const char* op = "route_rows";
   const Checks check(op);
   const auto features = integers({op, "features"}, features_in);
   const auto bounds = integers({op, "bounds"}, bounds_in);
+  const auto numbers = integers({op, "tables"}, tables_in);
+  std::vector<StackedTable> tables;
+  for (std::size_t at = 0; at + 3 <= numbers.size(); at += 3) {
+    tables.push_back({numbers[at], numbers[at + 1], numbers[at + 2]});
+    if (std::cmp_greater(numbers[at], at / 3) || numbers[at] < 0) {
+      check.fail("stacks must be numbered in order from 0");
+    }
+  }
   check_ranks(check, ranks);
-  check.features(features, tables);
-  std::vector<Route> routes;
+  check.features(features, std::ssize(tables));
+  std::vector<StackRoute> routes;
   const nb::object places = Keys({op, "ids"}, ids).rows([&](const auto& given, const View& out) {
     const KeyBatch batch(check, given, out);
+    const Ids all(reinterpret_cast<const std::int64_t*>(batch.keys), batch.size);
     if (bounds.size() != features.size() + 1 || bounds.front() != 0 ||
         bounds.back() != batch.size || !std::ranges::is_sorted(bounds)) {
       check.fail("bounds must divide the ids among the features");
     }
-    if (std::any_of(batch.keys, batch.keys + batch.size, [](auto id) { return id >> 63 != 0; })) {
+    if (std::ranges::any_of(all, [](auto id) { return id < 0; })) {
       check.fail<IndexError>("ids must not be negative");
     }
-    routes = route_rows(batch, features, bounds, tables, ranks, out.as<std::int64_t>());
+    routes = route_rows(all, features, bounds, tables, ranks, out.as<std::int64_t>());
   });
-  nb::list rows;
-  nb::list sizes;
-  for (Route& route : routes) {
-    rows.append(to_array(std::move(route.names)));
-    sizes.append(to_array(std::move(route.sizes)));
+  nb::list listed;
+  for (StackRoute& route : routes) {
+    listed.append(
+        nb::make_tuple(to_array(std::move(route.names)), to_array(std::move(route.counts)),
+                       to_array(std::move(route.sizes)),
+                       route.padding_place == kNoId ? nb::none() : nb::cast(route.padding_place)));
   }
-  return nb::make_tuple(places, rows, sizes);
+  return nb::make_tuple(places, listed);
+}
+
+nb::object py_gather_from_stack(handle tables_in, handle first_rows_in, handle rows_in) {
+  const char* op = "gather_from_stack";
+  const Checks check(op);
+  const auto first_rows = integers({op, "first_rows"}, first_rows_in);
+  const auto rows = Array::ids({op, "rows"}, rows_in);
+  check.id_type({"rows", rows});
+  if (first_rows.empty() || first_rows.size() != nb::len(tables_in) || first_rows.front() != 0 ||
+      !std::ranges::is_sorted(first_rows)) {
+    check.fail("first_rows must rise from 0, with one entry for each table");
+  }
+  const Array like = Array::input({op, "table"}, tables_in[0]);
+  std::vector<nb::object> held;
+  std::vector<ConstView> tables;
+  for (const handle given : tables_in) {
+    const Array table = Array::input({op, "table"}, given);
+    table.keep_in(held);
+    tables.push_back(table);
+  }
+  check.rank({"table", like}, 2);
+  Result result(like, like.view().dtype(), {rows.view().size(), like.view().dim(1)});
+  without_gil([&] {
+    const Operand wide(host_backend(), rows, DType::kInt64);
+    gather_from_stack(tables, first_rows, wide.ids(), result.view());
+  });
+  return result.finish();
 }
 
 /// Each key's place; the distinct keys, their counts, and how many each owner has; and their text.
@@ -50,7 +88,7 @@ nb::object py_route_rows(handle ids, handle features_in, handle bounds_in, std::
 nb::object py_route_keys(const char* op, handle keys, std::int64_t ranks) {
   const Checks check(op);
   check_ranks(check, ranks);
-  Route route;
+  KeyRoute route;
   std::optional<std::vector<std::uint8_t>> text;
   const nb::object places = Keys({op, "keys"}, keys).rows([&](const auto& given, const View& out) {
     const KeyBatch batch(check, given, out);
@@ -117,6 +155,7 @@ nb::object py_normal_rows(handle keys_in, std::int64_t width, std::uint64_t seed
 
 void bind_sharding(nb::module_& module) {
   module.def("route_rows", py_route_rows);
+  module.def("gather_from_stack", py_gather_from_stack);
   define(module, "route_keys", py_route_keys);
   module.def("key_bits", py_key_bits);
   module.def("key_owners", py_key_owners);

@@ -9,10 +9,14 @@ add_library(hotrow
   backend/cpu/dispatch.cpp
   backend/cpu/focus.cpp
   backend/cpu/gather.cpp
-  backend/cpu/group.cpp
+  backend/cpu/grouper.cpp
+  backend/cpu/long_sum.cpp
+  backend/cpu/merge.cpp
   backend/cpu/ngram.cpp
   backend/cpu/quantize.cpp
+  backend/cpu/row_tasks.cpp
   backend/cpu/scan.cpp
+  backend/cpu/sorted_groups.cpp
   backend/cpu/spread.cpp
   backend/cpu/sum.cpp
   backend/cpu/update.cpp
@@ -37,12 +41,14 @@ add_library(hotrow
   ops/stale_rows.cpp
   ops/tables.cpp
   ops/training.cpp
+  runtime/cpu_quota.cpp
   runtime/isa.cpp
   runtime/memory.cpp
   runtime/parallel.cpp
   runtime/version.cpp
   sharding/normal_rows.cpp
   sharding/routes.cpp
+  sharding/stacks.cpp
   vocabulary/eviction_queue.cpp
   vocabulary/key_batch.cpp
   vocabulary/key_map.cpp

@@ -11,9 +11,9 @@ from benchmarks import workloads
 from benchmarks.harness import Array, Case, Contest, Group
 from benchmarks.workloads import BATCHES, Rows
 
-BAG = Group("bag", "Bags", "torch", 1.2)
+BAG = Group("bag", "Bags", "torch", 1.5)
 ODD = Group("bag-odd", "Bags, odd shapes", "torch", 1)
-QUANTIZED = {n: Group(f"bag-{n}-bit", f"Bags of {n}-bit rows", "torch", 1.2) for n in (8, 4)}
+QUANTIZED = {n: Group(f"bag-{n}-bit", f"Bags of {n}-bit rows", "torch", 1.4) for n in (8, 4)}
 
 TOLERANCE = 1e-4  # the terms are positive, but their order is free
 

@@ -14,11 +14,11 @@ from benchmarks import workloads
 from benchmarks.harness import Array, Call, Case, Contest, Group, returned_value
 from benchmarks.workloads import BATCHES, Rows
 
-LOOKUP = Group("lookup", "Look-ups, into a reused output", "torch, NumPy", 2.5)
+LOOKUP = Group("lookup", "Look-ups, into a reused output", "torch, NumPy", 2.8)
 FRESH = Group("lookup-fresh", "Look-ups, into a new output", "torch, NumPy, Paddle", 2.5)
 ODD = Group("lookup-odd", "Look-ups, odd shapes", "torch, NumPy", 1)
 COLUMNS = Group("columns", "Selects along later dimensions", "torch, NumPy, Paddle", 2)
-CALL = Group("call", "A call with 32 ids", "torch", 1)
+CALL = Group("call", "A call with 32 ids", "torch, NumPy", 1)
 
 
 def floor_bytes(x: Array, ids: Array, dim: int) -> int:
@@ -109,6 +109,8 @@ def small_call(*, tensors: bool) -> Contest:
         "torch.embedding": lambda s: torch.embedding(tensor, indexes[s % BATCHES]),
         "torch.index_select": lambda s: torch.index_select(tensor, 0, indexes[s % BATCHES]),
     }
+    if not tensors:
+        peers["numpy take"] = lambda s: table.take(batches[s % BATCHES], 0)
     ours: Call = (
         (lambda s: hotrow.lookup_table(tensor, indexes[s % BATCHES]))
         if tensors

@@ -13,7 +13,8 @@ from benchmarks.workloads import BATCHES, Rows
 
 ADD = Group("add", "index_add", "torch", 2.2)
 ODD = Group("add-odd", "index_add, odd shapes", "torch", 1)
-DENSE = Group("dense-grad", "A dense gradient", "torch", 2.2)
+DENSE = Group("dense-grad", "A dense gradient, into a new output", "torch")
+DENSE_INTO = Group("dense-grad-out", "A dense gradient, into a reused output", "torch", 3)
 
 
 def index_add(workload: Rows) -> Contest:
@@ -65,6 +66,24 @@ def dense_gradient(workload: Rows) -> Contest:
     )
 
 
+def dense_gradient_into(workload: Rows) -> Contest:
+    rows, batches = workload.rows, workload.batches()
+    grad = workloads.small_numbers(workload.count, workload.width)
+    torch_grad, indexes = torch.from_numpy(grad), [torch.from_numpy(ids) for ids in batches]
+    out = hotrow.empty((rows, workload.width), np.float32)
+    target = torch.from_numpy(hotrow.empty(out.shape, np.float32))
+    return Contest(
+        lambda s: hotrow.lookup_table_grad(grad, batches[s % BATCHES], rows, out=out),
+        {
+            "torch zero_, index_add_": lambda s: target.zero_().index_add_(
+                0, indexes[s % BATCHES], torch_grad
+            )
+        },
+        out.nbytes + grad.nbytes + batches[0].nbytes,
+        outcome=lambda call: np.asarray(call(0)),
+    )
+
+
 def cases() -> Iterator[Case]:
     for workload in workloads.common_rows():
         yield Case(ADD, workload.name, partial(index_add, workload))
@@ -72,3 +91,4 @@ def cases() -> Iterator[Case]:
         yield Case(ODD, workload.name, partial(index_add, workload))
     for workload in workloads.common_rows():
         yield Case(DENSE, workload.name, partial(dense_gradient, workload))
+        yield Case(DENSE_INTO, workload.name, partial(dense_gradient_into, workload))

@@ -15,11 +15,11 @@ from benchmarks.cases.training import EPS, LR, Batches, Learner, Workload
 from benchmarks.harness import Case, Contest, Group
 from benchmarks.workloads import BAGS, BATCHES
 
-FUSED = Group("layers-fused", "Step of layers, one table", "torch", 15)
-FUSED_TABLES = Group("layers-fused-tables", "Step of layers, 26 tables", "torch", 15)
+FUSED = Group("layers-fused", "Step of layers, one table", "torch", 20)
+FUSED_TABLES = Group("layers-fused-tables", "Step of layers, 26 tables", "torch", 11)
 SPARSE = Group("layers-sparse", "Step with a sparse .grad, one table", "torch")
 SPARSE_TABLES = Group("layers-sparse-tables", "Step with a sparse .grad, 26 tables", "torch")
-FBGEMM = Group("layers-fbgemm", "Step of layers", "FBGEMM", 1.5)
+FBGEMM = Group("layers-fbgemm", "Step of layers", "FBGEMM", 2.7)
 DLRM = Group("dlrm", "Step of a whole DLRM", "torch")
 
 NUMBERS = 13

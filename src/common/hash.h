@@ -8,6 +8,9 @@
 
 namespace hotrow {
 
+/// 2^64 over the golden ratio. Its multiples spread evenly.
+inline constexpr std::uint64_t kGoldenRatio = 0x9E3779B97F4A7C15ULL;
+
 /// The SplitMix64 finaliser: a one-to-one scrambling of 64 bits.
 HOTROW_INLINE std::uint64_t mix64(std::uint64_t x) {
   x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9ULL;
@@ -17,7 +20,7 @@ HOTROW_INLINE std::uint64_t mix64(std::uint64_t x) {
 
 /// Folds `value` into `seed`, for counter-based random numbers.
 HOTROW_INLINE std::uint64_t mix64(std::uint64_t seed, std::uint64_t value) {
-  return mix64(seed + (0x9E3779B97F4A7C15ULL * (value + 1)));
+  return mix64(seed + (kGoldenRatio * (value + 1)));
 }
 
 /// XXH64, as its specification defines it.

@@ -26,7 +26,11 @@ Shape lookup_table_grad_shape(const ConstView& grad, const ConstView& ids, std::
   check.extent("rows", rows);
   if (grad.rank() == 0) check.fail("grad has shape [], but must hold one row for each id");
   const std::int64_t width = grad.dim(grad.rank() - 1);
-  if (grad.shape() != Shape{ids.size(), width}) {
+  // Paddle's ids end in a dimension of 1, which their gradient lacks.
+  const int last = ids.rank() - 1;
+  const bool is_paddles =
+      last >= 0 && ids.dim(last) == 1 && grad.shape() == ids.shape().slice(0, last).append(width);
+  if (!is_paddles && grad.shape() != Shape{ids.size(), width}) {
     check.shape({"grad", grad}, ids.shape().append(width));
   }
   return {rows, width};

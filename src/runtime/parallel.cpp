@@ -6,13 +6,13 @@
 #include <atomic>
 #include <cstdlib>
 #include <exception>
-#include <fstream>
 #include <mutex>
 #include <string>
 #include <utility>
 
 #include "hotrow/context.h"
 #include "hotrow/error.h"
+#include "runtime/cpu_quota.h"
 
 namespace hotrow {
 namespace {
@@ -20,28 +20,35 @@ namespace {
 constexpr int kMaxThreads = 1024;
 
 std::atomic<int> requested_threads{0};  // 0 until the first use or request
+// OpenMP's own limit, which threadpoolctl and torch set, holds if it is below this. One that was in
+// force at a request is overruled by that.
+std::atomic<int> overruled_limit{kMaxThreads};
 std::atomic<bool> forked{false};
 thread_local int thread_limit = kMaxThreads;
 
 // OpenMP's workers do not survive a fork, and a child that waits for them hangs.
 [[maybe_unused]] const int kForkHandler = pthread_atfork(nullptr, nullptr, [] { forked = true; });
 
-/// A container's share of the CPUs (cgroup 2, then 1), which its affinity does not show.
-std::int64_t cpu_quota() {
-  std::int64_t quota = 0;
-  std::int64_t period = 0;
-  if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)) {
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
-  }
-  return quota > 0 && period > 0 ? (quota + period - 1) / period : kMaxThreads;
+/// `OMP_NUM_THREADS`, or 0.
+int named_threads() {
+  const char* text = std::getenv("OMP_NUM_THREADS");  // NOLINT(concurrency-mt-unsafe)
+  const std::int64_t count = text == nullptr ? 0 : std::strtol(text, nullptr, 10);
+  return static_cast<int>(std::clamp<std::int64_t>(count, 0, kMaxThreads));
 }
 
 int default_threads() {
-  const char* text = std::getenv("OMP_NUM_THREADS");  // NOLINT(concurrency-mt-unsafe)
-  std::int64_t count = text == nullptr ? 0 : std::strtol(text, nullptr, 10);
-  if (count <= 0) count = std::min<std::int64_t>(omp_get_num_procs(), cpu_quota());
-  return static_cast<int>(std::min<std::int64_t>(count, kMaxThreads));
+  if (const int count = named_threads()) return count;
+  const std::int64_t cpus = std::min(omp_get_num_procs(), kMaxThreads);
+  return static_cast<int>(std::min(cpus, cpu_quota().value_or(cpus)));
+}
+
+/// The threads of every region. OpenMP ends its surplus threads when a team shrinks, so a job that
+/// needs fewer leaves the rest idle.
+int team_size() {
+  if (omp_in_parallel() != 0) return 1;
+  const int most = std::min(get_num_threads(), thread_limit);
+  const int openmp = omp_get_max_threads();
+  return openmp < overruled_limit ? std::min(most, openmp) : most;
 }
 
 }  // namespace
@@ -52,6 +59,8 @@ void set_num_threads(std::int64_t count) {
                      ", but must be from 1 to " + std::to_string(kMaxThreads));
   }
   requested_threads = static_cast<int>(count);
+  const int named = named_threads();
+  overruled_limit = std::min(omp_get_max_threads(), named > 0 ? named : omp_get_num_procs());
 }
 
 int get_num_threads() {
@@ -68,9 +77,7 @@ ThreadLimit::~ThreadLimit() { thread_limit = previous_; }
 
 int worker_count(std::int64_t count, std::int64_t grain) {
   const std::int64_t deserved = count / std::max<std::int64_t>(grain, 1);
-  if (deserved < 2 || omp_in_parallel() != 0) return 1;
-  return static_cast<int>(
-      std::min<std::int64_t>(deserved, std::min(get_num_threads(), thread_limit)));
+  return deserved < 2 ? 1 : static_cast<int>(std::min<std::int64_t>(deserved, team_size()));
 }
 
 void detail::run_tasks(std::int64_t count, void (*run)(const void*, std::int64_t, int),
@@ -83,11 +90,11 @@ void detail::run_tasks(std::int64_t count, void (*run)(const void*, std::int64_t
   std::atomic<std::int64_t> handed_out{0};
   // Relaxed, as tasks share nothing through it: an order would hide their races from a sanitizer.
   const auto take = [&] { return handed_out.fetch_add(1, std::memory_order_relaxed); };
-#pragma omp parallel num_threads(workers)
+#pragma omp parallel num_threads(team_size())
   {
     const int worker = omp_get_thread_num();
-    const int team = omp_get_num_threads();
-    for (std::int64_t task = worker; task < count; task = team + take()) {
+    const int busy = std::min(workers, omp_get_num_threads());
+    for (std::int64_t task = worker; worker < busy && task < count; task = busy + take()) {
       try {
         run(body, task, worker);
       } catch (...) {

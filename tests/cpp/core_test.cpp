@@ -1,8 +1,10 @@
 // Shapes, views, hashes and threads.
 #include <atomic>
+#include <fstream>
 #include <stdexcept>
 
 #include "common/hash.h"
+#include "runtime/cpu_quota.h"
 #include "runtime/parallel.h"
 #include "support.h"
 
@@ -89,6 +91,28 @@ TEST(Parallel, KeepsSmallAndNestedJobsOnOneThread) {
     EXPECT_EQ(worker_count(1'000'000, 1000), get_num_threads());
     parallel_tasks(4, get_num_threads(), [](int64_t, int) { EXPECT_EQ(worker_count(1000, 1), 1); });
   });
+}
+
+TEST(CpuQuota, IsTheLeastOnTheWayToTheOwnGroup) {
+  const auto root = std::filesystem::temp_directory_path() / ("hotrow-" + std::to_string(getpid()));
+  const auto write = [&](const char* name, const char* text) {
+    std::filesystem::create_directories((root / name).parent_path());
+    std::ofstream(root / name) << text;
+  };
+  EXPECT_EQ(cpu_quota(root), std::nullopt);
+  write("proc/self/cgroup", "0::/pod/job\n");
+  write("sys/fs/cgroup/pod/job/cpu.max", "max 100000\n");
+  EXPECT_EQ(cpu_quota(root), std::nullopt);
+  write("sys/fs/cgroup/cpu.max", "800000 100000\n");
+  EXPECT_EQ(cpu_quota(root), 8);
+  write("sys/fs/cgroup/pod/cpu.max", "250000 100000\n");
+  EXPECT_EQ(cpu_quota(root), 3);
+  write("proc/self/cgroup", "5:cpuset:/pod\n4:cpu,cpuacct:/job\n");
+  write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");
+  write("sys/fs/cgroup/cpu/job/cpu.cfs_quota_us", "500000\n");
+  write("sys/fs/cgroup/cpu/job/cpu.cfs_period_us", "100000\n");
+  EXPECT_EQ(cpu_quota(root), 5);
+  std::filesystem::remove_all(root);
 }
 
 }  // namespace

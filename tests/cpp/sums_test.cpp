@@ -11,7 +11,7 @@ using reference::Split;
 constexpr std::array kSummable{DType::kFloat16, DType::kBFloat16, DType::kFloat32,
                                DType::kFloat64, DType::kInt32,    DType::kInt64};
 
-// On the CPU the sums are in the given order, so results are compared exactly.
+// On the CPU the sums have a fixed order, so results are compared exactly.
 Values expected_sum(DType dtype, const Values& target, Split split, const Ids& index,
                     const Values& source) {
   if (size_of(dtype) == 8) return reference::index_add<double>(target, split, index, source);
@@ -30,7 +30,9 @@ void check_sums(Random& random, DType dtype, Split split, const Ids& index) {
   const double relative = chunked ? last_place(dtype) : 0;
   const double absolute = chunked ? 1e-7 * static_cast<double>(index.size()) : 0;
   const Values added = expected_sum(dtype, start, split, index, terms);
-  const Values summed = expected_sum(dtype, Values(start.size()), split, index, terms);
+  const Values summed = size_of(dtype) == 8
+                            ? reference::sum_in_pieces<double>(split, index, terms)
+                            : rounded(reference::sum_in_pieces<float>(split, index, terms), dtype);
   at_each_thread_count([&] {
     const Array target(dtype, shape, start, random.aligned_offset(dtype));
     index_add(here(), target, random.id_array(index), source, 1);
@@ -120,8 +122,12 @@ TEST(MergeRows, SortsAndSumsIdsOfAnyMagnitude) {
       const Ids ids = reference::index_select(pool, {1, 0, 1}, random.ids(count, std::ssize(pool)));
       const Values terms = random.values(count, DType::kFloat32);
       const Array grad(DType::kFloat32, {count, 1}, terms);
-      std::map<int64_t, float> sums;
-      for (int64_t i = 0; i < count; ++i) sums[ids[i]] += static_cast<float>(terms[i]);
+      std::map<int64_t, Values> by_row;
+      for (int64_t i = 0; i < count; ++i) by_row[ids[i]].push_back(terms[i]);
+      std::map<int64_t, double> sums;
+      for (const auto& [row, own] : by_row) {
+        sums[row] = reference::sum_in_pieces<float>({1, 1, 1}, Ids(own.size()), own)[0];
+      }
       at_each_thread_count([&] {
         Ids rows(count);
         std::vector<float> values(count);
@@ -175,6 +181,27 @@ TEST(RowwiseAdagrad, UpdatesRowsOfEveryWidthAndType) {
     }
     check_adagrad(random, dtype, 10'000, 16, random.ids(20'001, 10'000));
     check_adagrad(random, dtype, 5000, 9, random.skewed_ids(20'001, 5000));
+  }
+}
+
+TEST(RowwiseAdagrad, GroupsIdsOfEveryPattern) {
+  if (on_gpu()) GTEST_SKIP() << "The patterns are aimed at the CPU's hashes";
+  constexpr int64_t kRows = 1 << 18;
+  Random random;
+  // Strides that crowd a hash: powers of two, and a Fibonacci number. Then rows that are too hot
+  // for one thread, in turn and in runs.
+  const std::vector<std::function<int64_t(int64_t)>> patterns{
+      [](int64_t i) { return i; },       [](int64_t i) { return i * 256; },
+      [](int64_t i) { return i << 14; }, [](int64_t i) { return i * 10'946; },
+      [](int64_t) { return 7; },         [](int64_t i) { return i % 3 == 0 ? i : i % 3; },
+      [](int64_t i) { return i / 9000; }};
+  for (const auto& pattern : patterns) {
+    for (const int64_t count : {3000, 40'001}) {
+      Ids ids(count);
+      for (int64_t i = 0; i < count; ++i) ids[i] = pattern(i) % kRows;
+      check_adagrad(random, DType::kFloat32, kRows, 2, ids);
+      check_sums(random, DType::kFloat32, {1, kRows, 1}, ids);
+    }
   }
 }
 

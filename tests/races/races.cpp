@@ -7,7 +7,7 @@
 #include "hotrow/hotrow.h"
 #include "runtime/parallel.h"
 #include "sharding/normal_rows.h"
-#include "sharding/routes.h"
+#include "sharding/stacks.h"
 
 namespace hotrow::fuzz {
 namespace {
@@ -125,8 +125,8 @@ void focus_and_route(const List& ids) {
   similarity_focus({}, x.view, 1, {0, 1}, Zeros<float>(x.view.shape()).view);
 
   List places(kIds);
-  const KeyBatch keys(Checks("route"), ids, places);
-  route_rows(keys, List{0, 1, 2}, List{0, kIds / 3, kIds / 2, kIds}, 3, 2, places.data());
+  const std::vector<StackedTable> tables{{0, 0}, {1, 0}, {0, kIds, ids[kIds - 1]}};
+  route_rows(ids, List{0, 1, 2}, List{0, kIds / 3, kIds / 2, kIds}, tables, 2, places.data());
   draw_normal_rows(ids, 2, 0, Zeros<float>({kIds, 2}).memory.data());
 }
 

@@ -47,6 +47,30 @@ Values index_add(Values target, Split split, const Ids& index, const Values& sou
   return target;
 }
 
+/// A gradient's sums: each row's terms in pieces of 1,024, and then the pieces.
+template <class Sum>
+Values sum_in_pieces(Split split, const Ids& index, const Values& source) {
+  Values total(split.outer * split.size * split.inner);
+  Values piece = total;
+  auto next = source.begin();
+  for (int64_t o = 0; o < split.outer; ++o) {
+    Ids seen(split.size);
+    for (const int64_t i : index) {
+      const bool is_full = ++seen[i] % 1024 == 0;
+      for (int64_t j = 0, at = ((o * split.size) + i) * split.inner; j < split.inner; ++j, ++at) {
+        piece[at] = static_cast<Sum>(piece[at]) + static_cast<Sum>(*next++);
+        if (!is_full) continue;
+        total[at] = static_cast<Sum>(total[at]) + static_cast<Sum>(piece[at]);
+        piece[at] = 0;
+      }
+    }
+  }
+  for (std::size_t at = 0; at < total.size(); ++at) {
+    total[at] = static_cast<Sum>(total[at]) + static_cast<Sum>(piece[at]);
+  }
+  return total;
+}
+
 inline void rowwise_counter(Ids& prev_iter, Values& counter, const Ids& indices, int64_t iteration,
                             double halflife) {
   if (halflife <= 0) return;

@@ -10,12 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hotrow import _core
 from hotrow.distributed._gradients import Fetch, pool_fetched
 from hotrow.distributed._layer import FixedLayer, LayerShard, tables_of
 from hotrow.distributed._peers import Peers
+from hotrow.distributed._stacks import Stacking
 from hotrow.torch import EmbeddingBagCollection, _native
 from hotrow.torch._bags import Bags
+from hotrow.torch._private import parameters_in
 
 _PIECE_BYTES = 1 << 20
 
@@ -34,16 +35,6 @@ def paddings_of(layer: FixedLayer) -> list[int | None]:
     return layer._paddings if isinstance(layer, EmbeddingBagCollection) else [layer.padding_idx]
 
 
-def _place_of(row: int | None, asked: Tensor, sizes: Any) -> int | None:
-    """Where a row is among those that were asked for, owner by owner; None if it is not."""
-    if row is None:
-        return None
-    owner = row % len(sizes)
-    start = int(sizes[:owner].sum())
-    found = (asked[start : start + sizes[owner]] == row // len(sizes)).nonzero()
-    return start + int(found[0]) if len(found) else None
-
-
 def _bounds(bags: Bags) -> Any:
     """Where each feature's ids start, and where the last one's end."""
     steps = np.arange(len(bags.features) + 1)
@@ -56,6 +47,7 @@ class CollectionShard(LayerShard):
     def __init__(self, peers: Peers, name: str, number: int, heights: Sequence[int]) -> None:
         super().__init__(peers, name, number)
         self.heights = list(heights)
+        self._last: tuple[object, Stacking] | None = None
 
     def reset(self, layer: FixedLayer) -> None:
         self.draw(layer, [True] * len(self.heights))
@@ -92,29 +84,46 @@ class CollectionShard(LayerShard):
 
     @torch.compiler.disable
     def forward(self, layer: FixedLayer, *inputs: Any) -> Tensor:
-        peers, tables = self.peers, list(tables_of(layer).values())
-        doing = f"call {self.calls} of {self.name}"
+        tables = (
+            parameters_in(layer.weights)
+            if isinstance(layer, EmbeddingBagCollection)
+            else [layer.weight]
+        )
+        doing, peers = f"call {self.calls} of {self.name}", self.peers
         with peers.preparing(doing):
             bags = layer._bags(*inputs)
-            # Pooling from tables of no width checks the batch against their whole heights.
-            bags.pool([t.new_empty(rows, 0) for t, rows in zip(tables, self.heights, strict=True)])
-            places, ids, sizes = _core.route_rows(
-                bags.ids, bags.features, _bounds(bags), len(tables), peers.size
+            stacking = self._stacking(tables, bags.mode, paddings_of(layer))
+            bags.pool(stacking.hollow)
+            places, routes = _native.route_rows(
+                bags.ids, bags.features, _bounds(bags), stacking.described, peers.size
             )
+        names, counts, sizes, paddings = zip(*routes, strict=True)
         asked = np.stack(sizes)
-        asked_rows = list(map(torch.from_numpy, ids))
-        served_rows, served = peers.request(doing, asked_rows, asked)
+        served_rows, served = peers.request(doing, list(map(torch.from_numpy, names)), asked)
         self.calls += 1
         if not isinstance(layer, EmbeddingBagCollection) and layer.max_norm is not None:
             torch.embedding_renorm_(
                 tables[0].detach(), served_rows[0], layer.max_norm, layer.norm_type
             )
-        found = [
-            _native.lookup_table(t.detach(), r, None)
-            for t, r in zip(tables, served_rows, strict=True)
-        ]
+        stacks = stacking.stacks
+        found = [stack.gather(tables, own) for stack, own in zip(stacks, served_rows, strict=True)]
         rows = peers.swap(found, served, asked)
-        fetch = Fetch(self, self.calls, tables, rows, asked, served, served_rows)
-        paddings = list(map(_place_of, paddings_of(layer), asked_rows, sizes))
-        padding = paddings if isinstance(bags.padding_idx, list) else paddings[0]
-        return pool_fetched(fetch, bags._replace(ids=places, padding_idx=padding))
+        fetch = Fetch(self, self.calls, tables, stacks, rows, counts, asked, served, served_rows)
+        is_listed = isinstance(bags.padding_idx, list)
+        stacked = bags._replace(
+            features=[stacking.stack_of[table] for table in bags.features],
+            ids=places,
+            mode=stacking.modes if is_listed else bags.mode,
+            padding_idx=list(paddings) if is_listed else paddings[0],
+        )
+        return pool_fetched(fetch, stacked)
+
+    def _stacking(
+        self, tables: Sequence[Tensor], mode: str | list[str], paddings: list[int | None]
+    ) -> Stacking:
+        """That of the last call, unless the layer has changed."""
+        modes = list(mode) if isinstance(mode, list) else [mode] * len(tables)
+        key = modes, list(paddings), [table.dtype for table in tables]
+        if self._last is None or self._last[0] != key:
+            self._last = key, Stacking(tables, self.heights, modes, paddings, self.peers.size)
+        return self._last[1]

@@ -14,6 +14,7 @@ from hotrow import _core
 from hotrow.distributed._gradients import Fetch, pool_fetched
 from hotrow.distributed._layer import LayerShard
 from hotrow.distributed._peers import Peers
+from hotrow.distributed._stacks import Stack
 from hotrow.torch import DynamicEmbedding, _native
 from hotrow.torch._bags import Bags
 
@@ -63,8 +64,18 @@ class DynamicShard(LayerShard):
             kept = (layer.vocabulary.lookup(keys) == own) | (own == 0)
             return torch.from_numpy(np.insert(kept, starts, True))
 
+        uses = np.bincount(places.numpy().ravel(), minlength=len(rows))
         fetch = Fetch(
-            self, self.calls, [layer.weight], [rows], asked, served, [served_rows], still_served
+            self,
+            self.calls,
+            [layer.weight],
+            [Stack([0], [0])],
+            [rows],
+            [uses],
+            asked,
+            served,
+            [served_rows],
+            still_served,
         )
         pooled = pool_fetched(fetch, Bags(_OP, [0], places.reshape(-1, 1)))
         return pooled.view(*places.shape, layer.embedding_dim)

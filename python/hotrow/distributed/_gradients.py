@@ -1,6 +1,6 @@
 """Pooling rows that were fetched, and returning their gradients to the owners.
 
-Gradients travel at the end of the backward pass, those of all layers in one message. All ranks
+Gradients travel at the end of the backward pass, those of all layers together. All ranks
 then know that all are finite before any row changes, and no message crosses one of DDP's.
 """
 
@@ -11,30 +11,35 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from hotrow.distributed._layer import LayerShard
 from hotrow.distributed._messages import Sizes
 from hotrow.distributed._peers import Peers
+from hotrow.distributed._stacks import Stack
 from hotrow.torch import _engine, _native
 from hotrow.torch._bags import Bags
-from hotrow.torch._gradients import Rows, add_to_grad, is_cleared, plain, summed, to_dense
+from hotrow.torch._gradients import Rows, add_to_grad, combined, is_cleared, plain, summed
 from hotrow.torch._links import link_of
 from hotrow.torch._passes import EndOfPass, accumulates
+from hotrow.torch._private import is_whole_pass
 
 
 @dataclass
 class Fetch:
-    """One call of a layer. Each list has an entry for each of its tables."""
+    """One call of a layer. Each list from ``stacks`` on has an entry for each of its stacks."""
 
     shard: LayerShard
     call: int
     tables: Sequence[Tensor]
+    stacks: Sequence[Stack]
     rows: Sequence[Tensor]  # that this rank asked for, owner by owner
+    counts: Sequence[NDArray[np.int64]]  # how many ids each of those stands for
     asked: Sizes
     served: Sizes
-    served_rows: Sequence[Tensor]  # of this rank's tables, rank by rank
+    served_rows: Sequence[Tensor]  # of this rank's stacks, rank by rank
     still_served: Callable[[], Tensor | None] = lambda: None  # a mask, or None for all
 
 
@@ -42,7 +47,11 @@ class _Use(NamedTuple):
     fetch: Fetch
     bags: Bags
     grad: Tensor
-    wanted: list[bool]
+    wanted: list[bool]  # for each table
+
+    def wanted_stacks(self) -> list[int]:
+        stacks = enumerate(self.fetch.stacks)
+        return [n for n, stack in stacks if any(self.wanted[table] for table in stack.numbers)]
 
 
 def pool_fetched(fetch: Fetch, bags: Bags) -> Tensor:
@@ -66,11 +75,14 @@ class _Pool(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         fetch, bags = ctx.fetch, ctx.bags._replace(weights=ctx.saved_tensors[0])
         grad = plain(grad)
-        nodes = [node for node, _ in ctx.next_functions[-len(fetch.tables) :]]
-        wanted = [
-            needed and accumulates(node, "a sharded layer")
-            for needed, node in zip(ctx.needs_input_grad[3:], nodes, strict=True)
-        ]
+        wanted = list(ctx.needs_input_grad[3:])
+        if not is_whole_pass():
+            wanted = [
+                needed and accumulates(node, "a sharded layer")
+                for needed, (node, _) in zip(
+                    wanted, ctx.next_functions[-len(wanted) :], strict=True
+                )
+            ]
         if any(wanted):
             _END_OF_PASS.work().append(_Use(fetch, bags, grad, wanted))
         weights_grad = bags.weights_gradient(grad, fetch.rows) if ctx.needs_input_grad[2] else None
@@ -106,7 +118,7 @@ def _return_to_owners(peers: Peers, uses: Sequence[_Use]) -> None:
     try:
         with peers.together(doing):
             _engine.refuse_accumulation(fused)
-            parts = [part for use in uses for part in _sums_and_counts(use, peers.size)]
+            sums = [part for use in uses for part in _sums(use, peers.size)]
     except ValueError as error:
         if fused or None in links.values():
             raise
@@ -116,9 +128,12 @@ def _return_to_owners(peers: Peers, uses: Sequence[_Use]) -> None:
         if all(is_cleared(table.grad) for table in use.fetch.tables):
             use.fetch.shard.fault = None
 
-    asked = np.stack([fetch.asked[n] for fetch, n in _wanted(uses)]).repeat(2, 0)
-    served = np.stack([fetch.served[n] for fetch, n in _wanted(uses)]).repeat(2, 0)
-    gradients = _merge(uses, peers.swap(parts, asked, served))
+    stacks = [(use, n) for use in uses for n in use.wanted_stacks()]
+    asked = np.stack([use.fetch.asked[n] for use, n in stacks])
+    served = np.stack([use.fetch.served[n] for use, n in stacks])
+    counts = [torch.from_numpy(use.fetch.counts[n].astype(np.float64)) for use, n in stacks]
+    # Apart, since a message of one part is sent without a copy.
+    gradients = _merge(stacks, peers.swap(sums, asked, served), peers.swap(counts, asked, served))
     if fused:
         with peers.together(doing):
             for link in fused:
@@ -127,32 +142,33 @@ def _return_to_owners(peers: Peers, uses: Sequence[_Use]) -> None:
     _engine.apply(gradients)
 
 
-def _sums_and_counts(use: _Use, ranks: int) -> Iterator[Tensor]:
-    """For each row that was fetched. The sums are divided by the number of ranks, as DDP's are."""
-    fetch, bags, grad, wanted = use
+def _sums(use: _Use, ranks: int) -> Iterator[Tensor]:
+    """For each row that was fetched. They are divided by the number of ranks, as DDP's are."""
+    fetch, bags, grad, _ = use
     _native.check_finite(bags.op, "grad", grad.detach())
-    numbers = [number for number, want in enumerate(wanted) if want]
-    gradients = bags.gradients(grad, fetch.rows, numbers, wide=True)
-    for gradient, rows in zip(gradients, (fetch.rows[n] for n in numbers), strict=True):
-        _native.check_finite(bags.op, "the summed gradient", gradient.values)
-        values, counts = gradient.values.div_(ranks), gradient.counts
-        if len(gradient.rows) != len(rows):
-            values = to_dense(gradient, len(rows))
-            counts = counts.new_zeros(len(rows)).index_copy_(0, gradient.rows, counts)
-        yield from (values, counts)
+    wide = torch.promote_types(grad.dtype, torch.float32)
+    rows = [each.to(wide) for each in fetch.rows]
+    for sums in bags.dense_gradients(grad.to(wide), rows, use.wanted_stacks()):
+        _native.check_finite(bags.op, "the summed gradient", sums)
+        yield sums.div_(ranks)
 
 
-def _merge(uses: Sequence[_Use], received: Sequence[Tensor]) -> dict[Tensor, Rows]:
+def _merge(
+    stacks: Sequence[tuple[_Use, int]], sums: Sequence[Tensor], counts: Sequence[Tensor]
+) -> dict[Tensor, Rows]:
     """Each table's sum over ranks and calls."""
-    terms: dict[Tensor, list[Rows]] = defaultdict(list)
-    for (fetch, n), values, counts in zip(
-        _wanted(uses), received[::2], received[1::2], strict=True
-    ):
-        term, kept = Rows(fetch.served_rows[n], values, counts), counts > 0
+    parts: dict[Tensor, list[Rows]] = defaultdict(list)
+    for ((fetch, _, _, wanted), n), values, times in zip(stacks, sums, counts, strict=True):
+        terms, kept = Rows(fetch.served_rows[n], values, times), times > 0
         if (still_served := fetch.still_served()) is not None:
             kept &= still_served
-        terms[fetch.tables[n]].append(term if kept.all() else Rows(*(part[kept] for part in term)))
-    return {table: summed(each, len(table)) for table, each in terms.items()}
+        if not kept.all():
+            terms = Rows(*(part[kept] for part in terms))
+        stack = fetch.stacks[n]
+        for number, gradient in stack.split(summed([terms], stack.height(fetch.tables))):
+            if wanted[number]:
+                parts[fetch.tables[number]].append(gradient)
+    return {table: combined(each, table.shape[0]) for table, each in parts.items()}
 
 
 def _leave_to_the_optimizer(uses: Sequence[_Use], fault: str) -> None:

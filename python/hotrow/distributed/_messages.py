@@ -28,11 +28,15 @@ def cut(data: Bytes, lengths: Sizes) -> list[Bytes]:
 
 def pack(parts: Sequence[Tensor], lengths: Sizes) -> Bytes:
     """From part by part to rank by rank."""
+    if len(parts) == 1:
+        return _bytes_of(parts[0])
     pieces = [cut(_bytes_of(part), own) for part, own in zip(parts, lengths, strict=True)]
     return np.concatenate([piece for each in zip(*pieces, strict=True) for piece in each])
 
 
 def unpack(data: Bytes, like: Sequence[Tensor], sizes: Sizes) -> list[Tensor]:
+    if len(like) == 1 and len(data) > 0:
+        return [torch.from_numpy(data).view(like[0].dtype).view(-1, *like[0].shape[1:])]
     pieces = cut(data, (sizes * bytes_per_row(like)).T)
     parts = []
     for number, model in enumerate(like):

@@ -15,6 +15,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from hotrow import _core
 from hotrow.distributed._messages import Bytes, Sizes, bytes_per_row, cut, pack, unpack
 
 # Errors keep the first of these types that they have.
@@ -130,7 +131,7 @@ class Peers:
     def _all_to_all(self, data: Bytes, sent: Sizes, received: Sizes) -> Bytes:
         if self.size == 1:
             return data
-        out = np.empty(received.sum(), np.uint8)
+        out = _core.empty([received.sum()], np.uint8)
         dist.all_to_all_single(
             torch.from_numpy(out),
             torch.from_numpy(data),

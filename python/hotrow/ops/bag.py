@@ -46,14 +46,16 @@ def embedding_bag_grad(
     weights: Weights | None = None,
     padding_idx: int | None = None,
     sparse: bool = False,
+    out: Array | None = None,
 ) -> Any:
     """The table's gradient, for the ``[bags, width]`` gradient of ``embedding_bag``'s result.
 
     It has the table's shape and type or, with ``sparse``, is a ``SparseRows`` that lists each
     distinct id once, in rising order. A tie in "max" sends the gradient to the first entry.
+    ``out`` is a contiguous array to overwrite with the dense gradient, instead of a new one.
     """
     result = _core.embedding_bag_grad(
-        grad, table, (ids, offsets, weights), mode, padding_idx, sparse
+        grad, table, (ids, offsets, weights), mode, padding_idx, sparse, out
     )
     return SparseRows(*result) if sparse else result
 

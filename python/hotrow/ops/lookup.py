@@ -37,6 +37,7 @@ def lookup_table_grad(
     *,
     sparse: Literal[False] = False,
     padding_idx: int | None = None,
+    out: ArrayT | None = None,
 ) -> ArrayT: ...
 @overload
 def lookup_table_grad(
@@ -44,10 +45,22 @@ def lookup_table_grad(
 ) -> SparseRows: ...
 @overload
 def lookup_table_grad(
-    grad: ArrayT, ids: Ids, rows: int, *, sparse: bool, padding_idx: int | None = None
+    grad: ArrayT,
+    ids: Ids,
+    rows: int,
+    *,
+    sparse: bool,
+    padding_idx: int | None = None,
+    out: ArrayT | None = None,
 ) -> ArrayT | SparseRows: ...
 def lookup_table_grad(
-    grad: Array, ids: Ids, rows: int, *, sparse: bool = False, padding_idx: int | None = None
+    grad: Array,
+    ids: Ids,
+    rows: int,
+    *,
+    sparse: bool = False,
+    padding_idx: int | None = None,
+    out: Array | None = None,
 ) -> Array | SparseRows:
     """The table's gradient: ``[rows, width]``, with the sum for an id that is repeated.
 
@@ -57,6 +70,7 @@ def lookup_table_grad(
         rows: The number of rows in the table.
         sparse: Return a ``SparseRows`` with the ids in their given order instead.
         padding_idx: Entries with this id are dropped. -1 is the last row.
+        out: A contiguous array to overwrite with the dense gradient, instead of a new one.
     """
-    result = _core.lookup_table_grad(grad, ids, rows, sparse, padding_idx)
+    result = _core.lookup_table_grad(grad, ids, rows, sparse, padding_idx, out)
     return SparseRows(*result) if sparse else result

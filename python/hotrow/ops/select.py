@@ -19,9 +19,14 @@ def index_select(x: ArrayT, index: Ids, dim: int = 0, *, out: ArrayT | None = No
     return _core.index_select(x, index, dim, out)
 
 
-def index_select_grad(grad: ArrayT, index: Ids, size: int, dim: int = 0) -> ArrayT:
-    """Sum the slices of ``grad`` into zeros whose extent along ``dim`` is ``size``."""
-    return _core.index_select_grad(grad, index, size, dim)
+def index_select_grad(
+    grad: ArrayT, index: Ids, size: int, dim: int = 0, *, out: ArrayT | None = None
+) -> ArrayT:
+    """Sum the slices of ``grad`` into zeros whose extent along ``dim`` is ``size``.
+
+    ``out`` is a contiguous array to overwrite, instead of a new one.
+    """
+    return _core.index_select_grad(grad, index, size, dim, out)
 
 
 def index_add(target: ArrayT, index: Ids, source: Array, dim: int = 0) -> ArrayT:

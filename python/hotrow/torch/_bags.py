@@ -60,7 +60,9 @@ class Bags(NamedTuple):
             return [to_dense(gradient, len(tables[number])) for gradient, number in gradients]
         if self.is_lookup:
             height = tables[0].shape[0]
-            return [_native.lookup_table_grad(grad, self.ids, height, False, self.padding_idx)]
+            return [
+                _native.lookup_table_grad(grad, self.ids, height, False, self.padding_idx, None)
+            ]
         dense: list[Tensor] = _native.tables_dense_grad(self, tables, grad, wanted)
         return dense
 

@@ -4,6 +4,7 @@
 
 #include "backend/backend.h"
 #include "backend/cpu/kernels/kernels.h"
+#include "runtime/isa.h"
 
 namespace hotrow::cpu {
 
@@ -16,6 +17,11 @@ inline constexpr std::int64_t kGrainBytes = 64 << 10;
 /// How many rows of `bytes` are worth a thread. A row costs at least its cache line.
 inline std::int64_t row_grain(std::int64_t bytes) {
   return kGrainBytes / std::max(bytes, kCacheLine);
+}
+
+/// Whether an output is best written past the cache, out of which it would push the hot rows.
+inline bool is_streamed(std::int64_t bytes, int workers) {
+  return bytes >= (std::int64_t{2} << 20) * workers && streaming_pays();
 }
 
 /// The flat position of the first float that is NaN, or of a size above `limit`; else the size.

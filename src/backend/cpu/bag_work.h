@@ -9,6 +9,14 @@
 
 namespace hotrow::cpu {
 
+/// Whether each of these bags holds one id.
+inline bool hold_one_each(const std::int64_t* offsets, std::int64_t first, std::int64_t last) {
+  if (offsets[last] - offsets[first] != last - first) return false;
+  std::int64_t others = 0;
+  for (std::int64_t bag = first; bag < last; ++bag) others |= offsets[bag + 1] - offsets[bag] - 1;
+  return others == 0;
+}
+
 /// A batch's features as the kernels read them, and the split of their bags among threads.
 class BagWork {
  public:
@@ -18,7 +26,8 @@ class BagWork {
     for (const Feature& feature : features) {
       const ConstView& table = *feature.table;
       const std::int64_t stride = table.dim(1) == 0 ? 0 : stride_of(table, 0);  // Data may be null
-      FeatureBags own{.table = {table.data(), table.dtype(), feature.bits, feature.width, stride},
+      FeatureBags own{.table = {table.data(), table.dtype(), feature.bits, feature.width, stride,
+                                is_beyond_cache(table.dim(0), stride)},
                       .bags = bags,
                       .skip = feature.skip,
                       .mode = feature.mode};

@@ -41,10 +41,17 @@ void CpuBackend::sequence(std::int64_t step, std::int64_t count, std::int64_t* o
 }
 
 void CpuBackend::zero(const View& out) const {
-  parallel_for(out.size() * size_of(out.dtype()), 4 * kGrainBytes,
-               [&](std::int64_t begin, std::int64_t end) {
-                 std::memset(out.data() + begin, 0, end - begin);
-               });
+  // An ordinary store first reads its line, which is wasted on an array that outgrows the cache.
+  constexpr std::int64_t kStreamingBytes = 16 << 20;
+  const std::int64_t bytes = out.size() * size_of(out.dtype());
+  const bool streams = bytes >= kStreamingBytes && streaming_pays();
+  parallel_for(bytes, 4 * kGrainBytes, [&](std::int64_t begin, std::int64_t end) {
+    if (streams) {
+      kernels().stream_zeros(out.data() + begin, end - begin);
+    } else {
+      std::memset(out.data() + begin, 0, end - begin);
+    }
+  });
 }
 
 }  // namespace hotrow::cpu

@@ -1,4 +1,5 @@
 #include "backend/cpu/backend.h"
+#include "backend/cpu/packing.h"
 #include "backend/cpu/radix.h"
 #include "common/decay.h"
 

@@ -1,12 +1,8 @@
 #include "backend/cpu/backend.h"
-#include "runtime/isa.h"
 #include "runtime/parallel.h"
 
 namespace hotrow::cpu {
 namespace {
-
-/// An output of this size a thread would push the table's hot rows out of the cache.
-constexpr std::int64_t kStreamingBytes = 2 << 20;
 
 /// With many small slabs, prefetching must reach into the slabs that follow.
 std::int64_t slab_ahead(const ConstView& x, int dim, std::int64_t ids) {
@@ -49,7 +45,8 @@ void CpuBackend::gather(const ConstView& x, int dim, Ids ids, const View& out) c
     const Gather plan{.stride = stride,
                       .row_bytes = row_bytes,
                       .slab_ahead = slab_ahead(x, dim, std::ssize(ids)),
-                      .stream = rows * row_bytes >= kStreamingBytes * workers && streaming_pays()};
+                      .stream = is_streamed(rows * row_bytes, workers),
+                      .is_large = is_beyond_cache(x.dim(dim), stride)};
     for_each_run(slabs, std::ssize(ids), workers, [&](auto slab, auto first, auto count, auto at) {
       kernel(plan, x.data() + offset_of(x, 0, dim, slab), ids.data() + first, count,
              out.data() + (at * row_bytes));

@@ -10,12 +10,14 @@ namespace hotrow::cpu {
 
 namespace {
 
+constexpr std::int64_t kIdsForAThread = kGrainBytes / 4;
+
 /// Checks the ids from `begin` to `end`.
 void check_range(const Subject& subject, const std::int64_t* ids, std::int64_t begin,
                  std::int64_t end, IdLimit limit) {
   const auto kernel = kernels().all_below;
   std::atomic<bool> valid{true};
-  parallel_for(end - begin, kGrainBytes / 4, [&](std::int64_t first, std::int64_t last) {
+  parallel_for(end - begin, kIdsForAThread, [&](std::int64_t first, std::int64_t last) {
     if (!kernel(ids + begin + first, last - first, limit.size)) valid = false;
   });
   for (std::int64_t at = begin; !valid && at < end; ++at) {
@@ -76,11 +78,21 @@ void CpuBackend::check_offsets(const Subject& subject, Ids offsets, std::int64_t
 
 void CpuBackend::check_bag_ids(const Subject& subject, std::span<const Feature> features,
                                const BagList& bags, bool several_tables) const {
-  const std::int64_t* offsets = bags.offsets;
-  for (const Feature& feature : features) {
-    check_range(subject, bags.ids, offsets[0], offsets[bags.batch],
+  const auto kernel = kernels().all_below;
+  const auto start_of = [&](std::int64_t feature) { return bags.offsets[feature * bags.batch]; };
+  std::atomic<bool> valid{true};
+  parallel_for(bags.id_count, kIdsForAThread, [&](std::int64_t first, std::int64_t last) {
+    for (std::int64_t f = 0; first < last; ++f) {
+      const std::int64_t count = std::min(start_of(f + 1), last) - first;
+      if (count <= 0) continue;
+      if (!kernel(bags.ids + first, count, features[f].table->dim(0))) valid = false;
+      first += count;
+    }
+  });
+  for (std::int64_t f = 0; !valid && f < std::ssize(features); ++f) {
+    const Feature& feature = features[f];
+    check_range(subject, bags.ids, start_of(f), start_of(f + 1),
                 {.size = feature.table->dim(0), .table = several_tables ? feature.number : -1});
-    offsets += bags.batch;
   }
 }
 

@@ -68,9 +68,14 @@ void fill(const Backend& device, std::span<const Feature> features, const Placem
     const std::int64_t column = features[f].column;
     const std::int64_t pitch = grad.dim(1);
     std::int64_t* to = spread.offsets;
-    for (std::int64_t bag = first; bag < last; ++bag) {
-      std::fill(to + (offsets[bag] + shift), to + (offsets[bag + 1] + shift),
-                (bag * pitch) + column);
+    if (hold_one_each(offsets, first, last)) {
+      to += offsets[first] + shift;
+      for (std::int64_t bag = first; bag < last; ++bag) *to++ = (bag * pitch) + column;
+    } else {
+      for (std::int64_t bag = first; bag < last; ++bag) {
+        std::fill(to + (offsets[bag] + shift), to + (offsets[bag + 1] + shift),
+                  (bag * pitch) + column);
+      }
     }
     if (spread.ids != nullptr) {
       std::copy(bags.ids + offsets[first], bags.ids + offsets[last],

@@ -1,4 +1,8 @@
-#include "backend/cpu/group.h"
+#include <vector>
+
+#include "backend/cpu/packing.h"
+#include "backend/cpu/row_tasks.h"
+#include "backend/cpu/sorted_groups.h"
 
 namespace hotrow::cpu {
 namespace {
@@ -6,14 +10,14 @@ namespace {
 /// Threads take whole slabs if there are enough, and else a share of the rows of each.
 void add_unsorted(const Slabs& target, const RowTerms& gradient, int workers) {
   const auto kernel = kernels().add_rows;
+  const std::int64_t* ids = gradient.ids.data();
   const std::int64_t count = std::ssize(gradient.ids);
   const std::int64_t row_bytes = gradient.terms.width * size_of(target.dtype);
   const auto add_slabs = [&](std::int64_t begin, std::int64_t end, Share share) {
     Terms terms = gradient.terms;
     for (std::int64_t slab = begin; slab < end; ++slab) {
       terms.data = gradient.terms.data + (slab * count * row_bytes);
-      kernel(gradient.ids.data(), count, share, terms,
-             target.data + (slab * target.size * row_bytes));
+      kernel(ids, count, share, terms, target.data + (slab * target.size * row_bytes));
     }
   };
   if (target.outer >= workers) {
@@ -21,28 +25,19 @@ void add_unsorted(const Slabs& target, const RowTerms& gradient, int workers) {
                     [&](auto begin, auto end, int) { add_slabs(begin, end, {}); });
     return;
   }
-  parallel_tasks(workers, workers, [&](std::int64_t part, int) {
-    add_slabs(0, target.outer, {part, workers, row_bytes});
+  // Neighbours stay together, so that threads seldom write the same pair of cache lines.
+  const int shift = bits_for(((2 * kCacheLine) - 1) / row_bytes);
+  const auto shares = static_cast<std::uint16_t>(std::min(workers, 255));
+  const Scratch<std::uint8_t> scratch(count + 64);
+  std::uint8_t* owners = scratch.data();
+  std::fill_n(owners + count, 64, shares);
+  parallel_ranges(count, workers, [=](std::int64_t begin, std::int64_t end, int) {
+    std::transform(ids + begin, ids + end, owners + begin, [=](std::int64_t id) {
+      return (((static_cast<std::uint32_t>(id >> shift) * 0x9E3779B1U) >> 16) * shares) >> 16;
+    });
   });
-}
-
-void merge_one(TableMerge& job) {
-  const RowTerms& gradient = job.gradient;
-  const Terms& terms = gradient.terms;
-  const RowGroups grouped(gradient, job.height);
-  const Groups& groups = grouped.groups();
-  job.size = groups.count;
-  const Merged out = job.out(job.size);
-  const auto kernel = kernels().sum_groups;
-  const int workers =
-      worker_count(std::ssize(gradient.ids), row_grain(terms.width * size_of(terms.dtype)));
-  grouped.for_each_range(workers, [&](auto first, auto last, int) {
-    std::copy(groups.rows + first, groups.rows + last, out.rows + first);
-    for (auto group = first; out.counts != nullptr && group < last; ++group) {
-      out.counts[group] = static_cast<double>(groups.starts[group + 1] - groups.starts[group]);
-    }
-    kernel(groups, first, last, terms, SumInto::kList,
-           out.sums + (first * terms.width * size_of(out.dtype)), out.dtype);
+  parallel_tasks(shares, shares, [&](std::int64_t owner, int) {
+    add_slabs(0, target.outer, {owners, static_cast<std::uint8_t>(owner)});
   });
 }
 
@@ -52,13 +47,12 @@ void sum_one(const Slabs& target, const RowTerms& gradient, Start start) {
   if (count == 0 || terms.width == 0 || target.outer == 0) return;
   const std::int64_t row_bytes = terms.width * size_of(target.dtype);
   const int workers = worker_count(target.outer * count, row_grain(row_bytes));
-  // Rows that start at zero may lie on fresh pages, which are best first touched in order.
   if (start == Start::kTarget && size_of(target.dtype) >= 4 && terms.offsets == nullptr &&
       gradient.skip == kNoId) {
     add_unsorted(target, gradient, workers);
     return;
   }
-  const RowGroups grouped(gradient, target.size);
+  const SortedGroups grouped(gradient, target.size);
   const auto kernel = kernels().sum_groups;
   const SumInto into = start == Start::kTarget ? SumInto::kAddToRows : SumInto::kSetRows;
   const auto sum_slab = [&](std::int64_t slab, std::int64_t first, std::int64_t last) {
@@ -82,14 +76,23 @@ void sum_one(const Slabs& target, const RowTerms& gradient, Start start) {
 }  // namespace
 
 void CpuBackend::sum_rows(std::span<const TableSum> tables) const {
+  std::vector<const Slabs*> targets;
+  std::vector<TableGradient> gradients;
   for (const auto& [target, gradient, start] : tables) {
     if (start == Start::kUnset) zero({target.data, DType::kUInt8, {target.bytes()}});
-    sum_one(target, gradient, start);
+    // Rows that start at zero may lie on fresh pages, which are best first touched in order.
+    if (start == Start::kUnset && target.outer == 1) {
+      targets.push_back(&target);
+      gradients.push_back({&gradient, target.size});
+    } else {
+      sum_one(target, gradient, start);
+    }
   }
-}
-
-void CpuBackend::merge_rows(std::span<TableMerge> tables) const {
-  for_each_table(tables, merge_one);
+  const auto kernel = kernels().sum_groups;
+  visit_rows(gradients, workers_for(gradients), [&](auto table, auto& groups, auto& terms, int) {
+    kernel(groups, 0, groups.count, terms, SumInto::kSetRows, targets[table]->data,
+           targets[table]->dtype);
+  });
 }
 
 }  // namespace hotrow::cpu

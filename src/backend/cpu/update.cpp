@@ -1,7 +1,8 @@
 #include <limits>
 #include <vector>
 
-#include "backend/cpu/group.h"
+#include "backend/cpu/row_tasks.h"
+#include "runtime/parallel.h"
 
 namespace hotrow::cpu {
 namespace {
@@ -28,19 +29,25 @@ void check_sums(const Backend& device, const TableUpdate& job) {
   }
 }
 
-void update_one(const TableUpdate& job) {
-  if (job.gradient.ids.empty() || job.gradient.terms.width == 0) return;
-  const RowGroups grouped(job.gradient, job.height);
-  const auto kernel = kernels().update_groups;
-  const Update update = job.guarded_update();
-  const int workers = worker_count(cost_of(job.gradient), kGrainBytes);
+void update_together(std::span<const TableUpdate> jobs) {
+  std::vector<TableGradient> gradients;
+  std::vector<Update> updates;
+  gradients.reserve(jobs.size());
+  updates.reserve(jobs.size());
+  std::int64_t strip_bytes = 0;
+  for (const TableUpdate& job : jobs) {
+    gradients.push_back({&job.gradient, job.height});
+    updates.push_back(job.guarded_update());
+    const auto rows = std::min<std::int64_t>(kMostRowsAhead, std::ssize(job.gradient.ids));
+    strip_bytes = std::max(strip_bytes, rows * row_bytes_of(job));
+  }
+  const int workers = workers_for(gradients);
   // Spare lines keep the threads' scratch apart under the adjacent-line prefetcher.
-  const std::int64_t pitch =
-      round_up(row_bytes_of(job) * std::min(kMostRowsAhead, grouped.groups().count), kCacheLine) +
-      (2 * kCacheLine);
+  const std::int64_t pitch = round_up(strip_bytes, kCacheLine) + (2 * kCacheLine);
   const Buffer sums(pitch * workers);
-  grouped.for_each_range(workers, [&](auto first, auto last, int worker) {
-    kernel(grouped.groups(), first, last, job.gradient.terms, update, job.weights, job.dtype,
+  const auto kernel = kernels().update_groups;
+  visit_rows(gradients, workers, [&](auto table, auto& groups, auto& terms, int worker) {
+    kernel(groups, terms, updates[table], jobs[table].weights, jobs[table].dtype,
            sums.data() + (worker * pitch));
   });
 }
@@ -49,11 +56,8 @@ void update_one(const TableUpdate& job) {
 
 void CpuBackend::update_rows(std::span<const TableUpdate> tables) const {
   for (const TableUpdate& job : tables) check_sums(*this, job);
-  if (share_memory(tables)) {
-    std::ranges::for_each(tables, update_one);
-  } else {
-    for_each_table(tables, update_one);
-  }
+  if (!share_memory(tables)) return update_together(tables);
+  for (const TableUpdate& job : tables) update_together({&job, 1});
 }
 
 void CpuBackend::start_rows(const FreshRows& fresh, const std::int64_t* ids, std::int64_t first,

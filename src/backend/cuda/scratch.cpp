@@ -52,7 +52,8 @@ std::byte* Arena::take_next(std::int64_t bytes) {
 
 void Arena::make_room(std::int64_t bytes) {
   if (bytes <= std::ssize(spare_)) return;
-  const double bound = std::min(bound_on(std::exchange(expected_, {})), static_cast<double>(kLargestBlock));
+  const double bound =
+      std::min(bound_on(std::exchange(expected_, {})), static_cast<double>(kLargestBlock));
   const std::int64_t size = round_up(std::max(bytes, static_cast<std::int64_t>(bound)), kAlignment);
   spare_ = {new_block(size), static_cast<std::size_t>(size)};
 }

@@ -273,11 +273,18 @@ def test_a_shard_is_never_passed_off_as_the_table(run):
 def test_routes_list_each_id_once_by_owner():
     ids = np.random.default_rng(0).integers(0, 5000, 30_000)
     bounds = [0, 10_000, 10_000, 25_000, 30_000]
-    places, rows, sizes = _core.route_rows(ids, [1, 2, 0, 1], bounds, 3, 7)
-    for table, own in enumerate([np.r_[10_000:25_000], np.r_[:10_000, 25_000:30_000], np.r_[:0]]):
-        listed = rows[table] * 7 + np.repeat(np.arange(7), sizes[table])
-        assert sorted(listed) == sorted(set(ids[own]))
-        assert (listed[places[own]] == ids[own]).all()
+    tables = [(0, 0, ids[10_000]), (1, 0, -1), (0, 800, ids[-1]), (0, 1600, -1)]
+    places, routes = _core.route_rows(ids, [1, 3, 0, 2], bounds, np.ravel(tables), 7)
+    stack, first_row, padding = np.repeat(tables, [15_000, 10_000, 5000, 0], 0)[
+        np.r_[15_000:25_000, :15_000, 25_000:30_000]
+    ].T
+    for number, (rows, counts, sizes, padding_place) in enumerate(routes):
+        listed = rows * 7 + np.repeat(np.arange(7), sizes)
+        own, expected = (stack == number) & (ids != padding), first_row * 7 + ids
+        assert sorted(listed) == sorted(set(expected[stack == number]))
+        assert (listed[places[own]] == expected[own]).all()
+        assert (counts == np.bincount(places[own], minlength=len(rows))).all()
+        assert set(places[(stack == number) & ~own]) == {padding_place} - {None}
 
 
 @pytest.mark.parametrize("keys", [np.arange(6000) * 6, [f"user {n}" for n in range(6000)]])

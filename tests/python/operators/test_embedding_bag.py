@@ -154,3 +154,17 @@ def test_a_table_may_have_more_than_2_to_the_31_elements():
     assert hotrow.embedding_bag(table, [[2**28, 0, 2**28]]).tolist() == [[6] * 16]
     grad = hotrow.embedding_bag_grad(np.ones((1, 16)), table, [[0, 2**28]], mode="max", sparse=True)
     assert (grad.rows.tolist(), grad.values.tolist()) == ([0, 2**28], [[0] * 16, [1] * 16])
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize(("width", "batch"), [(1, 5), (17, 900), (64, 9000)])
+def test_bags_of_one_id_give_their_rows_sample_by_sample(dtype, width, batch):
+    features, heights = [2, 0, 1, 0], [3, 500, 70]
+    tables = hotrow.Tables(
+        [(height, width) for height in heights], features=features, dtype=dtype, padding_idx=1
+    )
+    rng = np.random.default_rng(0)
+    ids = np.stack([rng.integers(0, heights[table], batch) for table in features])
+    pairs = zip(features, ids, strict=True)
+    expected = np.hstack([tables.weights[t][own] * (own != 1)[:, None] for t, own in pairs])
+    assert (tables.forward(ids.reshape(-1, 1), None) == expected).all()

@@ -98,3 +98,30 @@ def test_large_results_do_not_share_memory_while_they_live():
     table, ids = np.arange(4.0).repeat(256).reshape(4, 256), np.zeros(4096, np.int64)
     views = [hotrow.lookup_table(table, ids + row)[::64] for row in range(4)]
     assert [np.unique(view).tolist() for view in views] == [[0], [1], [2], [3]]
+
+
+def test_paddles_ids_of_any_rank_have_a_gradient():
+    ids = np.arange(40).reshape(2, 4, 5, 1) % 3
+    grad = hotrow.lookup_table_grad(np.ones((2, 4, 5, 2)), ids, 4)
+    assert grad[:, 0].tolist() == [14, 13, 13, 0]
+
+
+@pytest.mark.parametrize("rows", [7, 600_000])  # the larger is cleared past the cache
+def test_dense_gradients_overwrite_out(rows):
+    ids, grad = np.array([[2], [0], [2]]), np.arange(27, dtype=np.float32).reshape(3, 9)
+    expected = np.zeros((rows, 9), np.float32)
+    np.add.at(expected, ids[:, 0], grad)
+    for call in (
+        lambda out: hotrow.lookup_table_grad(grad, ids, rows, out=out),
+        lambda out: hotrow.index_select_grad(grad, ids, rows, out=out),
+        lambda out: hotrow.embedding_bag_grad(grad, expected, ids, out=out),
+    ):
+        memory = np.full((rows + 2, 9), 5, np.float32)
+        with pytest.raises(ValueError, match=f"out has shape .{rows + 2}, 9"):
+            call(memory)
+        out = memory[1:-1]
+        assert call(out) is out
+        assert (out == expected).all()
+        assert (memory[[0, -1]] == 5).all()
+    with pytest.raises(ValueError, match="out is given with sparse=True"):
+        hotrow.lookup_table_grad(grad, ids, rows, sparse=True, out=expected)

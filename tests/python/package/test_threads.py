@@ -94,3 +94,36 @@ def test_a_forked_child_gets_the_same_results():
         print(os.wait()[1], results() == expected)
     """)
     assert printed == "0 True"
+
+
+def test_threadpoolctl_limits_a_call_and_only_while_it_lasts():
+    printed = run_python(
+        """
+        import os, hotrow, numpy as np, threadpoolctl
+
+        def started():
+            before = len(os.listdir("/proc/self/task"))
+            hotrow.lookup_table(np.ones((9, 64), "f"), np.zeros(100_000, int))
+            return len(os.listdir("/proc/self/task")) - before
+
+        with threadpoolctl.threadpool_limits(1, "openmp"):
+            print(started())
+        print(started())
+        """,
+        OMP_NUM_THREADS="4",
+    )
+    assert printed.split() == ["0", "3"]
+
+
+@pytest.mark.parametrize("tables", [1, 26])
+def test_steps_keep_their_threads(tables):
+    hotrow.set_num_threads(24)
+    model = hotrow.Tables([(50_000, 32)] * tables)
+    ids = np.random.default_rng(0).integers(0, 50_000, (26 * 1024, 2))
+    seen = []
+    for _ in range(4):
+        out = model.forward(ids, None)
+        seen.append(set(os.listdir("/proc/self/task")))
+        model.update(out, ids, None)
+        seen.append(set(os.listdir("/proc/self/task")))
+    assert set.union(*seen) == seen[0]

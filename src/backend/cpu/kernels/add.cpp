@@ -6,46 +6,22 @@
 namespace hotrow::cpu::HOTROW_ISA {
 namespace {
 
-/// Calls `visit(i, coming)` on the positions of the share's ids. `coming` is the position `ahead`
-/// visits on, whose memory it should prefetch; `warm(i)` does that for the first few.
-template <class Warm, class Visit>
-HOTROW_INLINE void for_each_in_share(const std::int64_t* ids, std::int64_t count, const Share share,
-                                     std::int64_t ahead, const Warm& warm, const Visit& visit) {
-  constexpr std::int64_t kChunk = 4096;
-  std::uint8_t owned[kChunk + 8];
-  std::uint16_t picked[kChunk + 8];
-  for (std::int64_t begin = 0; begin < count; begin += kChunk) {
-    const std::int64_t length = min(kChunk, count - begin);
-    for (std::int64_t i = 0; i < length; ++i) owned[i] = share.has(ids[begin + i]) ? 1 : 0;
-    write<std::uint64_t>(owned + length, 0);
-    // Eight flags a load: the CPU holds a load back until it knows where earlier stores went.
-    std::int64_t size = 0;
-    for (std::int64_t i = 0; i < length; i += 8) {
-      const auto flags = read<std::uint64_t>(owned + i);
-#pragma GCC unroll 8
-      for (int k = 0; k < 8; ++k) {
-        picked[size] = static_cast<std::uint16_t>(i + k);
-        size += static_cast<std::uint8_t>(flags >> (8 * k));
-      }
-    }
-    for (std::int64_t k = 0; k < min(ahead, size); ++k) warm(begin + picked[k]);
-    for (std::int64_t k = 0; k < size; ++k) {
-      visit(begin + picked[k], begin + picked[min(k + ahead, size - 1)]);
-    }
-  }
-}
-
-template <class T>
-[[gnu::flatten]] void add_typed(const std::int64_t* ids, std::int64_t count, Share share,
-                                const Terms& terms, std::byte* out) {
+template <class T, class Position>
+[[gnu::flatten]] void add_at(const std::int64_t* ids, const Position position, std::int64_t count,
+                             const Terms& terms, std::byte* out) {
   constexpr std::int64_t kLine = 64 / sizeof(T);
   const std::int64_t width = terms.width;
   const std::int64_t bytes = width * sizeof(T);
   const auto* source = reinterpret_cast<const T*>(terms.data);
   auto* target = reinterpret_cast<T*>(out);
   const bool straddles = straddles_lines(out, bytes, bytes);
-  const auto warm = [=](std::int64_t i) { prefetch_row(target + (ids[i] * width), bytes); };
-  for_each_in_share(ids, count, share, look_ahead(bytes), warm, [=](auto i, auto coming) {
+  const std::int64_t ahead = look_ahead(bytes);
+  for (std::int64_t k = 0; k < min(ahead, count); ++k) {
+    prefetch_row(target + (ids[position(k)] * width), bytes);
+  }
+  for (std::int64_t visit = 0; visit < count; ++visit) {
+    const std::int64_t i = position(visit);
+    const std::int64_t coming = position(min(visit + ahead, count - 1));
     T* row = target + (ids[i] * width);
     const T* term = source + (i * width);
     const T* coming_row = target + (ids[coming] * width);
@@ -58,7 +34,7 @@ template <class T>
       }
     }
     if (straddles) prefetch(coming_row + width - 1);
-    if (at == width) return;
+    if (at == width) continue;
     prefetch(coming_row + at);
     // One by one: a hot row is soon read again, and a masked store would stall that.
 #pragma GCC unroll 16
@@ -66,7 +42,39 @@ template <class T>
       if (at + k == width) break;
       row[at + k] += term[at + k];
     }
-  });
+  }
+}
+
+/// A bit for each of 64 bytes that is `value`.
+HOTROW_INLINE std::uint64_t find_bytes(const std::uint8_t* bytes, std::uint8_t value) {
+  std::uint64_t found = 0;
+#ifdef __x86_64__
+  for (int at = 0; at < 64; at += 16) {
+    const auto equal = bit_cast<__m128i>(read<Lanes<std::uint8_t, 16>>(bytes + at) == value);
+    found |= static_cast<std::uint64_t>(_mm_movemask_epi8(equal)) << at;
+  }
+#else
+  for (int at = 0; at < 64; ++at) found |= static_cast<std::uint64_t>(bytes[at] == value) << at;
+#endif
+  return found;
+}
+
+template <class T>
+void add_typed(const std::int64_t* ids, std::int64_t count, Share share, const Terms& terms,
+               std::byte* out) {
+  if (share.owners == nullptr) {
+    return add_at<T>(ids, [](std::int64_t k) { return k; }, count, terms, out);
+  }
+  constexpr std::int64_t kChunk = 2048;
+  std::int64_t positions[kChunk + 64];
+  for (std::int64_t begin = 0; begin < count;) {
+    std::int64_t size = 0;
+    for (; begin < count && size < kChunk; begin += 64) {
+      std::uint64_t own = find_bytes(share.owners + begin, share.owner);
+      for (; own != 0; own &= own - 1) positions[size++] = begin + __builtin_ctzll(own);
+    }
+    add_at<T>(ids, [&](std::int64_t k) { return positions[k]; }, size, terms, out);
+  }
 }
 
 }  // namespace

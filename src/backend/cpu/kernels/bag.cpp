@@ -43,7 +43,8 @@ class Pooler {
     // No earlier id has asked for the first rows, which in a small batch are most of them.
     const std::int64_t start = self.bags_.offsets[first];
     for (std::int64_t i = start; i < min(start + self.ahead_, self.bags_.offsets[last]); ++i) {
-      block.template prefetch_start<Row::kBits>(self.coming_row(i - self.ahead_));
+      block.template prefetch_start<Row::kBits>(self.coming_row(i - self.ahead_),
+                                                self.table_.is_large);
     }
     for (std::int64_t bag = first; bag < last; ++bag) {
       typename Block::Sums sums{};
@@ -51,7 +52,7 @@ class Pooler {
       std::int64_t size = end - self.bags_.offsets[bag];
       for (std::int64_t i = end - size; i < end; ++i) {
         const std::byte* coming = self.coming_row(i);
-        block.template prefetch_start<Row::kBits>(coming);
+        block.template prefetch_start<Row::kBits>(coming, self.table_.is_large);
         if (self.needs_end_) prefetch(coming + self.row_bytes_ - 1);
         if (self.bags_.ids[i] == self.skip_) [[unlikely]] {
           --size;
@@ -65,7 +66,7 @@ class Pooler {
       }
       if (!self.narrows()) {
         block.template prefetch_start<8 * sizeof(Real)>(
-            displaced(self.out_.data, (bag + self.ahead_) * self.out_.stride));
+            displaced(self.out_.data, (bag + kBagsAhead) * self.out_.stride));
       }
       block.each(sums, [&](V& sum, auto at, int lanes) { self.finish(bag, size, sum, at, lanes); });
     }
@@ -100,6 +101,8 @@ class Pooler {
   }
 
  private:
+  static constexpr std::int64_t kBagsAhead = 8;  // For the output
+
   [[nodiscard]] HOTROW_INLINE Row row(std::int64_t i) const {
     return {table_.data + (bags_.ids[i] * table_.stride), table_.width};
   }
@@ -126,8 +129,8 @@ class Pooler {
     const std::byte* const coming[] = {coming_row(positions)...};
     for_each_vector<Real>(columns, [&](std::int64_t at, int lanes) {
       const std::int64_t byte = ((column + at) * Row::kBits) >> 3;
-      if (byte % 128 == 0) {
-        for (const std::byte* next : coming) prefetch(next + byte);
+      if (byte % 64 == 0) {
+        for (const std::byte* next : coming) prefetch(next + byte, table_.is_large);
       }
       V& sum = sums[static_cast<std::uint64_t>(at) / kLanes<Real>];
 #pragma GCC unroll 4
@@ -156,7 +159,8 @@ class Pooler {
   Pooling mode_;
   std::int64_t last_id_;
   std::int64_t row_bytes_ = (table_.width * Row::kBits / 8) + Row::kTrailer;
-  std::int64_t ahead_ = look_ahead(row_bytes_ - Row::kTrailer);
+  std::int64_t ahead_ =
+      table_.is_large ? far_ahead(row_bytes_) : look_ahead(row_bytes_ - Row::kTrailer);
   bool needs_end_ = Row::kTrailer > 0 || straddles_lines(table_.data, table_.stride, row_bytes_);
 };
 

@@ -79,9 +79,10 @@ HOTROW_INLINE void catch_up_row(const MovingRows& table, const Gaps& gaps, std::
 template <class T, int kMoments>
 HOTROW_INLINE void fetch(const MovingRows& table, std::int64_t row) {
   const std::int64_t bytes = table.width * sizeof(T);
-  prefetch_far(table.weights + (row * bytes), bytes);
+  RowLines(table.weights, bytes, bytes).fetch(table.weights + (row * bytes));
   for (int m = 0; m < kMoments; ++m) {
-    prefetch_far(table.moments[m] + (row * table.moment_pitch), table.width * 4);
+    RowLines(table.moments[m], table.moment_pitch * 4, table.width * 4)
+        .fetch(table.moments[m] + (row * table.moment_pitch));
   }
 }
 

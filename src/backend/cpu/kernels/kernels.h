@@ -16,53 +16,55 @@ namespace hotrow::cpu {
 
 inline constexpr std::int64_t kMostRowsAhead = 32;
 
+/// Whether the rows of such an array are best prefetched from far ahead, into the second-level
+/// cache. That can wait for more lines at once than the first, but is of no use for what it holds.
+HOTROW_INLINE bool is_beyond_cache(std::int64_t rows, std::int64_t stride) {
+  return __builtin_fabs(static_cast<double>(rows) * static_cast<double>(stride)) > 1 << 20;
+}
+
 struct Gather {
   std::int64_t stride = 0;  ///< Bytes from one row to the next
   std::int64_t row_bytes = 0;
   /// If not 0, the same ids are used this many bytes further on, and those rows are prefetched.
   std::int64_t slab_ahead = 0;
-  bool stream = false;  ///< Write past the cache
+  bool stream = false;    ///< Write past the cache
+  bool is_large = false;  ///< The table: see `is_beyond_cache`
 };
+
+/// A row's terms are added in order, in pieces of so many, and then the pieces in order. Threads
+/// can thus share a hot row, and still give the same bits.
+inline constexpr std::int64_t kPieceTerms = 1024;
 
 /// Ids by row. Group `g` is `entries[starts[g]]` up to `entries[starts[g + 1]]`; an entry's bits
 /// under `position_mask` are its place among the ids, and rise within a group.
 struct Groups {
-  const std::int64_t* rows;
-  const std::int64_t* starts;
-  const std::uint64_t* entries;
-  std::uint64_t position_mask;
-  std::int64_t count;
-  bool by_offset = false;  ///< Entries hold the offsets of their terms instead of their places
+  const std::int64_t* rows = nullptr;
+  const std::int64_t* starts = nullptr;
+  const std::uint64_t* entries = nullptr;
+  std::uint64_t position_mask = 0;
+  std::int64_t count = 0;
+  bool by_offset = false;    ///< Entries hold the offsets of their terms instead of their places
+  std::int64_t singles = 0;  ///< At least so many, from the first on, have one entry each
+
+  /// How many ids a group stands for, given `Terms::times`.
+  [[nodiscard]] HOTROW_INLINE double ids_in(std::int64_t group, const double* times) const {
+    if (times == nullptr) return static_cast<double>(starts[group + 1] - starts[group]);
+    double total = 0;
+    for (std::int64_t at = starts[group]; at < starts[group + 1]; ++at) {
+      total += times[entries[at] & position_mask];
+    }
+    return total;
+  }
 };
 
-/// The rows that fall to one of several threads. Each thread reads all the ids and visits its own
-/// in order, so results do not depend on the number of threads.
-class Share {
- public:
-  /// All rows.
-  Share() = default;
-
-  HOTROW_INLINE Share(std::int64_t part, std::int64_t parts, std::int64_t row_bytes)
-      : size_((kHashes / parts) + 1), first_(size_ * part) {
-    // Neighbours stay together, so that threads seldom write the same pair of cache lines.
-    while ((row_bytes << shift_) < 128) ++shift_;
-  }
-
-  [[nodiscard]] HOTROW_INLINE bool has(std::int64_t id) const {
-    const std::uint32_t hash = ((static_cast<std::uint32_t>(id) >> shift_) * 0x9E3779B1U) >> 1;
-    return hash - first_ < size_;
-  }
-
- private:
-  static constexpr std::uint32_t kHashes = 1U << 31;
-
-  std::uint32_t size_ = kHashes;
-  std::uint32_t first_ = 0;
-  int shift_ = 0;
+/// The ids whose rows fall to one of several threads, or all of them.
+struct Share {
+  const std::uint8_t* owners = nullptr;  ///< For each id, and for up to 63 more
+  std::uint8_t owner = 0;
 };
 
 enum class SumInto : std::uint8_t {
-  kAddToRows,
+  kAddToRows,  ///< One term after another, and not in pieces
   kSetRows,
   kList,  ///< The groups go to rows 0, 1, 2, ...
 };
@@ -73,6 +75,7 @@ struct TableRows {
   int bits;  ///< 8 or 4 for packed rows, else 0
   std::int64_t width;
   std::int64_t stride;
+  bool is_large;  ///< See `is_beyond_cache`
 };
 
 /// One feature: its offsets start at its own first bag.
@@ -144,17 +147,18 @@ using CountRunsKernel = std::int64_t(const std::uint64_t* entries, std::int64_t 
 using ListRunsKernel = std::int64_t(const std::uint64_t* entries, std::int64_t begin,
                                     std::int64_t end, int shift, std::int64_t* rows,
                                     std::int64_t* starts);
+/// Writes zeros past the cache.
+using StreamZerosKernel = void(std::byte* out, std::int64_t bytes);
 using GatherKernel = void(const Gather& plan, const std::byte* table, const std::int64_t* ids,
                           std::int64_t count, std::byte* out);
-/// For terms of 32 or 64 bits, one for each id.
+/// For terms of 32 or 64 bits, one for each id. It adds those of the share.
 using AddRowsKernel = void(const std::int64_t* ids, std::int64_t count, Share share,
                            const Terms& terms, std::byte* out);
 using SumGroupsKernel = void(const Groups& groups, std::int64_t first, std::int64_t last,
                              const Terms& terms, SumInto into, std::byte* out, DType out_type);
 /// `scratch` holds `kMostRowsAhead` rows of sums.
-using UpdateGroupsKernel = void(const Groups& groups, std::int64_t first, std::int64_t last,
-                                const Terms& terms, const Update& update, std::byte* table,
-                                DType dtype, std::byte* scratch);
+using UpdateGroupsKernel = void(const Groups& groups, const Terms& terms, const Update& update,
+                                std::byte* table, DType dtype, std::byte* scratch);
 /// Entry `i` is row `rows[i]` or, if that is null, row `i`.
 using CatchUpKernel = void(const MovingRows& table, const Gaps& gaps, const std::int64_t* rows,
                            const std::uint16_t* stamps, std::int64_t first, std::int64_t last);
@@ -180,6 +184,7 @@ struct Kernels {
   LargestMagnitudeKernel* largest_magnitude;
   CountRunsKernel* count_runs;
   ListRunsKernel* list_runs;
+  StreamZerosKernel* stream_zeros;
   GatherKernel* gather;
   AddRowsKernel* add_rows;
   SumGroupsKernel* sum_groups;
@@ -203,6 +208,7 @@ NeverFallsKernel never_falls;
 LargestMagnitudeKernel largest_magnitude;
 CountRunsKernel count_runs;
 ListRunsKernel list_runs;
+StreamZerosKernel stream_zeros;
 GatherKernel gather;
 AddRowsKernel add_rows;
 SumGroupsKernel sum_groups;

@@ -54,6 +54,17 @@ template <class T, class Out, class Source, class Block>
   const std::int64_t ahead = look_ahead(width * sizeof(T));
   const std::int64_t last_entry = groups.starts[groups.count] - 1;
   std::int64_t entry = groups.starts[first];
+  const auto add_terms = [&](typename Block::Sums& sums, std::int64_t end) {
+    do {
+      block.template prefetch_from<8 * sizeof(T)>(
+          source.row(groups.entries[min(entry + ahead, last_entry)] & groups.position_mask));
+      const std::uint64_t position = groups.entries[entry] & groups.position_mask;
+      const T* term = source.row(position);
+      block.each(sums, [&](auto& sum, auto at, int lanes) {
+        sum = source.add(sum, load<T>(term + at, lanes), position);
+      });
+    } while (++entry < end);
+  };
   for (std::int64_t group = first; group < last; ++group) {
     typename Block::Sums sums;
     Out* out = target.row(groups, group, width);
@@ -64,15 +75,12 @@ template <class T, class Out, class Source, class Block>
       sum = target.into == SumInto::kAddToRows ? load<Out>(out + at, lanes) : Vec<Sum<T>>{};
     });
     const std::int64_t end = groups.starts[group + 1];
-    do {
-      block.template prefetch_from<8 * sizeof(T)>(
-          source.row(groups.entries[min(entry + ahead, last_entry)] & groups.position_mask));
-      const std::uint64_t position = groups.entries[entry] & groups.position_mask;
-      const T* term = source.row(position);
-      block.each(sums, [&](auto& sum, auto at, int lanes) {
-        sum = source.add(sum, load<T>(term + at, lanes), position);
-      });
-    } while (++entry < end);
+    add_terms(sums, target.into == SumInto::kAddToRows ? end : min(end, entry + kPieceTerms));
+    while (entry < end) [[unlikely]] {
+      typename Block::Sums piece{};
+      add_terms(piece, min(end, entry + kPieceTerms));
+      for (int v = 0; v < Block::kVectors; ++v) sums[v] += piece[v];
+    }
     block.each(sums, [&](auto& sum, auto at, int lanes) { store<Out>(out + at, sum, lanes); });
   }
 }
@@ -82,14 +90,19 @@ template <class T, class Out>
 void sum_winners(const Groups& groups, std::int64_t group, const Terms& terms, Out* out) {
   for_each_vector<T>(terms.width, [&](std::int64_t at, int lanes) {
     Vec<T> sum{};
+    Vec<T> pieces{};
     for (std::int64_t entry = groups.starts[group]; entry < groups.starts[group + 1]; ++entry) {
+      if ((entry - groups.starts[group]) % kPieceTerms == 0) {
+        pieces += sum;
+        sum = Vec<T>{};
+      }
       const auto position = static_cast<std::int64_t>(groups.entries[entry] & groups.position_mask);
       const std::int64_t start = terms.offsets[position] + at;
       Vec<T> won{};
       for (int i = 0; i < lanes; ++i) won[i] = terms.winners[start + i] == position ? 1 : 0;
       sum += won != 0 ? load<T>(terms.data + (start * sizeof(T)), lanes) : Vec<T>{};
     }
-    store<Out>(out + at, sum, lanes);
+    store<Out>(out + at, pieces + sum, lanes);
   });
 }
 

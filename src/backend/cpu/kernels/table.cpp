@@ -9,6 +9,7 @@ const Kernels kKernels{
     .largest_magnitude = largest_magnitude,
     .count_runs = count_runs,
     .list_runs = list_runs,
+    .stream_zeros = stream_zeros,
     .gather = gather,
     .add_rows = add_rows,
     .sum_groups = sum_groups,

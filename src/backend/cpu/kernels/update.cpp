@@ -27,23 +27,28 @@ class RowUpdater {
     Real decay;
   };
 
-  HOTROW_INLINE void prefetch_scalars(std::int64_t row) const {
-    if constexpr (Policy::kRowwise) prefetch(update_.moments + row);
-    if (update_.counts != nullptr) prefetch(update_.counts + (row * update_.counts_stride));
-    if (update_.prev_iter != nullptr) prefetch(update_.prev_iter + row);
+  HOTROW_INLINE void prefetch(std::int64_t row) const {
+    if constexpr (Policy::kRowwise) prefetch_far(update_.moments + row);
+    if (update_.counts != nullptr) prefetch_far(update_.counts + (row * update_.counts_stride));
+    if (update_.prev_iter != nullptr) prefetch_far(update_.prev_iter + row);
+    weight_lines_.fetch(table_ + (row * width_));
+    for (int m = 0; m < Policy::kMoments; ++m) moment_lines_.fetch(moment(row, m));
   }
 
-  HOTROW_INLINE void prefetch_vectors(std::int64_t row) const {
-    prefetch_row(table_ + (row * width_), width_ * sizeof(T));
-    for (int m = 0; m < Policy::kMoments; ++m) prefetch_row(moment(row, m), width_ * sizeof(float));
+  HOTROW_INLINE void clip(std::int64_t row, Real* grad, double count) const {
+    const T* weights = table_ + (row * width_);
+    const Real scale = clip_scale(
+        Root{}(sum_of_squares([&](auto at, int lanes) { return load<Real>(grad + at, lanes); })),
+        Root{}(sum_of_squares([&](auto at, int lanes) { return load<T>(weights + at, lanes); })),
+        static_cast<Real>(count), update_);
+    for (std::int64_t at = 0; at < width_; ++at) grad[at] *= scale;
   }
 
-  /// Clips and counts, and finds the row's rates. `count()` is how many ids the row had.
+  /// Counts the row, and finds its rates. `count()` is how many ids it had.
   template <class Count>
-  HOTROW_INLINE Rates prepare(std::int64_t row, Real* grad, const Count& count) const {
+  HOTROW_INLINE Rates prepare(std::int64_t row, const Real* grad, const Count& count) const {
     const T* weights = table_ + (row * width_);
     Rates rates{step_.lr, step_.decay};
-    if (update_.clip_ratio > 0) clip(weights, grad, count());
     if constexpr (Policy::kRowwise) {
       if (step_.decay != 0) rates.decay *= decay_factor(row);
       const Real squares = sum_of_squares([&](std::int64_t at, int lanes) {
@@ -107,13 +112,7 @@ class RowUpdater {
     return count > 0 ? static_cast<Real>(update_.halflife / count) : 1;
   }
 
-  HOTROW_INLINE void clip(const T* weights, Real* grad, double count) const {
-    const Real scale = clip_scale(
-        Root{}(sum_of_squares([&](auto at, int lanes) { return load<Real>(grad + at, lanes); })),
-        Root{}(sum_of_squares([&](auto at, int lanes) { return load<T>(weights + at, lanes); })),
-        static_cast<Real>(count), update_);
-    for (std::int64_t at = 0; at < width_; ++at) grad[at] *= scale;
-  }
+  static constexpr std::int64_t kBytes = sizeof(T);
 
   Update update_;
   T* table_;
@@ -121,53 +120,55 @@ class RowUpdater {
   std::int64_t moment_width_;
   Real per_column_ = 1 / static_cast<Real>(width_);
   Step<Real> step_;
+  RowLines weight_lines_{table_, width_ * kBytes, width_ * kBytes};
+  RowLines moment_lines_{update_.moments, moment_width_ * 4, width_ * 4};
 };
-
-HOTROW_INLINE double ids_in(const Groups& groups, std::int64_t group, const double* times) {
-  const std::int64_t begin = groups.starts[group];
-  const std::int64_t end = groups.starts[group + 1];
-  if (times == nullptr) return static_cast<double>(end - begin);
-  double total = 0;
-  for (std::int64_t at = begin; at < end; ++at)
-    total += times[groups.entries[at] & groups.position_mask];
-  return total;
-}
 
 template <class Real>
 [[gnu::noinline, gnu::cold]] void saturate(Real* sums, std::int64_t count) {
   for (std::int64_t i = 0; i < count; ++i) sums[i] = saturated(sums[i]);
 }
 
-// A few rows go through each stage together. Their sums stay in the cache, and short loops let
-// the CPU overlap the rows' long chains of arithmetic.
+/// Rows that repeat are summed a few at a time, so that their sums stay in the cache.
 template <class Policy, class T>
-[[gnu::noinline, gnu::flatten]] void update_typed(const Groups& groups, std::int64_t first,
-                                                  std::int64_t last, const Terms& terms,
+[[gnu::noinline, gnu::flatten]] void update_typed(const Groups groups, const Terms& terms,
                                                   const Update& update, std::byte* table,
                                                   std::byte* scratch) {
+  using Real = Sum<T>;
   const std::int64_t width = terms.width;
   const RowUpdater<Policy, T> updater(update, table, width);
-  auto* sums = reinterpret_cast<Sum<T>*>(scratch);
-  const std::int64_t strip = look_ahead(width * sizeof(T));
-  typename RowUpdater<Policy, T>::Rates rates[kMostRowsAhead];
-  for (std::int64_t i = first; i < min(last, first + strip); ++i) {
-    updater.prefetch_scalars(groups.rows[i]);
-    updater.prefetch_vectors(groups.rows[i]);
-  }
-  for (std::int64_t begin = first; begin < last; begin += strip) {
-    const std::int64_t count = min(strip, last - begin);
-    const std::int64_t coming = last - begin - strip;
+  const std::int64_t ahead = far_ahead(width * sizeof(T) * (1 + Policy::kMoments));
+  // A row that occurs once is updated straight from its term, unless that must first be changed.
+  const bool is_plain =
+      (terms.offsets == nullptr || groups.by_offset) && !update.saturates && update.clip_ratio <= 0;
+  const std::int64_t direct = is_plain ? groups.singles : 0;
+  const std::int64_t pitch = groups.by_offset ? 1 : width;
+  const auto term = [&, data = reinterpret_cast<const Real*>(terms.data)](std::int64_t group) {
+    return data + ((groups.entries[group] & groups.position_mask) * pitch);
+  };
+  const RowLines term_lines(terms.data, width * sizeof(Real), width * sizeof(Real));
+  const auto prefetch = [&](std::int64_t group) {
+    if (group < groups.count) updater.prefetch(groups.rows[group]);
+    if (group < direct) term_lines.fetch(term(group));
+  };
+  for (std::int64_t group = 0; group < min(ahead, groups.count); ++group) prefetch(group);
+
+  auto* sums = reinterpret_cast<Real*>(scratch);
+  for (std::int64_t begin = 0, count = 0; begin < groups.count; begin += count) {
+    count = min(kMostRowsAhead, (begin < direct ? direct : groups.count) - begin);
     const std::int64_t* rows = groups.rows + begin;
-    sum_groups(groups, begin, begin + count, terms, SumInto::kList, scratch, terms.dtype);
-    if (update.saturates) saturate(sums, count * width);
-    for (std::int64_t i = 0; i < count; ++i) {
-      if (i < coming) updater.prefetch_scalars(rows[i + strip]);
-      rates[i] = updater.prepare(rows[i], sums + (i * width),
-                                 [&] { return ids_in(groups, begin + i, terms.times); });
+    const auto ids_in = [&](std::int64_t i) { return groups.ids_in(begin + i, terms.times); };
+    if (begin >= direct) {
+      sum_groups(groups, begin, begin + count, terms, SumInto::kList, scratch, terms.dtype);
+      if (update.saturates) saturate(sums, count * width);
+      for (std::int64_t i = 0; update.clip_ratio > 0 && i < count; ++i) {
+        updater.clip(rows[i], sums + (i * width), ids_in(i));
+      }
     }
     for (std::int64_t i = 0; i < count; ++i) {
-      if (i < coming) updater.prefetch_vectors(rows[i + strip]);
-      updater.apply(rows[i], sums + (i * width), rates[i]);
+      const Real* grad = begin < direct ? term(begin + i) : sums + (i * width);
+      prefetch(begin + i + ahead);
+      updater.apply(rows[i], grad, updater.prepare(rows[i], grad, [&] { return ids_in(i); }));
     }
   }
 }
@@ -196,12 +197,11 @@ void start_row(const FreshRows& fresh, std::int64_t row) {
   fresh.prev_iter[row] = 0;
 }
 
-void update_groups(const Groups& groups, std::int64_t first, std::int64_t last, const Terms& terms,
-                   const Update& update, std::byte* table, DType dtype, std::byte* scratch) {
+void update_groups(const Groups& groups, const Terms& terms, const Update& update, std::byte* table,
+                   DType dtype, std::byte* scratch) {
   Rules::visit(update.rule, [&]<class Policy>(Policy) {
-    visit_float(dtype, [&]<class T>(T) {
-      update_typed<Policy, T>(groups, first, last, terms, update, table, scratch);
-    });
+    visit_float(
+        dtype, [&]<class T>(T) { update_typed<Policy, T>(groups, terms, update, table, scratch); });
   });
 }
 

@@ -19,17 +19,21 @@ struct Block {
   std::int64_t column;
   int size;
 
+  static constexpr int kVectors = N;
   using Sums = Vec<Real>[N];
 
   /// Prefetches this stretch of another row, whose elements have `kBits` bits.
   template <int kBits>
-  HOTROW_INLINE void prefetch_start(const void* row) const {
+  HOTROW_INLINE void prefetch_start(const void* row, bool is_far = false) const {
     const std::byte* start = displaced(row, (column * kBits) >> 3);
     constexpr int kBeforeLast = (N - 1) * kLanes<Real> * kBits / 8;
-    // The CPU brings a line's neighbour along, and has few slots for the lines that we ask for.
-    constexpr int kStep = kBeforeLast < 128 ? 64 : 128;
-#pragma GCC unroll 4
-    for (int at = 0; at <= kBeforeLast; at += kStep) prefetch(start + at);
+    if (is_far) {
+#pragma GCC unroll 8
+      for (int at = 0; at <= kBeforeLast; at += 64) prefetch_far(start + at);
+    } else {
+#pragma GCC unroll 8
+      for (int at = 0; at <= kBeforeLast; at += 64) prefetch(start + at);
+    }
   }
 
   /// The same, for a row that may start anywhere in a line.

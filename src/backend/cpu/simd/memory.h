@@ -35,14 +35,35 @@ HOTROW_INLINE void prefetch_row(const void* row, std::int64_t bytes) {
   prefetch(displaced(start, bytes - 1));
 }
 
-/// The same, into the second-level cache, which can wait for more lines at once than the first.
-HOTROW_INLINE void prefetch_far(const void* row, std::int64_t bytes) {
-  const auto start = reinterpret_cast<std::uintptr_t>(row);
-  const std::int64_t end = min<std::int64_t>(bytes, 1024);
-  for (auto at = -static_cast<std::int64_t>(start % 64); at < end; at += 64) {
-    __builtin_prefetch(displaced(row, at), 0, 2);
-  }
+/// Into the second-level cache, which can wait for more lines at once than the first.
+HOTROW_INLINE void prefetch_far(const void* address) { __builtin_prefetch(address, 0, 2); }
+
+HOTROW_INLINE void prefetch(const void* address, bool is_far) {
+  is_far ? prefetch_far(address) : prefetch(address);
 }
+
+/// How many rows ahead to prefetch so: 48, or fewer if they would crowd the cache.
+HOTROW_INLINE std::int64_t far_ahead(std::int64_t row_bytes) {
+  return max<std::int64_t>(4, min<std::int64_t>(48, 8192 / max<std::int64_t>(row_bytes, 1)));
+}
+
+/// The cache lines of an array's rows. The hardware follows a long row by itself.
+class RowLines {
+ public:
+  HOTROW_INLINE RowLines(const void* rows, std::int64_t stride, std::int64_t bytes)
+      : last_(min<std::int64_t>(bytes, 1024) - 1),
+        straddles_(straddles_lines(rows, stride, bytes)) {}
+
+  HOTROW_INLINE void fetch(const void* row) const {
+    prefetch_far(row);
+    for (std::int64_t at = 64; at <= last_; at += 64) prefetch_far(displaced(row, at));
+    if (straddles_) prefetch_far(displaced(row, last_));
+  }
+
+ private:
+  std::int64_t last_;
+  bool straddles_;
+};
 
 /// Writes an aligned line past the cache, where the CPU can. End with `finish_streaming`.
 HOTROW_INLINE void stream_line(std::byte* to, const std::byte* from) {

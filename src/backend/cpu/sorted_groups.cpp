@@ -1,24 +1,23 @@
-#include "backend/cpu/group.h"
+#include "backend/cpu/sorted_groups.h"
 
 #include <numeric>
 #include <vector>
 
+#include "backend/cpu/packing.h"
 #include "backend/cpu/radix.h"
 
 namespace hotrow::cpu {
 namespace {
 
-constexpr std::int64_t kIdsForAThread = 8192;
 constexpr std::int64_t kFewestForRadix = 64;
 constexpr int kWidestDigit = 11;
 
 }  // namespace
 
-RowGroups::RowGroups(const RowTerms& gradient, std::int64_t height)
+SortedGroups::SortedGroups(const RowTerms& gradient, std::int64_t height)
     : entries_(std::ssize(gradient.ids)),
       spare_(std::ssize(gradient.ids)),
       starts_(std::ssize(gradient.ids) + 1) {
-  const Terms& terms = gradient.terms;
   const std::int64_t skip = gradient.skip;
   const std::int64_t count = std::ssize(gradient.ids);
   if (gradient.is_distinct && skip == kNoId) {
@@ -27,13 +26,11 @@ RowGroups::RowGroups(const RowTerms& gradient, std::int64_t height)
     groups_ = {gradient.ids.data(), starts_.data(), places, ~std::uint64_t{0}, count};
     return;
   }
-  // Where a term needs nothing but its offset, carrying that along saves looking it up at random.
-  const bool plain = terms.scales == nullptr && terms.winners == nullptr && terms.times == nullptr;
-  const std::int64_t* offsets = plain ? terms.offsets : nullptr;
-  const int position_bits = bits_for(offsets != nullptr ? terms.offset_limit : count);
-  // Skipped ids become `height`, so that they sort last and can be cut off.
-  const int id_bits = std::max(1, bits_for(skip == kNoId ? height - 1 : height));
-  if (count < kFewestForRadix || id_bits + position_bits > 64) {
+  // Skipped ids sort last, and can be cut off.
+  const Packing pack(gradient, height);
+  const int position_bits = pack.position_bits();
+  const int id_bits = pack.id_bits();
+  if (count < kFewestForRadix || !pack.fits()) {
     sort_by_comparing(gradient.ids, skip);
     return;
   }
@@ -42,10 +39,6 @@ RowGroups::RowGroups(const RowTerms& gradient, std::int64_t height)
   const int widest = std::min(kWidestDigit, bits_for(count) - 2);
   const int passes = (id_bits + widest - 1) / widest;
   const int digit_bits = (id_bits + passes - 1) / passes;
-  const auto pack = [=, ids = gradient.ids.data()](std::int64_t i) {
-    const auto id = static_cast<std::uint64_t>(ids[i] == skip ? height : ids[i]);
-    return (id << position_bits) | (offsets != nullptr ? offsets[i] : i);
-  };
   radix_pass(pack, count, position_bits, digit_bits, workers, entries_.data());
   for (int done = digit_bits; done < id_bits; done += digit_bits) {
     radix_pass([from = entries_.data()](std::int64_t i) { return from[i]; }, count,
@@ -56,10 +49,10 @@ RowGroups::RowGroups(const RowTerms& gradient, std::int64_t height)
       entries_.data(), entries_.data() + count,
       [&](auto entry) { return entry >> position_bits < static_cast<std::uint64_t>(height); });
   find_runs(kept - entries_.data(), position_bits, workers);
-  groups_.by_offset = offsets != nullptr;
+  groups_.by_offset = pack.by_offset();
 }
 
-void RowGroups::find_runs(std::int64_t count, int position_bits, int workers) {
+void SortedGroups::find_runs(std::int64_t count, int position_bits, int workers) {
   const std::uint64_t* entries = entries_.data();
   auto* rows = reinterpret_cast<std::int64_t*>(spare_.data());
   const Kernels& kernel = kernels();
@@ -83,7 +76,7 @@ void RowGroups::find_runs(std::int64_t count, int position_bits, int workers) {
 }
 
 /// For a few ids, and for ids too large to share 64 bits with their position.
-void RowGroups::sort_by_comparing(Ids ids, std::int64_t skip) {
+void SortedGroups::sort_by_comparing(Ids ids, std::int64_t skip) {
   std::uint64_t* entries = entries_.data();
   std::int64_t count = 0;
   for (std::size_t i = 0; i < ids.size(); ++i) {
