@@ -161,10 +161,12 @@ def test_a_table_may_have_more_than_2_to_the_31_elements():
 def test_bags_of_one_id_give_their_rows_sample_by_sample(dtype, width, batch):
     features, heights = [2, 0, 1, 0], [3, 500, 70]
     tables = hotrow.Tables(
-        [(height, width) for height in heights], features=features, dtype=dtype, padding_idx=1
+        [(height, width) for height in heights], features=features, dtype=dtype
     )
     rng = np.random.default_rng(0)
     ids = np.stack([rng.integers(0, heights[table], batch) for table in features])
     pairs = zip(features, ids, strict=True)
-    expected = np.hstack([tables.weights[t][own] * (own != 1)[:, None] for t, own in pairs])
+    expected = np.hstack([tables.weights[t][own] for t, own in pairs])
     assert (tables.forward(ids.reshape(-1, 1), None) == expected).all()
+    table, own = tables.weights[0], ids[1, :, None]
+    assert (hotrow.embedding_bag(table, own, padding_idx=1) == table[ids[1]] * (own != 1)).all()
