@@ -8,8 +8,10 @@ nanobind_add_module(_core NB_SUPPRESS_WARNINGS NB_DOMAIN hotrow
   array.cpp
   bags.cpp
   dlpack.cpp
-  fused.cpp
+  gil.cpp
+  growth.cpp
   keys.cpp
+  layers.cpp
   module.cpp
   numpy.cpp
   operators.cpp

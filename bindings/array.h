@@ -1,6 +1,7 @@
 // Python's arguments as views.
 #pragma once
 
+#include "gil.h"
 #include "hotrow/hotrow.h"
 #include "runtime/memory.h"
 #include "values.h"
@@ -62,13 +63,6 @@ template <class Memory>
 nb::object owner_of(Memory memory) {
   return nb::capsule(new Memory(std::move(memory)),
                      [](void* owned) noexcept { delete static_cast<Memory*>(owned); });
-}
-
-/// Runs an operator while other Python threads go on.
-template <class Call>
-auto without_gil(const Call& call) {
-  const nb::gil_scoped_release released;
-  return call();
 }
 
 }  // namespace hotrow::bindings

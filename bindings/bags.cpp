@@ -33,6 +33,15 @@ BagArrays::BagArrays(Site& site, nb::handle bags, int first, bool lacks_end)
       weights_(site.optional_input("weights", bags[first + 2])),
       bags_{ids_, offsets_, weights_} {}
 
+DType float_named(const char* op, const std::string& name) {
+  using enum DType;
+  for (const DType dtype : {kFloat32, kFloat64, kFloat16, kBFloat16}) {
+    if (name == name_of(dtype)) return dtype;
+  }
+  Checks(op).fail<TypeError>("dtype is ", name,
+                             ", but must be float32, float64, float16 or bfloat16");
+}
+
 Pooling pooling(const char* op, nb::handle mode) {
   const auto is = [&](const char* name) {
     return PyUnicode_Check(mode.ptr()) && PyUnicode_CompareWithASCIIString(mode.ptr(), name) == 0;

@@ -22,6 +22,7 @@ class BagArrays {
   Bags bags_;
 };
 
+DType float_named(const char* op, const std::string& name);
 Pooling pooling(const char* op, nb::handle mode);
 BagOptions bag_options(const char* op, nb::handle mode, nb::handle padding_idx);
 

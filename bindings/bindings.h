@@ -17,9 +17,10 @@ void define(Scope& scope, const char* name, Returned (*function)(Arguments...)) 
 void bind_operators(nb::module_& module);
 void bind_bags(nb::module_& module);
 void bind_tables(nb::module_& module);
-void bind_fused(nb::module_& module);
+void bind_layers(nb::module_& module);
 void bind_step(nb::module_& module);
 void bind_vocabulary(nb::module_& module);
+void bind_growth(nb::module_& module);
 void bind_sharding(nb::module_& module);
 void bind_parquet(nb::module_& module);
 void bind_reading(nb::module_& module);

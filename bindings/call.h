@@ -2,8 +2,8 @@
 #pragma once
 
 #include "bags.h"
-#include "ops/training.h"
 #include "runtime/arena.h"
+#include "tables/update.h"
 
 namespace hotrow::bindings {
 

@@ -13,13 +13,13 @@ class Keys {
  public:
   Keys(Name name, nb::handle source);
 
-  /// Calls `body(keys, rows)` without the GIL, with a `ConstView` or a span of strings, and returns
+  /// Calls `body(keys, rows)` `interruptibly`, with a `ConstView` or a span of strings, and returns
   /// the rows in the shape and kind of the keys.
   template <class Body>
   nb::object rows(const Body& body) const {
     Result result(array_, DType::kInt64, shape_);
     const auto count = std::ssize(strings_);
-    without_gil([&] {
+    interruptibly([&] {
       if (count == 0) {
         body(ConstView(array_), result.view());
       } else {

@@ -12,6 +12,7 @@ namespace nb = nanobind;
 
 NB_MODULE(_core, module) {
   hotrow::bindings::import_numpy();
+  hotrow::bindings::note_main_thread();
   // A user's program may well keep our objects to its end, as torch does with its optimisers.
   nb::set_leak_warnings(false);
   // nanobind already turns the other two into ValueError and IndexError.
@@ -29,17 +30,17 @@ NB_MODULE(_core, module) {
   module.def("instruction_set", hotrow::instruction_set);
   module.def("get_num_threads", hotrow::get_num_threads);
   module.def("cuda_device_count", hotrow::cuda_device_count);
-  module.def("check_cuda_devices", hotrow::check_cuda_devices,
-             nb::call_guard<nb::gil_scoped_release>());
+  module.def("check_cuda_devices", hotrow::check_cuda_devices, hotrow::bindings::WithoutGil());
   module.def("cuda_has_fault", hotrow::cuda::any_has_fault);
   module.def("current_cuda_device", hotrow::cuda::current_device);
   module.def("set_strict", hotrow::bindings::set_strict);
   hotrow::bindings::bind_operators(module);
   hotrow::bindings::bind_bags(module);
   hotrow::bindings::bind_tables(module);
-  hotrow::bindings::bind_fused(module);
+  hotrow::bindings::bind_layers(module);
   hotrow::bindings::bind_step(module);
   hotrow::bindings::bind_vocabulary(module);
+  hotrow::bindings::bind_growth(module);
   hotrow::bindings::bind_sharding(module);
   hotrow::bindings::bind_parquet(module);
   hotrow::bindings::bind_reading(module);

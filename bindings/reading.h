@@ -12,8 +12,6 @@
 
 namespace hotrow::bindings {
 
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
-
 template <class T>
 using Vector = nb::ndarray<const T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 

@@ -14,7 +14,7 @@ Buffer allocate(DType dtype, const Shape& shape, bool zeros) {
 
 std::optional<Array> on_gpu(Site& site, const Array& like, DType dtype, const Shape& shape) {
   if (!site.is_gpu()) return std::nullopt;
-  const nb::gil_scoped_acquire held;
+  const HeldGil held;
   return site.empty(like, dtype, shape);
 }
 

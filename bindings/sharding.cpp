@@ -3,8 +3,8 @@
 
 #include "keys.h"
 #include "numpy.h"
-#include "sharding/normal_rows.h"
 #include "sharding/stacks.h"
+#include "tables/normal_rows.h"
 
 namespace hotrow::bindings {
 namespace {
@@ -137,7 +137,7 @@ nb::list py_split_text(const nb::bytes& text, handle lengths) {
 }
 
 nb::object py_normal_rows(handle keys_in, std::int64_t width, std::uint64_t seed,
-                          std::uint64_t table) {
+                          std::uint64_t table, float scale) {
   const char* op = "normal_rows";
   const Checks check(op);
   const auto keys = Array::ids({op, "keys"}, keys_in);
@@ -146,7 +146,7 @@ nb::object py_normal_rows(handle keys_in, std::int64_t width, std::uint64_t seed
   Result result(keys, DType::kFloat32, {keys.view().size(), width});
   without_gil([&] {
     const Operand wide(host_backend(), keys, DType::kInt64);
-    draw_normal_rows(wide.ids(), width, mix64(seed, table), result.view().as<float>());
+    draw_normal_rows(wide.ids(), width, mix64(seed, table), scale, result.view().as<float>());
   });
   return result.finish();
 }

@@ -88,7 +88,7 @@ Array Site::empty(const Array& like, DType dtype, const Shape& shape) {
 }
 
 void* Site::allocate(std::int64_t bytes) {
-  const nb::gil_scoped_acquire held;
+  const HeldGil held;
   return address(scratch_.emplace_back(library_.attr("scratch")(bytes))[0]);
 }
 

@@ -10,15 +10,6 @@ namespace {
 
 using nb::handle;
 
-DType dtype_named(const std::string& name) {
-  using enum DType;
-  for (const DType dtype : {kFloat32, kFloat64, kFloat16, kBFloat16}) {
-    if (name == name_of(dtype)) return dtype;
-  }
-  Checks("Tables").fail<TypeError>("dtype is ", name,
-                                   ", but must be float32, float64, float16 or bfloat16");
-}
-
 Tables py_tables(handle sizes_in, handle settings, handle given) {
   const char* op = "Tables";
   std::vector<TableSize> sizes;
@@ -28,7 +19,7 @@ Tables py_tables(handle sizes_in, handle settings, handle given) {
     sizes.push_back({both.at(0), both.at(1)});
   }
   TablesOptions options{.optimizer = optimizer_from(op, settings),
-                        .dtype = dtype_named(nb::cast<std::string>(given["dtype"])),
+                        .dtype = float_named(op, nb::cast<std::string>(given["dtype"])),
                         .mode = pooling(op, given["mode"]),
                         .seed = static_cast<std::uint64_t>(integer({op, "seed"}, given["seed"])),
                         .init_scale = optional_real({op, "init_scale"}, given["init_scale"])};
@@ -36,7 +27,7 @@ Tables py_tables(handle sizes_in, handle settings, handle given) {
     options.features = integers({op, "features"}, given["features"]);
     if (!sizes.empty()) Checks(op).features(options.features, std::ssize(sizes));
   }
-  return without_gil([&] { return Tables(sizes, options); });
+  return interruptibly([&] { return Tables(sizes, options); });
 }
 
 nb::object py_tables_forward(const Tables& tables, handle bags_in, handle out) {
@@ -44,7 +35,8 @@ nb::object py_tables_forward(const Tables& tables, handle bags_in, handle out) {
   const BagArrays arrays(site, bags_in);
   const Shape shape = without_gil([&] { return tables.output_shape(arrays.bags()); });
   Result result(site, out, arrays.ids(), tables.output_dtype(), shape);
-  without_gil([&] { tables.forward(site.context(), arrays.bags(), result.view()); });
+  const auto pool = [&] { tables.forward(site.context(), arrays.bags(), result.view()); };
+  out.is_none() && !site.is_gpu() ? interruptibly(pool) : without_gil(pool);
   return result.finish();
 }
 
@@ -52,15 +44,8 @@ void py_tables_update(Tables& tables, handle grad_in, handle bags_in) {
   Site site("Tables.update");
   const auto grad = site.input("grad", grad_in);
   const BagArrays arrays(site, bags_in);
-  without_gil([&] { tables.update(site.context(), grad, arrays.bags()); });
-}
-
-void py_tables_follow(Tables& tables, std::int64_t table, std::int64_t rows, handle recycled_in) {
-  const auto recycled = Array::ids({"Tables", "recycled"}, recycled_in);
-  without_gil([&] {
-    tables.grow(table, rows);
-    tables.reset_rows(table, recycled);
-  });
+  const auto update = [&] { tables.update(site.context(), grad, arrays.bags()); };
+  site.is_gpu() ? without_gil(update) : interruptibly(update);
 }
 
 /// A view or, of tables on a GPU, a copy.
@@ -83,6 +68,11 @@ nb::object py_tables_array(const Tables& tables, const std::string& part, std::i
   return wrap_numpy(shared.view, owner_of(shared.owner));
 }
 
+int gpu_of(const Tables& tables) {
+  const Context place = hotrow::detail::place_of(tables);
+  return place.device == Device::kCpu ? kHost : place.device_index;
+}
+
 void py_move(Tables& tables, int gpu) {
   tables.move_to(gpu == kHost ? Context{} : Context{Device::kCuda, gpu});
 }
@@ -90,16 +80,18 @@ void py_move(Tables& tables, int gpu) {
 }  // namespace
 
 void bind_tables(nb::module_& module) {
-  const nb::call_guard<nb::gil_scoped_release> released;
+  const WithoutGil released;
   nb::class_<Tables>(module, "Tables")
       .def("step", &Tables::step, released)
       .def("set_step", &Tables::set_step, released)
       .def("move_to", py_move, released)
+      .def("gpu", gpu_of, released)
+      .def("follow", &Tables::follow, released)
+      .def("lr", &Tables::lr, released)
       .def("set_lr", &Tables::set_lr, released);
   define(module, "tables", py_tables);
   define(module, "tables_forward", py_tables_forward);
   define(module, "tables_update", py_tables_update);
-  module.def("tables_follow", py_tables_follow);
   module.def("tables_array", py_tables_array);
 }
 

@@ -43,7 +43,7 @@ void bind_rows(nb::module_& module) {
 std::vector<ColumnReport> encode(Encoder& encoder, const Cells& cells, const Vector<double>& labels,
                                  RowStore& store, bool count, nb::handle meanwhile) {
   const auto other_work = [&] {
-    const nb::gil_scoped_acquire held;
+    const HeldGil held;
     if (!meanwhile.is_none()) meanwhile();
   };
   if (std::cmp_not_equal(labels.size(), cells.batch.rows)) {
@@ -61,7 +61,7 @@ std::vector<ColumnReport> encode(Encoder& encoder, const Cells& cells, const Vec
 /// `add_up(array)` sums a NumPy array in place. It gets a copy, as an exchange that has failed may
 /// still be writing to it.
 void sum_over_ranks(nb::handle add_up, const View& numbers) {
-  const nb::gil_scoped_acquire held;
+  const HeldGil held;
   // Words are summed only with zeros, so their sign does not matter.
   const DType dtype = numbers.dtype() == DType::kUInt32 ? DType::kInt32 : numbers.dtype();
   const std::int64_t bytes = numbers.size() * size_of(dtype);

@@ -30,7 +30,7 @@ nb::object copy_of(const auto& values) {
 Partner partner_of(nb::handle function) {
   if (function.is_none()) return {};
   return [function](const MainBags& bags, std::span<float> scores, std::span<const float> targets) {
-    const nb::gil_scoped_acquire held;
+    const HeldGil held;
     const auto result = nb::cast<Vector<float>>(
         function(copy_of(bags.ids), copy_of(bags.offsets), copy_of(bags.weights), copy_of(scores),
                  targets.empty() ? nb::none() : copy_of(targets)));
@@ -68,7 +68,7 @@ auto score_cells(const Model& model, const Cells& cells, nb::handle partner) {
   std::vector<ColumnReport> reports;
   {
     const Partner other = partner_of(partner);
-    const nb::gil_scoped_release released;
+    const ReleasedGil released;
     Batch rows;
     reports = model.features().encoder().lookup(cells.batch, rows);
     score(model, rows, other, [&](const Batch&, std::span<const float> scores) {
@@ -80,7 +80,7 @@ auto score_cells(const Model& model, const Cells& cells, nb::handle partner) {
 
 Metrics evaluate(const Model& model, Pass& rows, bool counted, nb::handle partner) {
   const Partner other = partner_of(partner);
-  const nb::gil_scoped_release released;
+  const ReleasedGil released;
   Metrics metrics(model.loss());
   score(model, rows, counted, other,
         [&](const Batch& ids, std::span<const float> scores) { metrics.add(scores, ids.labels); });
@@ -89,7 +89,7 @@ Metrics evaluate(const Model& model, Pass& rows, bool counted, nb::handle partne
 
 auto train_on(Model& model, Pass& pass, const Steps& steps, std::int64_t rows, nb::handle partner) {
   const Partner other = partner_of(partner);
-  const nb::gil_scoped_release released;
+  const ReleasedGil released;
   const Progress progress = train(model, pass, steps, rows, other);
   return std::pair(progress.rows, progress.loss);
 }

@@ -1,7 +1,10 @@
 // The `Vocabulary` class.
+#include <numeric>
+
 #include "keys.h"
 #include "numpy.h"
 #include "ops/checks.h"
+#include "tables/vocabulary/core.h"
 
 namespace hotrow::bindings {
 namespace {
@@ -52,11 +55,11 @@ Vocabulary py_vocabulary(handle given, handle saved) {
                               integer({op, "step"}, saved["step"]),
                               saved["holds_strings"].is(Py_True),
                               saved["frozen"].is(Py_True)};
-  return without_gil([&] { return Vocabulary(options, state); });
+  return interruptibly([&] { return Vocabulary(options, state); });
 }
 
 nb::object py_vocabulary_state(const Vocabulary& vocabulary) {
-  VocabularyState state = without_gil([&] { return vocabulary.state(); });
+  VocabularyState state = interruptibly([&] { return vocabulary.state(); });
   std::vector<std::uint8_t> text;
   std::vector<std::int64_t> ends;
   for (const std::string& key : state.strings) {
@@ -80,7 +83,7 @@ nb::object py_vocabulary_state(const Vocabulary& vocabulary) {
 }
 
 nb::list py_vocabulary_keys(const Vocabulary& vocabulary) {
-  const VocabularyState state = without_gil([&] { return vocabulary.state(); });
+  const VocabularyState state = interruptibly([&] { return vocabulary.state(); });
   nb::list keys;
   for (const std::int64_t key : state.keys) keys.append(key);
   for (const std::string& key : state.strings) {
@@ -92,12 +95,33 @@ nb::list py_vocabulary_keys(const Vocabulary& vocabulary) {
 }
 
 nb::object py_vocabulary_update(Vocabulary& vocabulary, handle keys) {
-  std::vector<std::int64_t> recycled;
-  const nb::object rows =
-      Keys({"Vocabulary.update", "keys"}, keys).rows([&](const auto& batch, const View& out) {
-        recycled = vocabulary.update(batch, out);
-      });
-  return nb::make_tuple(rows, to_array(std::move(recycled)));
+  return Keys({"Vocabulary.update", "keys"}, keys).rows([&](const auto& batch, const View& out) {
+    vocabulary.update(batch, out);
+  });
+}
+
+std::uint64_t fingerprint_of(const Vocabulary& vocabulary) {
+  const auto& core = hotrow::detail::core_of(vocabulary);
+  const Lock::Read held(core.lock);
+  return core.keys.fingerprint();
+}
+
+/// The keys of these rows or, for None, of all from row 1. A string's is its hash.
+nb::object py_vocabulary_key_bits(const Vocabulary& vocabulary, handle rows_in) {
+  const auto& core = hotrow::detail::core_of(vocabulary);
+  auto rows =
+      rows_in.is_none() ? std::vector<std::int64_t>() : integers({"Vocabulary", "rows"}, rows_in);
+  without_gil([&] {
+    const Lock::Read held(core.lock);
+    if (rows_in.is_none()) {
+      rows.resize(core.keys.rows() - 1);
+      std::iota(rows.begin(), rows.end(), 1);
+    }
+    static_cast<void>(
+        Checks("Vocabulary").ids_below(host_backend(), {"rows", rows}, core.keys.rows()));
+    for (std::int64_t& row : rows) row = static_cast<std::int64_t>(core.keys.key_of(row));
+  });
+  return to_array(std::move(rows));
 }
 
 nb::object py_vocabulary_lookup(const Vocabulary& vocabulary, handle keys) {
@@ -107,20 +131,26 @@ nb::object py_vocabulary_lookup(const Vocabulary& vocabulary, handle keys) {
 }
 
 nb::object py_vocabulary_counts(const Vocabulary& vocabulary) {
-  return to_array(without_gil([&] { return vocabulary.counts(); }));
+  return to_array(interruptibly([&] { return vocabulary.counts(); }));
 }
 
 }  // namespace
 
 void bind_vocabulary(nb::module_& module) {
-  const nb::call_guard<nb::gil_scoped_release> released;
+  const WithoutGil released;
   nb::class_<Vocabulary>(module, "Vocabulary")
       .def("rows", &Vocabulary::rows, released)
+      .def("fingerprint", fingerprint_of, released)
+      .def(
+          "followers",
+          [](const Vocabulary& own) { return hotrow::detail::core_of(own).follower_count(); },
+          released)
       .def("frozen", &Vocabulary::frozen, released)
       .def("set_frozen", &Vocabulary::set_frozen, released);
   define(module, "vocabulary", py_vocabulary);
   define(module, "vocabulary_state", py_vocabulary_state);
   define(module, "vocabulary_keys", py_vocabulary_keys);
+  define(module, "vocabulary_key_bits", py_vocabulary_key_bits);
   define(module, "vocabulary_update", py_vocabulary_update);
   define(module, "vocabulary_lookup", py_vocabulary_lookup);
   define(module, "vocabulary_counts", py_vocabulary_counts);

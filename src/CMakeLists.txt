@@ -33,28 +33,34 @@ add_library(hotrow
   ops/ngram.cpp
   ops/position_table.cpp
   ops/quantized.cpp
-  ops/row_array.cpp
   ops/rowwise_adagrad.cpp
   ops/rowwise_counter.cpp
   ops/similarity_focus.cpp
+  ops/sparse_gradient.cpp
   ops/sparse_rows.cpp
   ops/stale_rows.cpp
-  ops/tables.cpp
-  ops/training.cpp
   runtime/cpu_quota.cpp
+  runtime/interrupt.cpp
   runtime/isa.cpp
+  runtime/lock.cpp
   runtime/memory.cpp
   runtime/parallel.cpp
   runtime/version.cpp
-  sharding/normal_rows.cpp
   sharding/routes.cpp
   sharding/stacks.cpp
-  vocabulary/eviction_queue.cpp
-  vocabulary/key_batch.cpp
-  vocabulary/key_map.cpp
-  vocabulary/key_span.cpp
-  vocabulary/vocabulary.cpp
-  vocabulary/waiting_room.cpp)
+  tables/caller_tables.cpp
+  tables/keyed_rows.cpp
+  tables/normal_rows.cpp
+  tables/row_array.cpp
+  tables/tables.cpp
+  tables/update.cpp
+  tables/vocabulary/core.cpp
+  tables/vocabulary/eviction_queue.cpp
+  tables/vocabulary/key_batch.cpp
+  tables/vocabulary/key_map.cpp
+  tables/vocabulary/key_span.cpp
+  tables/vocabulary/vocabulary.cpp
+  tables/vocabulary/waiting_room.cpp)
 add_library(hotrow::hotrow ALIAS hotrow)
 hotrow_configure(hotrow)
 # Otherwise position-independent code cannot inline its own exported functions.

@@ -11,6 +11,7 @@
 #include "hotrow/optimizer.h"
 #include "hotrow/pooling.h"
 #include "hotrow/view.h"
+#include "hotrow/vocabulary.h"
 
 namespace hotrow {
 
@@ -19,6 +20,8 @@ class Tables;
 namespace detail {
 /// The device that holds the arrays, without a stream.
 Context place_of(const Tables& tables);
+class Follower;
+Follower& follower_of(const Tables& tables);
 }  // namespace detail
 
 struct TableSize {
@@ -45,6 +48,7 @@ struct SharedView {
 };
 
 /// Owns weights, optimiser state, counters and the step number. Calls may come from any thread.
+/// On the CPU, one that throws has changed nothing.
 ///
 /// A batch lists its bags feature by feature: `features * batch + 1` offsets.
 class Tables {
@@ -69,7 +73,12 @@ class Tables {
   /// On a GPU, only `forward` and `update` return without waiting for it.
   void move_to(const Context& context);
 
-  /// Adds fresh rows until the table has `rows`. No copy is made unless a `SharedView` is held.
+  /// From now on the table has a row for each of the vocabulary's. It changes within each
+  /// `Vocabulary::update`, as `grow` and `reset_rows` would change it. Either may outlive the
+  /// other.
+  void follow(std::int64_t table, Vocabulary& vocabulary);
+  /// Adds fresh rows until the table has `rows`. While a `SharedView` is held, that may take a
+  /// copy.
   void grow(std::int64_t table, std::int64_t rows);
   /// Gives these rows their first weights again, and clears their state. `rows` is on the host.
   void reset_rows(std::int64_t table, const ConstView& rows);
@@ -88,13 +97,15 @@ class Tables {
   /// The number of updates so far.
   [[nodiscard]] std::int64_t step() const;
   void set_step(std::int64_t step);
+  [[nodiscard]] double lr() const;
   void set_lr(double lr);
 
  private:
   friend Context detail::place_of(const Tables& tables);
+  friend detail::Follower& detail::follower_of(const Tables& tables);
 
   struct State;
-  std::unique_ptr<State> state_;
+  std::shared_ptr<State> state_;
 };
 
 }  // namespace hotrow

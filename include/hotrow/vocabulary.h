@@ -13,6 +13,13 @@
 
 namespace hotrow {
 
+class Vocabulary;
+
+namespace detail {
+class VocabularyCore;
+VocabularyCore& core_of(const Vocabulary& vocabulary);
+}  // namespace detail
+
 struct VocabularyOptions {
   /// A key gets a row once its decayed count reaches this.
   double min_count = 1;
@@ -52,7 +59,8 @@ class Vocabulary {
   ~Vocabulary();
 
   /// One step: counts, admits and evicts. `keys` is int32, int64 or uint64, and `rows` is int64 of
-  /// its shape. Returns the rows that were taken from evicted keys, for `Tables::reset_rows`.
+  /// its shape. The tables that follow it grow, and their recycled rows start afresh. If it throws,
+  /// none of that has happened. Returns the rows that were taken from evicted keys.
   std::vector<std::int64_t> update(const ConstView& keys, const View& rows);
   std::vector<std::int64_t> update(std::span<const std::string_view> keys, const View& rows);
 
@@ -70,8 +78,9 @@ class Vocabulary {
   [[nodiscard]] VocabularyState state() const;
 
  private:
-  class Impl;
-  std::unique_ptr<Impl> impl_;
+  friend detail::VocabularyCore& detail::core_of(const Vocabulary& vocabulary);
+
+  std::unique_ptr<detail::VocabularyCore> core_;
 };
 
 }  // namespace hotrow

@@ -1,12 +1,12 @@
 """Embedding tables that train in one visit to each row. Internal: use ``hotrow.Tables``."""
 
-import contextlib
 import dataclasses
 import os
 import re
 import reprlib
-import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from hotrow._numbers import plain
 from hotrow._pickles import exported, stamped, unstamped
 from hotrow._typing import Array, Ids, Integers, Mode, Weights
 from hotrow.optim import Optimizer, RowwiseAdagrad
-from hotrow.vocabulary import Vocabulary, _Update
+from hotrow.vocabulary import Vocabulary
 
 _KIND = "tables"
 _FLOATS = ("float32", "float64", "float16", "bfloat16")
@@ -68,25 +68,26 @@ class Tables:
             "init_scale": init_scale,
         }
         vocabularies = [rows if isinstance(rows, Vocabulary) else None for rows, _ in sizes]
-        with _held(vocabularies):
-            shapes = [(rows.rows if isinstance(rows, Vocabulary) else rows, w) for rows, w in sizes]
-            self._native = _core.tables(shapes, optimizer._settings(), options)
-            read: Any = range(len(sizes)) if features is None else features
-            options["features"] = [plain(table) for table in read]
-            options |= {"seed": plain(seed), "init_scale": plain(init_scale)}
-            self._start(optimizer, options, vocabularies)
+        shapes = [(0 if isinstance(rows, Vocabulary) else rows, width) for rows, width in sizes]
+        self._native = _core.tables(shapes, optimizer._settings(), options)
+        read: Any = range(len(sizes)) if features is None else features
+        options["features"] = [plain(table) for table in read]
+        options |= {"seed": plain(seed), "init_scale": plain(init_scale)}
+        self._start(optimizer, options, vocabularies)
+        self._follow()
 
     def _start(
         self, optimizer: Optimizer, options: dict[str, Any], vocabularies: list[Vocabulary | None]
     ) -> None:
-        self._optimizer = optimizer
+        self._optimizer = optimizer  # but for its rate, which the extension has
         self._options = options
         self._vocabularies = vocabularies
         self._mapped: Mapping[str, NDArray[Any]] | None = None
-        self._device = "cpu"
-        self._lock = threading.Lock()  # keeps a save from seeing half a step
-        for vocabulary in self._distinct_vocabularies():
-            vocabulary._add_follower(self)
+
+    def _follow(self) -> None:
+        for number, vocabulary in enumerate(self._vocabularies):
+            if vocabulary is not None:
+                self._native.follow(number, vocabulary._native)
 
     def forward(
         self,
@@ -113,8 +114,7 @@ class Tables:
             raise ValueError(
                 "Tables.update: the tables were loaded with mmap=True, so are read-only"
             )
-        with self._lock:
-            _core.tables_update(self._native, grad, (ids, offsets, weights))
+        _core.tables_update(self._native, grad, (ids, offsets, weights))
 
     def to(self, device: object) -> "Tables":
         """Move all state to "cpu", "cuda" or "cuda:N", and return the tables.
@@ -128,15 +128,13 @@ class Tables:
         if self._mapped is not None:
             raise ValueError("Tables.to: the tables were loaded with mmap=True, so cannot move")
         gpu = -1 if named[0] == "cpu" else int(named[1] or _core.current_cuda_device())
-        with self._lock:
-            self._native.move_to(gpu)
-            self._device = "cpu" if gpu < 0 else f"cuda:{gpu}"
+        self._native.move_to(gpu)
         return self
 
     @property
     def device(self) -> str:
         """Either "cpu" or "cuda:N"."""
-        return self._device
+        return "cpu" if (gpu := self._native.gpu()) < 0 else f"cuda:{gpu}"
 
     @property
     def weights(self) -> tuple[NDArray[Any], ...]:
@@ -173,29 +171,35 @@ class Tables:
     @property
     def optimizer(self) -> Optimizer:
         """The optimiser's settings."""
-        return self._optimizer
+        lr = self._native.lr()
+        return (
+            self._optimizer
+            if lr == self._optimizer.lr
+            else dataclasses.replace(self._optimizer, lr=lr)
+        )
 
     @property
     def lr(self) -> float:
         """The learning rate. Set it between steps to follow a schedule."""
-        return self._optimizer.lr
+        return self.optimizer.lr
 
     @lr.setter
     def lr(self, lr: float) -> None:
-        with self._lock:
-            self._optimizer = dataclasses.replace(self._optimizer, lr=lr)
-            self._native.set_lr(float(lr))
+        self._native.set_lr(float(dataclasses.replace(self._optimizer, lr=lr).lr))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a folder, atomically, with all state and the vocabularies."""
-        with _held(self._vocabularies), self._lock:
-            settings, own, distinct = self._state()
-            settings["vocabularies"], arrays = [], dict(own)
-            for number, vocabulary in enumerate(distinct):
-                facts, own = vocabulary._state()
-                settings["vocabularies"].append(facts)
-                arrays.update({f"vocabulary.{number}.{name}": a for name, a in own.items()})
-            _storage.save(path, _KIND, settings, arrays)
+        natives = [vocabulary._native for vocabulary in self._distinct_vocabularies()]
+        _core.while_held(natives, self._native, partial(self._save, path))
+
+    def _save(self, path: str | os.PathLike[str]) -> None:
+        settings, own, distinct = self._state()
+        settings["vocabularies"], arrays = [], dict(own)
+        for number, vocabulary in enumerate(distinct):
+            facts, own = vocabulary._state()
+            settings["vocabularies"].append(facts)
+            arrays.update({f"vocabulary.{number}.{name}": a for name, a in own.items()})
+        _storage.save(path, _KIND, settings, arrays)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], mmap: bool = False) -> "Tables":
@@ -206,8 +210,12 @@ class Tables:
         """
         tables = cls.__new__(cls)
         with _storage.opened(path, _KIND, verify=not mmap, to_hold=not mmap) as (settings, arrays):
+            groups: dict[str, dict[str, NDArray[Any]]] = defaultdict(dict)
+            for name, array in arrays.items():
+                group, _, own = name.rpartition(".")
+                groups[group][own] = array
             distinct = [
-                Vocabulary._restore((facts, _storage.under(f"vocabulary.{number}.", arrays)))
+                Vocabulary._restore((facts, groups[f"vocabulary.{number}"]))
                 for number, facts in enumerate(settings["vocabularies"])
             ]
             tables._restore((settings, arrays, distinct), mmap)
@@ -218,29 +226,27 @@ class Tables:
         if self._mapped is not None:
             return tuple(self._mapped[f"{part}.{number}"] for number in numbers)
         arrays = tuple(_core.tables_array(self._native, part, number) for number in numbers)
-        for array in arrays if self._device != "cpu" else ():
+        for array in arrays if self.device != "cpu" else ():
             array.flags.writeable = False
         return arrays
 
     def _distinct_vocabularies(self) -> list[Vocabulary]:
         return list(dict.fromkeys(v for v in self._vocabularies if v is not None))
 
-    def _follow(self, vocabulary: Vocabulary, update: _Update) -> None:
-        if self._mapped is not None:
-            return
-        for number, followed in enumerate(self._vocabularies):
-            if followed is vocabulary:
-                _core.tables_follow(self._native, number, vocabulary.rows, update.recycled)
-
     def _state(self) -> _State:
         # Vocabularies stay objects, so that all who shared one still do in a copy.
         arrays = {f"{part}.{n}": a for part in _PARTS for n, a in enumerate(self._arrays(part))}
+        try:
+            _check_rows([table.shape for table in self.weights], self._vocabularies)
+        except ValueError as error:
+            raise ValueError(f"Tables: they cannot be saved, since {error}") from None
         distinct = self._distinct_vocabularies()
+        numbers = {vocabulary: number for number, vocabulary in enumerate(distinct)}
         settings = {
-            "optimizer": self._optimizer._settings(),
+            "optimizer": self.optimizer._settings(),
             "options": self._options,
             "step": self.step,
-            "follows": [None if v is None else distinct.index(v) for v in self._vocabularies],
+            "follows": [None if v is None else numbers[v] for v in self._vocabularies],
         }
         return settings, arrays, distinct
 
@@ -259,11 +265,7 @@ class Tables:
         vocabularies = [None if n is None else distinct[n] for n in settings["follows"]]
         optimizer = Optimizer._from_settings(settings["optimizer"])
         shapes = [arrays[f"weights.{number}"].shape for number in range(len(vocabularies))]
-        for shape, followed in zip(shapes, vocabularies, strict=True):
-            if len(shape) != 2:
-                raise ValueError(f"a table has shape {shape}, but must have rows and a width")
-            if followed is not None and followed.rows != shape[0]:
-                raise ValueError(f"a table has {shape[0]} rows, but its vocabulary {followed.rows}")
+        _check_rows(shapes, vocabularies)
 
         def build(sizes: list[tuple[int, ...]]) -> None:
             self._native = _core.tables(sizes, optimizer._settings(), settings["options"])
@@ -282,10 +284,13 @@ class Tables:
             for part in _PARTS:
                 for number, own in enumerate(self._arrays(part)):
                     _storage.copy_into(own, arrays[f"{part}.{number}"], f"{part}.{number}")
+            self._follow()
         else:
             self._mapped = arrays
             for vocabulary in distinct:
-                vocabulary.freeze()
+                if not vocabulary.frozen:
+                    vocabulary.freeze()
+                    vocabulary._is_frozen_by_mapping = True
 
 
 def _pairs(sizes: Any) -> list[tuple[Any, Any]]:
@@ -305,13 +310,14 @@ def _pairs(sizes: Any) -> list[tuple[Any, Any]]:
     return pairs
 
 
-@contextlib.contextmanager
-def _held(vocabularies: Iterable[Vocabulary | None]) -> Iterator[None]:
-    """None of them is updated meanwhile. All threads take the locks in one order."""
-    with contextlib.ExitStack() as held:
-        for vocabulary in sorted((each for each in vocabularies if each is not None), key=id):
-            held.enter_context(vocabulary._lock)
-        yield
+def _check_rows(
+    shapes: Sequence[tuple[int, ...]], vocabularies: Sequence[Vocabulary | None]
+) -> None:
+    for shape, followed in zip(shapes, vocabularies, strict=True):
+        if len(shape) != 2:
+            raise ValueError(f"a table has shape {shape}, but must have rows and a width")
+        if followed is not None and followed.rows != shape[0]:
+            raise ValueError(f"a table has {shape[0]} rows, but its vocabulary {followed.rows}")
 
 
 def _dtype_name(dtype: Any) -> str:

@@ -1,10 +1,10 @@
 """A growing map from keys to rows. Internal: use ``hotrow.Vocabulary``."""
 
 import os
-import threading
 import weakref
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,14 +16,16 @@ from hotrow._pickles import exported, stamped, unstamped
 _KIND = "vocabulary"
 
 
-class _Update(NamedTuple):
-    keys: Any
-    rows: Any
-    recycled: NDArray[np.int64]
+_T = TypeVar("_T")
 
 
-class _Follower(Protocol):
-    def _follow(self, vocabulary: "Vocabulary", update: _Update) -> None: ...
+class _Layer(Protocol):
+    """A table that follows natively, and has Python work to do before and after each step."""
+
+    @property
+    def vocabulary(self) -> "Vocabulary": ...
+    def _prepare(self) -> None: ...
+    def _settle(self) -> None: ...
 
 
 @exported
@@ -47,36 +49,40 @@ class Vocabulary:
     def _start(self, options: dict[str, Any], state: Mapping[str, Any] | None) -> None:
         self._native = _core.vocabulary(options, state)
         self._options = {name: plain(value) for name, value in options.items()}
-        self._followers: weakref.WeakSet[_Follower] = weakref.WeakSet()
-        self._lock = threading.RLock()
-        self._updating = False
+        self._layers: weakref.WeakSet[_Layer] = weakref.WeakSet()
+        self._is_frozen_by_mapping = False  # which a save does not record
 
-    def _add_follower(self, follower: _Follower) -> None:
-        with self._lock:
-            self._followers.add(follower)
+    def _hold(self, work: Callable[[], _T]) -> _T:
+        """No other thread takes a step during the work."""
+        return _core.while_held([self._native], None, work)
 
     def update(self, keys: Any) -> Any:
         """One step: count the keys, admit and evict, and return their int64 rows.
 
-        ``keys`` is an array of int32, int64 or uint64, or a list or array of strings.
+        ``keys`` is an array of int32, int64 or uint64, or a list or array of strings. The step is
+        taken whole, with the tables that follow, or not at all.
         """
-        with self._lock:
-            self._updating = True
-            try:
-                rows, recycled = _core.vocabulary_update(self._native, keys)
-                for follower in self._followers:
-                    follower._follow(self, _Update(keys, rows, recycled))
-            finally:
-                self._updating = False
+        if not self._layers:
+            return _core.vocabulary_update(self._native, keys)
+        return self._hold(partial(self._update_with_layers, keys))
+
+    def _update_with_layers(self, keys: Any) -> Any:
+        layers = [] if self.frozen else [each for each in self._layers if each.vocabulary is self]
+        for layer in layers:
+            layer._prepare()
+        try:
+            rows = _core.vocabulary_update(self._native, keys)
+            for layer in layers:
+                layer._settle()
+        except BaseException:
+            for layer in layers:
+                layer._settle()
+            raise
         return rows
 
     def lookup(self, keys: Any) -> Any:
         """The keys' rows, 0 for those that have none. Changes nothing."""
-        rows = _core.vocabulary_lookup(self._native, keys)
-        if self._updating:
-            with self._lock:  # Until that update ends, the tables may lack some of these rows.
-                pass
-        return rows
+        return _core.vocabulary_lookup(self._native, keys)
 
     @property
     def rows(self) -> int:
@@ -109,6 +115,7 @@ class Vocabulary:
     def freeze(self, frozen: bool = True) -> None:
         """Stop counting, admitting and evicting; or, with False, go on."""
         self._native.set_frozen(bool(frozen))
+        self._is_frozen_by_mapping = False
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a folder, atomically. An earlier save there is replaced."""
@@ -134,6 +141,7 @@ class Vocabulary:
 
     def _state(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         facts, arrays = _core.vocabulary_state(self._native)
+        facts["frozen"] &= not self._is_frozen_by_mapping
         return {"options": self._options, **facts}, arrays
 
     def _set_state(self, state: tuple[dict[str, Any], Mapping[str, Any]]) -> None:

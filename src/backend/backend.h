@@ -27,6 +27,8 @@ class Backend {
   Backend& operator=(const Backend&) = delete;
   virtual ~Backend() = default;
 
+  [[nodiscard]] virtual bool is_host() const { return false; }
+
   /// Announces scratch before any is taken, so that a GPU can take all of it in one block. Several
   /// announcements add up.
   virtual void expect(const ScratchNeeds& /*needs*/) const {}
@@ -43,7 +45,7 @@ class Backend {
 
   /// Any strides; the same type.
   virtual void copy(const ConstView& from, const View& to) const = 0;
-  /// int32 to int64, or any float type to float32 or float64.
+  /// int32 to int64, or any float type to float32 or float64. The host also narrows float32.
   virtual void convert(const ConstView& from, const View& to) const = 0;
   virtual void zero(const View& out) const = 0;
   /// 0, `step`, 2 * `step`, ...

@@ -22,15 +22,17 @@ void extend(RowMap& map, const RowMap& step) {
 
 }  // namespace
 
+void History::reserve_step() {
+  if (open_.size() == open_.capacity()) open_.reserve(open_.size() + (open_.size() / 4) + 4);
+  if (steps_.size() < steps_.capacity()) return;
+  const std::size_t room = steps_.size() + (steps_.size() / 4) + 4;
+  gaps_.reserve(room + 1);
+  blocks_.reserve((room / Gaps::kBlock) + 1);
+  steps_.reserve(room);
+}
+
 void History::add(IdleStep step) {
   step.root_vv = std::sqrt(step.map.vv);
-  // Memory comes first, so that a lack of it changes nothing.
-  if (steps_.size() == steps_.capacity()) {
-    const std::size_t room = steps_.size() + (steps_.size() / 4) + 4;
-    gaps_.reserve(room + 1);
-    blocks_.reserve((room / Gaps::kBlock) + 1);
-    steps_.reserve(room);
-  }
   open_.emplace_back();
   steps_.push_back(step);
 

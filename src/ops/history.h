@@ -1,7 +1,6 @@
 // The steps that a table has taken, in the form from which a stale row catches up at once.
 #pragma once
 
-#include <deque>
 #include <vector>
 
 #include "common/idle.h"
@@ -16,6 +15,8 @@ class History {
   /// `coasts` tells whether steps may have a rate.
   explicit History(bool coasts) : coasts_(coasts) {}
 
+  /// May throw. `add` then cannot.
+  void reserve_step();
   void add(IdleStep step);
   /// Forgets all steps: every row must be current, and then has the stamp 0.
   void clear();
@@ -43,7 +44,7 @@ class History {
   std::vector<Gap> gaps_{1};
   std::vector<RowMap> blocks_{1};
   std::int32_t first_open_ = 0;  // The gaps before it are left as they are
-  std::deque<Sums> open_{1};
+  std::vector<Sums> open_{1};
 };
 
 }  // namespace hotrow

@@ -1,6 +1,7 @@
 #include "hotrow/rowwise_adagrad.h"
 
-#include "ops/training.h"
+#include "ops/bag_batch.h"
+#include "ops/sparse_gradient.h"
 
 namespace hotrow {
 namespace {

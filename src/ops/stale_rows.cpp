@@ -1,17 +1,25 @@
 #include "ops/stale_rows.h"
 
 #include "common/hash.h"
+#include "runtime/lock.h"
 
 namespace hotrow {
 
+/// Catching up writes, though its caller only reads.
+struct StaleRows::Held : Writing {
+  explicit Held(StaleRows& rows) : lock(rows.mutex_) {}
+
+  std::scoped_lock<std::mutex> lock;
+};
+
 void StaleRows::reserve(std::int64_t rows) {
-  const std::scoped_lock lock(mutex_);
+  const Held held(*this);
   const auto room = static_cast<std::int64_t>(stamps_.capacity());
   if (rows > room) stamps_.reserve(std::max(rows, room + (room / 4)));
 }
 
 void StaleRows::follow(const MovingRows& arrays, std::int64_t rows) {
-  const std::scoped_lock lock(mutex_);
+  const Held held(*this);
   stamps_.resize(rows, static_cast<std::uint16_t>(history_.now()));
   const std::uint64_t seed = arrays_.seed;
   arrays_ = arrays;
@@ -19,7 +27,7 @@ void StaleRows::follow(const MovingRows& arrays, std::int64_t rows) {
 }
 
 void StaleRows::catch_up(Ids ids) {
-  const std::scoped_lock lock(mutex_);
+  const Held held(*this);
   const auto now = static_cast<std::uint16_t>(history_.now());
   if (now == 0) return;
   constexpr std::size_t kAhead = 48;
@@ -40,7 +48,7 @@ void StaleRows::catch_up(Ids ids) {
 }
 
 void StaleRows::catch_up_all() {
-  const std::scoped_lock lock(mutex_);
+  const Held held(*this);
   clear_history();
 }
 
@@ -51,9 +59,19 @@ void StaleRows::clear_history() {
   history_.clear();
 }
 
+void StaleRows::restart(Ids ids) {
+  const Held held(*this);
+  for (const std::int64_t id : ids) stamps_[id] = static_cast<std::uint16_t>(history_.now());
+}
+
+void StaleRows::reserve_step() {
+  const Held held(*this);
+  history_.reserve_step();
+}
+
 void StaleRows::count_step(const IdleStep& idle, std::uint64_t seed, Ids updated,
                            std::int64_t skip) {
-  const std::scoped_lock lock(mutex_);
+  const Held held(*this);
   history_.add(idle);
   arrays_.seed = mix64(seed, -1);  // No row has that number, so this noise is not the update's
   const auto now = static_cast<std::uint16_t>(history_.now());

@@ -26,6 +26,11 @@ class StaleRows {
   void catch_up(Ids ids);
   void catch_up_all();
 
+  /// These rows are about to be written afresh, and so are current.
+  void restart(Ids ids);
+
+  /// May throw. `count_step` then cannot.
+  void reserve_step();
   /// After a step that updated these rows, but for `skip`, and did `idle` to the rest.
   void count_step(const IdleStep& idle, std::uint64_t seed, Ids updated, std::int64_t skip);
 
@@ -33,6 +38,8 @@ class StaleRows {
 
  private:
   void clear_history();
+
+  struct Held;
 
   std::mutex mutex_;
   MovingRows arrays_;

@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
@@ -29,7 +31,7 @@ constexpr std::int64_t kSmallestMapping = std::int64_t{1} << 28;
 constexpr std::align_val_t kAlignment{kCacheLine};
 
 std::byte* new_aligned(std::int64_t bytes) {
-  return static_cast<std::byte*>(::operator new(bytes, kAlignment));
+  return static_cast<std::byte*>(::operator new(bytes, kAlignment, std::nothrow));
 }
 
 void delete_aligned(std::byte* data) { ::operator delete(data, kAlignment); }
@@ -39,7 +41,8 @@ constexpr std::int64_t kSmallestMapping = std::int64_t{128} << 10;
 /// An aligned `new` misses the allocator's cache for each thread. The byte before the data tells
 /// where this block starts.
 std::byte* new_aligned(std::int64_t bytes) {
-  auto* block = static_cast<std::byte*>(::operator new(bytes + kCacheLine));
+  auto* block = static_cast<std::byte*>(::operator new(bytes + kCacheLine, std::nothrow));
+  if (block == nullptr) return nullptr;
   const std::uintptr_t lead = kCacheLine - (reinterpret_cast<std::uintptr_t>(block) % kCacheLine);
   block[lead - 1] = static_cast<std::byte>(lead);
   return block + lead;
@@ -67,11 +70,11 @@ std::int64_t capacity_for(std::int64_t bytes) {
                                                : std::max(step, kHugePage));
 }
 
-std::byte* map_pages(std::int64_t capacity) {
+/// Null if the system refuses.
+std::byte* try_to_map(std::int64_t capacity, int access) {
   const std::int64_t slack = capacity >= kHugePage ? kHugePage : 0;
-  void* mapped =
-      mmap(nullptr, capacity + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapped == MAP_FAILED) throw OutOfMemory(capacity);
+  void* mapped = mmap(nullptr, capacity + slack, access, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) return nullptr;
   auto* start = static_cast<std::byte*>(mapped);
   if (slack == 0) return start;
   const auto lead = static_cast<std::int64_t>(-reinterpret_cast<std::uintptr_t>(start) % kHugePage);
@@ -83,16 +86,41 @@ std::byte* map_pages(std::int64_t capacity) {
   return start + lead;
 }
 
+/// Tries once more after the pool was given back.
+template <class Attempt>
+auto insist(std::int64_t bytes, const Attempt& attempt) {
+  if (const auto result = attempt()) return result;
+  if (Buffer::drain_pool()) {
+    if (const auto result = attempt()) return result;
+  }
+  throw OutOfMemory(bytes);
+}
+
+std::byte* map_pages(std::int64_t capacity) {
+  return insist(capacity, [&] { return try_to_map(capacity, PROT_READ | PROT_WRITE); });
+}
+
+/// How many addresses to set aside for a block that is to grow in place. They cost no memory.
+std::int64_t room_for(std::int64_t bytes) {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur != RLIM_INFINITY) return 2 * bytes;
+  const std::int64_t memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  // With all of it for each, a thousand small tables would use up the addresses.
+  return std::max(2 * bytes, std::min(memory >> 14, bytes) << 14);
+}
+
 class Pool {
  public:
   /// Never destroyed, since arrays may outlive static objects.
   static Pool& instance() {
-    static Pool* const pool = [] {
-      pthread_atfork([] { instance().mutex_.lock(); }, [] { instance().mutex_.unlock(); },
-                     [] { instance().mutex_.unlock(); });
-      return new Pool;
-    }();
+    static Pool* const pool = new Pool;
     return *pool;
+  }
+
+  static int guard_from_forks() {
+    static_cast<void>(instance());
+    return pthread_atfork([] { instance().mutex_.lock(); }, [] { instance().mutex_.unlock(); },
+                          [] { instance().mutex_.unlock(); });
   }
 
   std::byte* take(std::int64_t capacity) {
@@ -109,13 +137,16 @@ class Pool {
 
   void give(std::byte* data, std::int64_t capacity) {
     const std::scoped_lock lock(mutex_);
-    while (bytes_ + capacity > Buffer::kPoolBytes || blocks_.size() == kMaxBlocks) {
-      munmap(blocks_.front().data, blocks_.front().capacity);
-      bytes_ -= blocks_.front().capacity;
-      blocks_.erase(blocks_.begin());
-    }
+    while (bytes_ + capacity > Buffer::kPoolBytes || blocks_.size() == kMaxBlocks) free_oldest();
     blocks_.push_back({data, capacity});
     bytes_ += capacity;
+  }
+
+  bool drain() {
+    const std::scoped_lock lock(mutex_);
+    const bool had_some = !blocks_.empty();
+    while (!blocks_.empty()) free_oldest();
+    return had_some;
   }
 
  private:
@@ -128,10 +159,19 @@ class Pool {
 
   Pool() { blocks_.reserve(kMaxBlocks); }
 
+  void free_oldest() {
+    munmap(blocks_.front().data, blocks_.front().capacity);
+    bytes_ -= blocks_.front().capacity;
+    blocks_.erase(blocks_.begin());
+  }
+
   std::mutex mutex_;
   std::vector<Block> blocks_;  // Oldest first
   std::int64_t bytes_ = 0;
 };
+
+// Handlers run in reverse, and this one must follow the wait for writers, who may need the pool.
+[[gnu::constructor(101)]] void guard_pool_from_forks() { Pool::guard_from_forks(); }
 
 /// Whether no file is behind the bytes, and no other process shares them. Collapsing such pages
 /// would read in all of the file, in a call that cannot be killed.
@@ -176,7 +216,7 @@ void prefer_huge_pages([[maybe_unused]] std::byte* data, [[maybe_unused]] std::i
 
 Buffer::Buffer(std::int64_t bytes) {
   if (bytes < kSmallestMapping) {
-    data_ = new_aligned(bytes);
+    data_ = insist(bytes, [&] { return new_aligned(bytes); });
     capacity_ = bytes;
     return;
   }
@@ -199,11 +239,32 @@ Buffer Buffer::zeros(std::int64_t bytes) {
   return buffer;
 }
 
+Buffer Buffer::growing_in_place(std::int64_t bytes, std::int64_t most) {
+  if (bytes < kHugePage) return zeros(std::max(bytes, std::min(2 * bytes, most)));
+  if (bytes > kLargestBlock) throw OutOfMemory(bytes);
+  Buffer buffer;
+  const std::int64_t room = round_up(std::max(bytes, std::min(room_for(bytes), most)), kHugePage);
+  buffer.data_ = try_to_map(room, PROT_NONE);
+  if (buffer.data_ == nullptr) return zeros(bytes);
+  buffer.room_ = room;
+  buffer.source_ = Source::kPages;
+  buffer.grow(bytes);
+  return buffer;
+}
+
+bool Buffer::drain_pool() { return Pool::instance().drain(); }
+
 void Buffer::grow(std::int64_t bytes) {
   if (bytes <= capacity_) return;
+  if (bytes <= room_) {
+    const std::int64_t capacity = std::min(capacity_for(bytes), room_);
+    insist(bytes, [&] { return mprotect(data_, capacity, PROT_READ | PROT_WRITE) == 0; });
+    capacity_ = capacity;
+    return;
+  }
   Buffer larger = zeros(std::max(bytes, capacity_ + (capacity_ / 2)));
 #ifdef MREMAP_FIXED
-  if (source_ == Source::kPages) {
+  if (source_ == Source::kPages && room_ == 0) {
     if (mremap(data_, capacity_, larger.capacity_, MREMAP_MAYMOVE | MREMAP_FIXED, larger.data_) ==
         MAP_FAILED) {
       larger.data_ = nullptr;  // The call may have unmapped it, and another thread may own it now
@@ -231,7 +292,7 @@ Buffer::~Buffer() {
       Pool::instance().give(data_, capacity_);
       break;
     case Source::kPages:
-      munmap(data_, capacity_);
+      munmap(data_, std::max(capacity_, room_));
       break;
   }
 }

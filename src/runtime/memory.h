@@ -22,6 +22,10 @@ class Buffer {
   explicit Buffer(std::int64_t bytes);
   /// Zeros whose pages cost nothing until they are touched. Never pooled.
   static Buffer zeros(std::int64_t bytes);
+  /// Zeros with addresses set aside behind them, for up to `most` bytes: see `room`.
+  static Buffer growing_in_place(std::int64_t bytes, std::int64_t most);
+  /// Gives the kept blocks back to the system. False if there were none.
+  static bool drain_pool();
 
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
@@ -29,6 +33,7 @@ class Buffer {
   Buffer& operator=(Buffer&& other) noexcept {
     std::swap(data_, other.data_);
     std::swap(capacity_, other.capacity_);
+    std::swap(room_, other.room_);
     std::swap(source_, other.source_);
     return *this;
   }
@@ -36,6 +41,8 @@ class Buffer {
 
   [[nodiscard]] std::byte* data() const { return data_; }
   [[nodiscard]] std::int64_t capacity() const { return capacity_; }
+  /// Up to here, `grow` leaves the data where it is.
+  [[nodiscard]] std::int64_t room() const { return std::max(capacity_, room_); }
 
   /// Makes room for `bytes` in a buffer from `zeros`. The data may move, but a large block's pages
   /// are remapped and not copied.
@@ -49,6 +56,7 @@ class Buffer {
 
   std::byte* data_ = nullptr;
   std::int64_t capacity_ = 0;
+  std::int64_t room_ = 0;
   Source source_ = Source::kHeap;
 };
 

@@ -96,8 +96,10 @@ void detail::run_tasks(std::int64_t count, void (*run)(const void*, std::int64_t
     const int busy = std::min(workers, omp_get_num_threads());
     for (std::int64_t task = worker; worker < busy && task < count; task = busy + take()) {
       try {
+        if (worker == 0) check_interrupt();
         run(body, task, worker);
       } catch (...) {
+        handed_out.store(count, std::memory_order_relaxed);  // All earlier tasks have begun
         // The earliest task's, so that the error does not depend on timing.
         const std::scoped_lock lock(failing);
         if (task < failed_task) {

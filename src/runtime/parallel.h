@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "runtime/interrupt.h"
+
 namespace hotrow {
 
 namespace detail {
@@ -32,7 +34,10 @@ class ThreadLimit {
 template <class Body>
 void parallel_tasks(std::int64_t count, int workers, const Body& body) {
   if (workers <= 1 || count <= 1) {
-    for (std::int64_t task = 0; task < count; ++task) body(task, 0);
+    for (std::int64_t task = 0; task < count; ++task) {
+      if (task > 0) check_interrupt();
+      body(task, 0);
+    }
     return;
   }
   const auto run = [](const void* erased, std::int64_t task, int worker) {
@@ -48,7 +53,8 @@ void parallel_ranges(std::int64_t count, int workers, const Body& body) {
   if (count <= 0) return;
   // Several ranges a thread even out skewed work and a core that is busy elsewhere.
   const std::int64_t ranges = workers <= 1 ? 1 : std::min(count, std::int64_t{8} * workers);
-  const std::int64_t step = (count + ranges - 1) / ranges;
+  constexpr std::int64_t kLongestRange = 1 << 20;  // An interrupt is noticed between ranges
+  const std::int64_t step = std::min((count + ranges - 1) / ranges, kLongestRange);
   parallel_tasks((count + step - 1) / step, workers, [&](std::int64_t range, int worker) {
     body(range * step, std::min(count, (range + 1) * step), worker);
   });

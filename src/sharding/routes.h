@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "common/hash.h"
-#include "vocabulary/key_batch.h"
+#include "tables/vocabulary/key_batch.h"
 
 namespace hotrow {
 

@@ -20,6 +20,16 @@ target_link_libraries(hotrow_tests PRIVATE hotrow GTest::gtest)
 target_compile_options(hotrow_tests PRIVATE -O1)
 set_target_properties(hotrow_tests PROPERTIES UNITY_BUILD ON)
 
+# It replaces the allocator, which a sanitizer does too.
+if(NOT HOTROW_SANITIZE AND NOT BUILD_SHARED_LIBS AND CMAKE_SYSTEM_NAME STREQUAL Linux)
+  add_executable(hotrow_failure_tests failure_test.cpp)
+  hotrow_configure(hotrow_failure_tests)
+  target_link_libraries(hotrow_failure_tests PRIVATE hotrow GTest::gtest)
+  target_link_options(hotrow_failure_tests PRIVATE LINKER:--wrap=mmap,--wrap=mprotect)
+  add_test(NAME failed_allocations COMMAND hotrow_failure_tests --gtest_brief=1)
+  set_tests_properties(failed_allocations PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
+endif()
+
 # Sanitized, the largest inputs take minutes. They are for the drivers, so one run of them will do.
 set(quick_tests "*")
 if(HOTROW_SANITIZE)

@@ -6,7 +6,7 @@
 #include "bag_support.h"
 #include "emulator.h"
 #include "ops/dense_gradient.h"
-#include "ops/training.h"
+#include "tables/update.h"
 
 namespace hotrow::test {
 namespace {

@@ -5,8 +5,8 @@
 #include <map>
 
 #include "array.h"
+#include "tables/vocabulary/key_map.h"
 #include "targets.h"
-#include "vocabulary/key_map.h"
 
 namespace hotrow::fuzz {
 namespace {

@@ -6,8 +6,8 @@
 #include "fuzz/learner.h"
 #include "hotrow/hotrow.h"
 #include "runtime/parallel.h"
-#include "sharding/normal_rows.h"
 #include "sharding/stacks.h"
+#include "tables/normal_rows.h"
 
 namespace hotrow::fuzz {
 namespace {
@@ -127,7 +127,7 @@ void focus_and_route(const List& ids) {
   List places(kIds);
   const std::vector<StackedTable> tables{{0, 0}, {1, 0}, {0, kIds, ids[kIds - 1]}};
   route_rows(ids, List{0, 1, 2}, List{0, kIds / 3, kIds / 2, kIds}, tables, 2, places.data());
-  draw_normal_rows(ids, 2, 0, Zeros<float>({kIds, 2}).memory.data());
+  draw_normal_rows(ids, 2, 0, 1, Zeros<float>({kIds, 2}).memory.data());
 }
 
 void pass_on_failures() {

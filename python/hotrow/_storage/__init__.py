@@ -3,7 +3,7 @@
 from hotrow._storage.loading import UnavailableError, as_damage, checksum_of, opened
 from hotrow._storage.manifest import StorageError, inside
 from hotrow._storage.saving import SHARD_PATTERN, amend, check_destination, remove, save
-from hotrow._storage.tensors import check_array, copy_into, release, under
+from hotrow._storage.tensors import check_array, copy_into, from_bytes, release, to_bytes, under
 from hotrow._storage.typed import read_as
 
 __all__ = [
@@ -16,11 +16,13 @@ __all__ = [
     "check_destination",
     "checksum_of",
     "copy_into",
+    "from_bytes",
     "inside",
     "opened",
     "read_as",
     "release",
     "remove",
     "save",
+    "to_bytes",
     "under",
 ]

@@ -1,7 +1,11 @@
 """Writing a file so that it is either whole or as it was."""
 
+import errno
 import fcntl
+import functools
 import os
+import stat
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -18,16 +22,23 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             yield stream
         return
     target = path.resolve()
-    with creating(target.parent, lambda: target.name, blame=path) as file:
+    with creating(target.parent, lambda: target.name, blame=path, like=target) as file:
         yield file
 
 
 @contextmanager
-def creating(folder: Path, name: Callable[[], str], *, blame: Path) -> Iterator[BinaryIO]:
-    """A file that gets its `name` once it is whole and on the disk. Errors speak of `blame`."""
+def creating(
+    folder: Path, name: Callable[[], str], *, blame: Path, like: Path
+) -> Iterator[BinaryIO]:
+    """A file that gets its `name` once it is whole and on the disk. Errors speak of `blame`.
+
+    It has the permissions of `like`, if that exists.
+    """
     partial = folder / f".hotrow-{os.urandom(8).hex()}.partial"
     try:
-        with partial.open("xb") as file:
+        private = functools.partial(os.open, mode=0o600) if like.exists() else None
+        with open(partial, "xb", opener=private) as file:
+            copy_permissions(like, partial)
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -39,6 +50,19 @@ def creating(folder: Path, name: Callable[[], str], *, blame: Path) -> Iterator[
     finally:
         partial.unlink(missing_ok=True)
     _sync(folder)
+
+
+def copy_permissions(source: Path, target: Path) -> None:
+    """As far as there is a source, and the user and the file system allow."""
+    with suppress(OSError):
+        earlier = source.stat()
+        mode = stat.S_IMODE(earlier.st_mode)
+        for owner in earlier.st_uid, -1:
+            with suppress(OSError):
+                os.chown(target, owner, earlier.st_gid)
+        if target.stat().st_gid != earlier.st_gid:  # This group gets no more than anyone does.
+            mode &= ~0o070 | (mode & 0o007) << 3
+        target.chmod(mode)
 
 
 def start_flushing(file: BinaryIO, size: int) -> None:
@@ -55,23 +79,43 @@ def make_folder(folder: Path) -> None:
         _sync(path.parent)
 
 
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Makes writers take turns, where the file system has locks."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
+class Locked:
+    """A context in which writers take turns, where the file system has locks."""
+
+    def __init__(self, folder: Path) -> None:
+        self._descriptor = os.open(folder, os.O_RDONLY)
+        # Also when it is dropped: a lock that an interrupt left behind would hang the next save.
+        self._unlock = weakref.finalize(self, _unlock, self._descriptor, os.getpid())
+
+    def __enter__(self) -> None:
         with suppress(OSError):
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
+            fcntl.flock(self._descriptor, fcntl.LOCK_EX)
+
+    def __exit__(self, *_: object) -> None:
+        self._unlock()
+
+
+def _unlock(descriptor: int, owner: int) -> None:
+    if os.getpid() == owner:
         with suppress(OSError):  # Closing is not enough if a child was forked meanwhile.
             fcntl.flock(descriptor, fcntl.LOCK_UN)
-        os.close(descriptor)
+    os.close(descriptor)
 
 
 def _sync(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
+    """Some network and container file systems cannot, and a folder may be closed to reading."""
     try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        if error.errno not in (
+            errno.EINVAL,
+            errno.ENOTSUP,
+            errno.ENOSYS,
+            errno.EBADF,
+            errno.EACCES,
+        ):
+            raise

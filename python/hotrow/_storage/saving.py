@@ -68,21 +68,34 @@ def _holds_only_shards(folder: Path) -> bool:
 
 
 def save(
-    path: str | os.PathLike[str], kind: str, settings: Mapping[str, Any], arrays: tensors.Arrays
+    path: str | os.PathLike[str],
+    kind: str,
+    settings: Mapping[str, Any],
+    arrays: tensors.Arrays,
+    like: Path | None = None,
 ) -> None:
-    """Replaces an earlier save of this kind. `settings` holds only what JSON can."""
+    """Replaces an earlier save of this kind. `settings` holds only what JSON can.
+
+    The files keep the permissions of the earlier ones, or get those of the save in `like`.
+    """
     folder, new = Path(path), manifest.draft(kind, settings)
     header, pieces = tensors.encode(arrays)
     check_destination(folder, kind)
     atomic.make_folder(folder)
-    with atomic.locked(folder):
+    with atomic.Locked(folder):
         check_destination(folder, kind)  # Another save may have come first.
         earlier = _needed(folder, kind)
         if earlier is not None:
             _tidy(folder, keep=earlier)  # A killed save's files may be what fills the disk.
+        if like is not None:
+            atomic.copy_permissions(like, folder)
+        model = like or folder
+        model_arrays = model / min(
+            filter(_is_own, _needed(model, kind) or ()), default=FORMATS[kind].manifest
+        )
         try:
-            new["arrays"] = _write_arrays(folder, header, pieces)
-            _switch_to(new, folder, kind)
+            new["arrays"] = _write_arrays(folder, header, pieces, model_arrays)
+            _switch_to(new, folder, kind, model)
         except BaseException:
             # Either manifest may be the one that survives a crash.
             if (current := _needed(folder, kind)) is not None:
@@ -94,9 +107,9 @@ def save(
 def amend(folder: Path, kind: str, checksum: str | None, settings: Mapping[str, Any]) -> None:
     """Gives new settings to the save that has this checksum, unless another has replaced it."""
     new = manifest.draft(kind, settings)
-    with atomic.locked(folder), as_damage(folder, kind):
+    with atomic.Locked(folder), as_damage(folder, kind):
         if (saved := manifest.read(folder, kind))["checksum"] == checksum:
-            _switch_to({**new, "arrays": saved["arrays"]}, folder, kind)
+            _switch_to({**new, "arrays": saved["arrays"]}, folder, kind, folder)
 
 
 def remove(folder: Path, kind: str) -> None:
@@ -108,19 +121,25 @@ def remove(folder: Path, kind: str) -> None:
         folder.rmdir()
 
 
-def _switch_to(new: Manifest, folder: Path, kind: str) -> None:
-    with atomic.creating(folder, lambda: FORMATS[kind].manifest, blame=folder) as file:
+def _switch_to(new: Manifest, folder: Path, kind: str, like: Path) -> None:
+    name = FORMATS[kind].manifest
+    with atomic.creating(folder, lambda: name, blame=folder, like=like / name) as file:
         file.write(manifest.sealed(new))
 
 
-def _write_arrays(folder: Path, header: bytes, pieces: Iterator[bytes]) -> dict[str, Any]:
+def _write_arrays(
+    folder: Path, header: bytes, pieces: Iterator[bytes], like: Path
+) -> dict[str, Any]:
     digest = hashlib.sha256(header)
     entry = {"header_sha256": digest.hexdigest()}
 
     def name() -> str:
         return f"arrays-{digest.hexdigest()[:16]}.safetensors"
 
-    with atomic.creating(folder, name, blame=folder) as file, _aside(digest.update) as add_to_hash:
+    with (
+        atomic.creating(folder, name, blame=folder, like=like) as file,
+        _aside(digest.update) as add_to_hash,
+    ):
         file.write(header)
         for piece in pieces:
             add_to_hash(piece)

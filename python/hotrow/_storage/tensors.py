@@ -50,14 +50,27 @@ def encode(arrays: Arrays) -> tuple[bytes, Iterator[bytes]]:
     return len(text).to_bytes(8, "little") + text, pieces
 
 
-def header_of(data: mmap.mmap) -> bytes:
+def to_bytes(arrays: Arrays) -> bytearray:
+    """A whole file."""
+    header, pieces = encode(arrays)
+    data = bytearray(header)
+    for piece in pieces:
+        data += piece
+    return data
+
+
+def from_bytes(data: bytes) -> dict[str, NDArray[Any]]:
+    return decode(header_of(data), data)
+
+
+def header_of(data: mmap.mmap | bytes) -> bytes:
     length = int.from_bytes(data[:8], "little")
     if length > min(len(data) - 8, _LONGEST_HEADER):
         raise ValueError(f"the arrays' header claims {length:,} bytes, which is too many")
     return data[: 8 + length]
 
 
-def decode(header: bytes, data: mmap.mmap) -> dict[str, NDArray[Any]]:
+def decode(header: bytes, data: mmap.mmap | bytes) -> dict[str, NDArray[Any]]:
     """Read-only views of `data`, which keep it mapped."""
     entries = json_text.parse(header[8:], "the arrays' header", _LONGEST_HEADER)
     entries.pop(_METADATA, None)

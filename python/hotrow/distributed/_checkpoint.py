@@ -75,7 +75,8 @@ def load(
     with parts.peers.preparing("load"):
         folder, optimizers = Path(path), listed_optimizers("load", optimizers)
         parts.checked_tables()
-        (settings, arrays), shards = _folder.read(folder, parts.peers)
+    (settings, arrays), shards = _folder.read(folder, parts.peers)
+    with parts.peers.together("load"):
         parts.add_tables(settings["tables"])
         tables = list(parts.tables.values())
         dense, extra = decode(settings["model"], arrays), decode(settings["extra"], arrays)
@@ -86,8 +87,6 @@ def load(
         check_same(folder, forms, {table.name: table.form() for table in tables})
         plans = {table.name: table.plan(shards[: counts[table.name]]) for table in tables}
         states = checked_states(folder, settings["optimizers"], optimizers, parts, plans, arrays)
-    if len(set(parts.peers.gather("load", settings["shards"][0]["checksum"]))) > 1:
-        raise ValueError(f"load: the ranks found different checkpoints, and this one {folder}")
 
     with parts.peers.together("load"), torch.no_grad():
         model.load_state_dict(parts.as_state_dict(dense), strict=False)

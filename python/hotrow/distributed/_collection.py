@@ -60,7 +60,7 @@ class CollectionShard(LayerShard):
             for rows in pieces(*table.shape) if wanted[number] else ():
                 ids = torch.arange(rows.start, rows.stop, device="cpu")
                 ids = ids * self.peers.size + self.peers.rank
-                table.detach()[rows] = _native.normal_rows(ids, table.shape[1], seed, number)
+                table.detach()[rows] = _native.normal_rows(ids, table.shape[1], seed, number, 1)
             padding = paddings_of(layer)[number]
             if (
                 wanted[number]

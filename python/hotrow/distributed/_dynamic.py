@@ -55,11 +55,11 @@ class DynamicShard(LayerShard):
         places = torch.as_tensor(places) + 1
         places *= known[places]
 
-        rows_started = layer._rows_started
+        fingerprint = vocabulary._native.fingerprint()
 
         def still_served() -> Tensor | None:
             """A later call may have given some of these rows to other keys."""
-            if layer._rows_started == rows_started:
+            if layer.vocabulary._native.fingerprint() == fingerprint:
                 return None
             kept = (layer.vocabulary.lookup(keys) == own) | (own == 0)
             return torch.from_numpy(np.insert(kept, starts, True))

@@ -30,14 +30,14 @@ def write(folder: Path, peers: Peers, common: Stored, own: Stored) -> None:
             if leads:
                 _storage.check_destination(folder, KIND)
                 atomic.make_folder(inside(folder, "shards"))
-                stack.enter_context(atomic.locked(shards))
+                stack.enter_context(atomic.Locked(shards))
                 _tidy(folder)  # A killed save's shards may be what fills the disk.
                 stack.callback(_tidy, folder)
         name = f"{peers.gather('save', os.urandom(8).hex())[0]}-{peers.rank}"
         with peers.preparing("save"):
             if not shards.is_dir():
                 raise FileNotFoundError(f"save: {shards} is missing, but all ranks must share it")
-            _storage.save(shards / name, "shard", *own)
+            _storage.save(shards / name, "shard", *own, like=_earlier_shard(folder))
             entry = {"folder": name, "checksum": _storage.checksum_of(shards / name, "shard")}
         entries = peers.gather("save", entry)
         with peers.together("save"):
@@ -53,7 +53,28 @@ def write(folder: Path, peers: Peers, common: Stored, own: Stored) -> None:
 
 
 def read(folder: Path, peers: Peers) -> tuple[Stored, list[Stored]]:
-    """What is common, and each shard, mapped. The ranks share the work of the checksums."""
+    """What is common, and each shard, mapped. The ranks share the work of the checksums.
+
+    If a save replaces the checkpoint meanwhile, all start again.
+    """
+    while True:
+        with peers.preparing("load"):
+            before = _listed(folder)
+            try:
+                found = _read(folder, peers)
+            except (OSError, ValueError):
+                if _listed(folder) == before:
+                    raise
+                found = None
+        first = None if found is None else found[0][0]["shards"][0]["checksum"]
+        seen = set(peers.gather("load", first))
+        if found is not None and len(seen) == 1:
+            return found
+        if not any(peers.gather("load", _listed(folder) != before)):
+            raise ValueError(f"load: the ranks found different checkpoints, and this one {folder}")
+
+
+def _read(folder: Path, peers: Peers) -> tuple[Stored, list[Stored]]:
     with _storage.opened(folder, KIND, verify=peers.rank == 0) as common:
         shards, names = [], [entry["folder"] for entry in common[0]["shards"]]
         if not 0 < len(names) == len(set(names)):
@@ -71,13 +92,25 @@ def read(folder: Path, peers: Peers) -> tuple[Stored, list[Stored]]:
         return common, shards
 
 
-def _tidy(folder: Path) -> None:
-    """Deletes the shards that the manifest does not list, if it can be trusted to say."""
-    listed = set()
+def _listed(folder: Path) -> list[str] | None:
+    """The shards that the manifest lists, if it can be trusted to say."""
     with suppress(OSError, _storage.StorageError):
-        if (folder / "manifest.json").exists():
-            with _storage.opened(folder, KIND, verify=False) as (settings, _):
-                listed = {entry["folder"] for entry in settings["shards"]}
-        for path in (folder / "shards").iterdir():
-            if re.fullmatch(SHARD_PATTERN, path.name) and path.name not in listed:
+        if not (folder / "manifest.json").exists():
+            return []
+        with _storage.opened(folder, KIND, verify=False) as (settings, _):
+            return [entry["folder"] for entry in settings["shards"]]
+    return None
+
+
+def _earlier_shard(folder: Path) -> Path | None:
+    names = (name for name in _listed(folder) or () if re.fullmatch(SHARD_PATTERN, str(name)))
+    return next((folder / "shards" / name for name in names), None)
+
+
+def _tidy(folder: Path) -> None:
+    """Deletes the shards that the manifest does not list."""
+    listed = _listed(folder)
+    with suppress(OSError):
+        for path in (folder / "shards").iterdir() if listed is not None else ():
+            if re.fullmatch(SHARD_PATTERN, path.name) and path.name not in (listed or ()):
                 shutil.rmtree(path, ignore_errors=True)

@@ -122,7 +122,7 @@ def _problem_with(layer: Layer, holders: Counter[int], ranks: int) -> str | None
             return "already has an optimiser: shard first, and then make the optimiser"
     if isinstance(layer, DynamicEmbedding):
         max_rows = layer.vocabulary._options["max_rows"]
-        if len(layer.vocabulary._followers) > 1:
+        if layer.vocabulary._native.followers() > 1:
             return "shares its vocabulary, but a sharded one serves one table"
         if max_rows is not None and max_rows <= ranks:
             return f"has max_rows={max_rows}, but that must be above the {ranks} ranks"
@@ -135,6 +135,7 @@ def _plan(layer: Layer) -> dict[str, Any]:
     form: dict[str, Any] = {"types": [str(table.dtype) for table in tables]}
     if isinstance(layer, DynamicEmbedding):
         form |= {"embedding_dim": layer.embedding_dim, **layer.vocabulary._options}
+        form |= {"init_scale": layer._init_scale}
     else:
         sizes = [table.shape for table in tables]
         options = ("features", "mode", "max_norm", "scale_grad_by_freq")
@@ -189,7 +190,7 @@ def _shard_dynamic(layer: DynamicEmbedding, peers: Peers, title: str, plan: dict
     if weight.is_meta:
         weight = torch.zeros(weight.shape, dtype=weight.dtype)
     settings, arrays = layer.vocabulary._state()
-    settings, layer._seed = peers.gather(doing, (settings, layer._seed))[0]
+    settings, seed = peers.gather(doing, (settings, layer._growth.seed))[0]
     for name, array in arrays.items():
         data = peers.broadcast(doing, torch.from_numpy(array.view(np.uint8)))
         arrays[name] = data.numpy().view(array.dtype)
@@ -200,6 +201,7 @@ def _shard_dynamic(layer: DynamicEmbedding, peers: Peers, title: str, plan: dict
     asked = len(rows) * (np.arange(peers.size)[None] == 0)
     (served_rows,), served = peers.request(doing, [rows], asked)
     _replace(layer.weight, on_huge_pages(peers.swap([weight[served_rows]], served, asked)[0]))
-    layer._use(share.vocabulary)
+    layer._key_check = None  # DDP would hand rank 0's to all
+    layer._switch_to(layer._follow(share.vocabulary, seed), None)
     own = layer._shard = DynamicShard(peers, title, plan["number"])
     own.options, own.holds_strings = settings["options"], holds_strings((settings, arrays))

@@ -60,7 +60,7 @@ class Parts:
         for prefix, layer in self.model.named_modules(remove_duplicate=False):
             if layer in layers:
                 own = list(tables_of(layer))
-                for name in [*own, "_extra_state"] if own == ["weight"] else own:
+                for name in [*own, "_extra_state", "_key_check"] if own == ["weight"] else own:
                     state.pop(f"{prefix}.{name}".lstrip("."), None)
         self._keys = {self._plain(key): key for key in state}
         self._metadata = getattr(state, "_metadata", None)

@@ -46,9 +46,11 @@ def saved_optimizer(
         if table is None or not packed["state"].pop(index, None):
             continue
         state = optimizer.state[parameter]
-        by_row = [key for key, value in state.items() if isinstance(value, Tensor) and value.dim()]
         if isinstance(optimizer, FusedOptimizer):
             optimizer._follow_groups()
+            optimizer._follow_keys(optimizer._links[parameter])
+        by_row = [key for key, value in state.items() if isinstance(value, Tensor) and value.dim()]
+        if isinstance(optimizer, FusedOptimizer):
             group = optimizer._links[parameter].group
             # The table may have grown since the last step.
             fit(state, parameter, parameter.shape, group, optimizer._native(group))

@@ -93,10 +93,11 @@ class Table:
         """Adds this rank's rows to its shard."""
         arrays[f"{self.name}/weights"] = to_numpy(self.parameter)
         if isinstance(layer := self.layer, DynamicEmbedding):
+            layer._check()
             facts, keys = layer.vocabulary._state()
             if isinstance(layer._shard, DynamicShard):
                 facts["options"] = layer._shard.options
-            settings[self.name] = {"vocabulary": facts, "seed": layer._seed}
+            settings[self.name] = {"vocabulary": facts, "seed": layer._growth.seed}
             arrays |= {f"{self.name}/vocabulary/{name}": array for name, array in keys.items()}
 
     def plan(self, shards: Sequence[Stored]) -> Plan:
@@ -144,9 +145,7 @@ class Table:
         share = share_of(states, options, self.peers.rank, self.peers.size)
 
         def finish() -> None:
-            layer._use(share.vocabulary)
-            layer._seed = saved["seed"]
-            layer._rows_started += 1  # so that a gradient in flight looks its keys up again
+            layer._switch_to(layer._follow(share.vocabulary, saved["seed"]), None)
             if isinstance(layer._shard, DynamicShard):
                 kinds = (kind for kind in map(holds_strings, states) if kind is not None)
                 layer._shard.options, layer._shard.holds_strings = options, next(kinds, None)

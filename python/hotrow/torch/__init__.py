@@ -16,6 +16,7 @@ from hotrow.torch._clip import clip_grad_norm_
 from hotrow.torch._collection import EmbeddingBagCollection
 from hotrow.torch._convert import convert, explain, revert
 from hotrow.torch._dynamic import DynamicEmbedding
+from hotrow.torch._dynamic_bag import DynamicEmbeddingBag
 from hotrow.torch._embedding import Embedding, EmbeddingBag
 from hotrow.torch._focus import SimilarityFocus
 from hotrow.torch._functional import (
@@ -29,6 +30,7 @@ from hotrow.torch._functional import (
 
 __all__ = [
     "DynamicEmbedding",
+    "DynamicEmbeddingBag",
     "Embedding",
     "EmbeddingBag",
     "EmbeddingBagCollection",
@@ -47,5 +49,12 @@ __all__ = [
 ]
 
 # A pickle then names each class by its public path, which no later release will change.
-for _class in DynamicEmbedding, Embedding, EmbeddingBag, EmbeddingBagCollection, SimilarityFocus:
+for _class in (
+    DynamicEmbedding,
+    DynamicEmbeddingBag,
+    Embedding,
+    EmbeddingBag,
+    EmbeddingBagCollection,
+    SimilarityFocus,
+):
     _class.__module__ = __name__

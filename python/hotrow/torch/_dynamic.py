@@ -1,37 +1,37 @@
 """An embedding that grows as keys arrive."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
 import hotrow
-from hotrow import _core
-from hotrow._pickles import VERSION, check_version
-from hotrow.torch import _arguments, _engine, _native
-from hotrow.torch._bags import lookup_of
-from hotrow.torch._gradients import merged, plain, to_sparse
+from hotrow.torch import _arguments as given
+from hotrow.torch import _engine, _native, _stored_keys
+from hotrow.torch._bags import Bags, lookup_of
+from hotrow.torch._gradients import plain
+from hotrow.torch._growth import Growth, is_check_of, key_check_of, keys_in
+from hotrow.torch._key_graph import rows_in_graph
 from hotrow.torch._layer import TableLayer
-from hotrow.torch._links import link_of
-from hotrow.torch._memory import mark_growing, with_rows
+from hotrow.torch._memory import mark_growing
 from hotrow.torch._passes import accumulates
-from hotrow.torch._private import is_traced, while_loading
+from hotrow.torch._private import (
+    has_own_memory,
+    is_exporting,
+    is_traced,
+    is_transformed,
+    weight_of,
+    while_loading,
+)
 from hotrow.torch._replicas import refuse_under_ddp
 from hotrow.torch._sharding import Shard, mark_tables
-from hotrow.vocabulary import _Update
 
-
-def _newcomers(update: _Update, height: int) -> tuple[Tensor, Tensor]:
-    """The rows that went to new keys, and the bits of those keys. ``height`` is from before."""
-    rows = np.from_dlpack(update.rows).ravel()
-    positions = np.flatnonzero((rows >= height) | np.isin(rows, update.recycled))
-    fresh, first = np.unique(rows[positions], return_index=True)
-    keys = np.from_dlpack(_core.key_bits(update.keys)).ravel()
-    return torch.from_numpy(fresh), torch.from_numpy(keys[positions[first]])
+Keys = Tensor | Sequence[int] | Sequence[str]
+_FLOATS = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
 
 
 class DynamicEmbedding(TableLayer):
@@ -47,12 +47,16 @@ class DynamicEmbedding(TableLayer):
         max_rows: Likewise. The row of an evicted key starts afresh, with its optimiser state.
         halflife: Likewise.
         dtype: A float type; by default torch's.
+        init_scale: New rows are normal, with this standard deviation. The default is torch's, but
+            a model that multiplies rows by each other needs a small one, such as 0.01.
 
     Attributes:
         weight: The table, with a row for each of the vocabulary's.
     """
 
+    _op = "DynamicEmbedding"
     _shard: Shard | None = None
+    _key_check: Tensor | None
 
     def __init__(
         self,
@@ -62,166 +66,275 @@ class DynamicEmbedding(TableLayer):
         max_rows: int | None = None,
         halflife: float | None = None,
         dtype: torch.dtype | None = None,
+        init_scale: float = 1.0,
     ) -> None:
         super().__init__()
-        embedding_dim = _arguments.integer("DynamicEmbedding", "embedding_dim", embedding_dim)
-        if embedding_dim < 1:
-            raise ValueError(
-                f"DynamicEmbedding: embedding_dim is {embedding_dim}, but must be at least 1"
-            )
-        self.embedding_dim = embedding_dim
+        op = self._op
+        self.embedding_dim = given.integer(op, "embedding_dim", embedding_dim)
+        if self.embedding_dim < 1:
+            raise ValueError(f"{op}: embedding_dim is {embedding_dim}, but must be at least 1")
+        if dtype is not None and dtype not in _FLOATS:
+            raise TypeError(f"{op}: dtype is {dtype}, but must be a float of 16, 32 or 64 bits")
+        self._init_scale = given.real(op, "init_scale", init_scale)
+        most = min(torch.finfo(dtype or torch.get_default_dtype()).max, 1e38) / 8
+        if not 0 <= self._init_scale <= most:
+            raise ValueError(f"{op}: init_scale is {init_scale}, but must be from 0 to {most:.4g}")
         vocabulary = hotrow.Vocabulary(min_count=min_count, max_rows=max_rows, halflife=halflife)
-        self.weight = nn.Parameter(torch.zeros(1, embedding_dim, dtype=dtype))
-        # A row starts from this and its key, whichever rank holds it and whenever it arrives.
-        self._seed = int(torch.randint(2**62, (), device="cpu"))
-        self._rows_started = 0
-        self._use(vocabulary)
+        self.weight = nn.Parameter(torch.zeros(1, self.embedding_dim, dtype=dtype))
+        self._growth = self._follow(vocabulary, int(torch.randint(2**62, (), device="cpu")))
+        self.register_buffer("_key_check", key_check_of(vocabulary).to(self.weight.device))
 
     @property
     def vocabulary(self) -> hotrow.Vocabulary:
         """Which key has which row. Loading a ``state_dict`` replaces it."""
-        return self._vocabulary
+        return self._growth.vocabulary
 
     @torch.no_grad()
     def reset_parameters(self) -> None:
         """Give each row the values that it started with. The keys stay."""
-        keys = _core.key_bits(self.vocabulary.keys())
-        self.weight[0] = 0
-        self.weight[1:] = self._first_rows(torch.from_numpy(keys))
+        self.vocabulary._hold(self._settle)
+        rows = self._growth.first_rows(
+            nn.functional.pad(keys_in(self.vocabulary), (1, 0)), self.weight
+        )
+        rows[0] = 0
+        self.weight.copy_(rows)
 
     @torch.compiler.disable
-    def forward(self, keys: Tensor | Sequence[int] | Sequence[str]) -> Tensor:
+    def forward(self, keys: Keys) -> Tensor:
         """Returns ``keys.shape + (embedding_dim,)``."""
         if self._shard is not None:
             return self._shard.forward(self, keys)
-        if is_traced():
-            raise RuntimeError(
-                "DynamicEmbedding: it cannot be traced or transformed, since its vocabulary is no "
-                "part of a graph: look up the rows with .vocabulary, and pass those to a table"
-            )
-        is_counting = self.training and not self.vocabulary.frozen
-        if is_counting or (self.weight.requires_grad and torch.is_grad_enabled()):
-            refuse_under_ddp("DynamicEmbedding", self.weight)
-        keys = keys.cpu() if isinstance(keys, Tensor) else keys  # the vocabulary is on the host
-        rows = _native.call(
-            self.vocabulary.update if self.training else self.vocabulary.lookup, keys
-        )
-        keys = keys.clone() if isinstance(keys, Tensor) else copy.copy(keys)
-        result: Tensor = _LookUp.apply(
-            self, keys, torch.as_tensor(rows, device=self.weight.device), self.weight
-        )
+        if is_traced() or is_exporting():
+            return self._in_graph(keys)
+        return self._read(keys, partial(lookup_of, self._op))
+
+    def _read(self, keys: Any, bags_of: Callable[[Tensor], Bags]) -> Tensor:
+        """``bags_of`` makes the call from the keys' rows."""
+        vocabulary, weight = self.vocabulary, weight_of(self)
+        is_counting = self.training and not vocabulary.frozen
+        if is_counting or (weight.requires_grad and torch.is_grad_enabled()):
+            refuse_under_ddp(self._op, weight)
+        # The vocabulary is on the host, and the backward pass may need the keys as they are now.
+        keys = keys.to("cpu", copy=True) if isinstance(keys, Tensor) else copy.copy(keys)
+        rows = _native.call(vocabulary.update if self.training else vocabulary.lookup, keys)
+        if not is_counting:
+            self._check()
+        bags = bags_of(torch.as_tensor(rows, device=weight.device))
+        result: Tensor = _Read.apply(self, keys, bags, weight)
         return result
 
-    def _use(self, vocabulary: hotrow.Vocabulary) -> None:
-        self._vocabulary = vocabulary
-        vocabulary._add_follower(self)
-        mark_growing(self.weight)
+    def _in_graph(self, keys: Any) -> Tensor:
+        problem = None
+        if is_transformed():
+            problem = "torch.func cannot transform it: look up the rows with .vocabulary"
+        elif self.training and not self.vocabulary.frozen:
+            problem = "a graph cannot admit keys: call eval() before it is traced or exported"
+        elif self.vocabulary._state()[0]["holds_strings"]:
+            problem = "its keys are strings, but those of a graph must be integers"
+        if problem is not None:
+            raise RuntimeError(f"{self._op}: {problem}")
+        return rows_in_graph(self.vocabulary, self._real[0], given.tensor(self._op, "keys", keys))
 
-    def _first_rows(self, keys: Tensor) -> Tensor:
-        rows: Tensor = _native.normal_rows(keys, self.embedding_dim, self._seed, 0)
-        return rows.to(self.weight)
+    # Following the vocabulary, which holds off other threads meanwhile
+
+    def _follow(self, vocabulary: hotrow.Vocabulary, seed: int) -> Growth:
+        vocabulary._layers.add(self)
+        return Growth(vocabulary, seed, self._init_scale)
 
     @torch.inference_mode(False)
     @torch.no_grad()
-    def _follow(self, vocabulary: hotrow.Vocabulary, update: _Update) -> None:
-        if vocabulary is not self.vocabulary:
-            return
-        weight, reused = self.weight, torch.from_numpy(update.recycled).to(self.weight.device)
-        if len(weight) == vocabulary.rows and len(reused) == 0:
-            return
-        fresh, keys = _newcomers(update, len(weight))
-        grad, weight.grad = weight.grad, None
-        weight.data = with_rows(weight, vocabulary.rows, 0)
-        weight.data[fresh] = self._first_rows(keys)
-        mark_growing(weight)  # to_empty() makes a new parameter
-        self._rows_started += len(fresh)
-        if grad is not None:
-            grad = merged(grad if grad.is_sparse else grad.to_sparse(1))
-            kept = ~torch.isin(grad.indices()[0], reused)
-            weight.grad = to_sparse(grad.indices()[0][kept], grad.values()[kept], len(weight))
-        if len(reused) > 0 and (link := link_of(weight)) is not None:
-            link.owner._reset_rows(link, reused)
+    def _prepare(self) -> None:
+        self._check()
+        weight = weight_of(self)
+        if weight.is_cpu and weight.is_shared():
+            raise RuntimeError(
+                f"{self._op}: its weights are in shared memory, but its keys cannot be, so each "
+                "process would give the same rows to other keys: freeze the vocabulary first, or "
+                "use hotrow.distributed.shard"
+            )
+        self._growth.prepare(weight)
 
-    def get_extra_state(self) -> dict[str, Any]:
-        settings, arrays = self.vocabulary._state()
-        # As bytes, since older releases of torch cannot save every unsigned type.
-        tensors = {name: torch.from_numpy(a.view(np.uint8)).clone() for name, a in arrays.items()}
-        return {
-            "format_version": VERSION,
-            "settings": settings,
-            "arrays": tensors,
-            "dtypes": {name: array.dtype.name for name, array in arrays.items()},
-            "seed": self._seed,
-            "rows_started": self._rows_started,
-        }
+    def _settle(self) -> None:
+        if not self._growth.is_settled():
+            self._catch_up()
 
-    def set_extra_state(self, state: dict[str, Any]) -> None:
-        check_version(self, state["format_version"])
-        arrays = {
-            name: t.cpu().numpy().view(state["dtypes"][name]) for name, t in state["arrays"].items()
-        }
-        self._use(hotrow.Vocabulary._restore((state["settings"], arrays)))
-        self._seed, self._rows_started = state["seed"], state["rows_started"]
+    @torch.inference_mode(False)
+    @torch.no_grad()
+    def _catch_up(self) -> None:
+        self._growth.settle(weight_of(self))
+        self._renew_check()
+        self._growth.end_settling()
+
+    def _renew_check(self) -> None:
+        if self._key_check is not None:
+            self._key_check = key_check_of(self.vocabulary).to(weight_of(self).device)
+
+    def _has_own_keys(self) -> bool:
+        weight, check = weight_of(self), self._key_check
+        if not has_own_memory(weight):  # a tracer's stand-in
+            return True
+        is_checked = check is None or is_check_of(check, self.vocabulary)
+        return is_checked and len(weight) == self.vocabulary.rows
+
+    def _check(self) -> None:
+        """Settles, and refuses weights that belong to other keys."""
+
+        def is_sound() -> bool:
+            self._settle()
+            return self._has_own_keys()
+
+        if not self.vocabulary._hold(is_sound):
+            raise RuntimeError(
+                f"{self._op}: its weights came from a layer whose rows belong to other keys. To "
+                "average copies, freeze the vocabulary before making them; to take a layer's keys "
+                "too, use load_state_dict; under DDP, use hotrow.distributed.shard"
+            )
+
+    def _switch_to(self, growth: Growth, weights: Tensor | None) -> None:
+        """Takes other keys and, unless None, their rows: both or neither."""
+        self.vocabulary._hold(self._settle)
+        growth.replace(self._growth, weights)
+        try:
+            self._growth = growth
+            self._settle()
+        except BaseException:
+            self._settle()
+            raise
+
+    def _enrol(self, *_: object) -> None:
+        super()._enrol()
+        for table in self.parameters():
+            mark_growing(table)
+            self._real = (table,)  # a tracer swaps ``weight`` for a stand-in
+
+    def register_parameter(self, name: str, param: nn.Parameter | None) -> None:
+        """As in torch."""
+        super().register_parameter(name, param)
+        self._enrol()
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
+        self.vocabulary._hold(self._settle)
+        was_sound = self._has_own_keys()
+        super()._apply(fn, recurse)
+        if was_sound:  # to_empty() has just lost the check
+            self._renew_check()
+        return self
+
+    # Saving and loading
+
+    def get_extra_state(self) -> Tensor:
+        return _stored_keys.to_tensor(self.vocabulary, self._growth.seed)
+
+    def set_extra_state(self, state: Any) -> None:
+        if state is not self._growth:  # else it was loaded with the weights
+            self._switch_to(self._follow(*_stored_keys.from_state(self._op, state)), None)
+
+    def _save_to_state_dict(self, *args: Any, **kwargs: Any) -> None:
+        if not is_traced():
+            self._check()
+        super()._save_to_state_dict(*args, **kwargs)
 
     def _load_from_state_dict(self, *args: Any) -> None:
         # As the last hook, since the user's may rename or add keys.
-        with while_loading(self, self._resize_for):
+        with while_loading(self, self._load_rows):
             super()._load_from_state_dict(*args)
 
-    def _resize_for(self, state_dict: Any, prefix: str, *_: object) -> None:
+    @torch.inference_mode(False)
+    def _load_rows(self, state_dict: Any, prefix: str, metadata: Any, *_: object) -> None:
         if self._shard is not None:
             self._shard.check_loading(state_dict, prefix)
+        op, weight = self._op, self.weight
         saved, extra = state_dict.get(f"{prefix}weight"), state_dict.get(f"{prefix}_extra_state")
         if (saved is None) != (extra is None):
             raise ValueError(
-                f"DynamicEmbedding: {prefix}weight and {prefix}_extra_state must be loaded together"
+                f"{op}: {prefix}weight and {prefix}_extra_state must be loaded together"
             )
-        if saved is None:
+        if saved is None or extra is self._growth:
             return
-        check_version(self, extra["format_version"])
-        rows = 1 + len(extra["arrays"]["counts"]) // 8
-        if saved.shape != (rows, self.embedding_dim):
+        growth = self._follow(*_stored_keys.from_state(op, extra))
+        vocabulary = growth.vocabulary
+        if saved.shape != (vocabulary.rows, self.embedding_dim):
             raise ValueError(
-                f"DynamicEmbedding: {prefix}weight has shape {list(saved.shape)}, but must "
-                f"have shape {[rows, self.embedding_dim]}"
+                f"{op}: {prefix}weight has shape {list(saved.shape)}, but must "
+                f"have shape {[vocabulary.rows, self.embedding_dim]}"
             )
-        self.set_extra_state(extra)  # refuses a damaged state before the weights change
-        self.weight.grad = None
-        self.weight.data = self.weight.new_empty(saved.shape)
+        check = state_dict.get(f"{prefix}_key_check", key_check_of(vocabulary))
+        if not is_check_of(check, vocabulary):
+            raise ValueError(
+                f"{op}: {prefix}weight belongs to other keys than {prefix}_extra_state"
+            )
+        if self._has_overwritten(saved, growth):
+            raise ValueError(
+                f"{op}: {prefix}weight is this layer's own memory, in which rows have since gone to "
+                "other keys: keep a state dict with copy.deepcopy"
+            )
+        weights = growth.new_weights(weight).copy_(saved.detach())
+        self._switch_to(growth, weights)
+        # What torch then copies or, with assign=True, takes, must be no other layer's memory.
+        assigns = metadata.get("assign_to_params_buffers")
+        is_like = (saved.device, saved.dtype) == (weight.device, weight.dtype)
+        state_dict[f"{prefix}weight"] = (
+            saved.detach().clone() if assigns and not is_like else weights
+        )
+        state_dict[f"{prefix}_key_check"] = key_check_of(vocabulary).to(saved.device)
+        state_dict[f"{prefix}_extra_state"] = growth
+
+    def _has_overwritten(self, saved: Tensor, loaded: Growth) -> bool:
+        if saved.is_meta or saved.data_ptr() != self.weight.data_ptr() or not self._has_own_keys():
+            return False
+        keys = keys_in(loaded.vocabulary)
+        return not torch.equal(keys, keys_in(self.vocabulary)[: len(keys)])
+
+    def __getstate__(self) -> dict[str, Any]:
+        self.vocabulary._hold(self._settle)
+        state = super().__getstate__()
+        del state["_growth"], state["_real"]
+        return {**state, "_vocabulary": self.vocabulary, "_seed": self._growth.seed}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        # A pickle from before layers had a scale and a key check lacks them.
+        state = {"_init_scale": 1.0} | state
+        vocabulary, seed = state.pop("_vocabulary"), state.pop("_seed")
+        state.pop("_rows_started", None)
         super().__setstate__(state)
         mark_tables([self.weight], self._shard)
-        self._use(self._vocabulary)
+        self._growth = self._follow(vocabulary, seed)
+        if not hasattr(self, "_key_check"):
+            self.register_buffer("_key_check", key_check_of(vocabulary).to(self.weight.device))
 
     def extra_repr(self) -> str:
         return f"{self.embedding_dim}, keys={len(self.vocabulary)}"
 
 
-class _LookUp(torch.autograd.Function):
+class _Read(torch.autograd.Function):
     """Gives autograd no gradient: it holds a gradient to the shape that the table once had."""
 
     @staticmethod
-    def forward(
-        ctx: Any, layer: DynamicEmbedding, keys: Any, rows: Tensor, weight: Tensor
-    ) -> Tensor:
-        ctx.layer, ctx.keys, ctx.rows, ctx.rows_started = layer, keys, rows, layer._rows_started
-        ctx.weight = weight
-        return lookup_of("DynamicEmbedding", rows).pool([weight])
+    def forward(ctx: Any, layer: DynamicEmbedding, keys: Any, bags: Bags, weight: Tensor) -> Tensor:
+        ctx.layer, ctx.keys, ctx.bags, ctx.weight = layer, keys, bags, weight
+        ctx.fingerprint = layer.vocabulary._native.fingerprint()
+        return bags.pool([weight])
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[None, ...]:
-        layer, rows = ctx.layer, ctx.rows.reshape(-1)
-        weight, grad = ctx.weight, plain(grad).reshape(-1, layer.embedding_dim)
-        node = ctx.next_functions[-1][0]
-        if not accumulates(node, "DynamicEmbedding"):
+        vocabulary, bags, grad = ctx.layer.vocabulary, ctx.bags, plain(grad)
+        if not accumulates(ctx.next_functions[-1][0], bags.op):
             return None, None, None, None
-        if layer._rows_started != ctx.rows_started:
+        if vocabulary._native.fingerprint() != ctx.fingerprint:
             # A later call may have given some of these rows to other keys.
-            now = torch.as_tensor(layer.vocabulary.lookup(ctx.keys), device=rows.device).reshape(-1)
-            kept = (now == rows) | (rows == 0)
-            rows, grad = rows[kept], grad[kept]
-        lookup = lookup_of("DynamicEmbedding", rows)
-        _engine.backward(ctx, [weight], [weight], lookup, grad, True, grows=True)
+            rows = bags.ids.reshape(-1)
+            now = torch.as_tensor(vocabulary.lookup(ctx.keys), device=rows.device).reshape(-1)
+            if not (kept := (now == rows) | (rows == 0)).all():
+                bags, grad = lookup_of(bags.op, rows[kept]), _for_each_id(bags, grad)[kept]
+        _engine.backward(ctx, [ctx.weight], [ctx.weight], bags, grad, True, grows=True)
         return None, None, None, None
+
+
+def _for_each_id(bags: Bags, grad: Tensor) -> Tensor:
+    """The gradient of each id's row, from that of a look-up, a sum or a mean."""
+    if bags.offsets is None:
+        return grad.reshape(-1, grad.shape[-1])
+    sizes = bags.offsets.diff()
+    grad = (grad / sizes[:, None] if bags.mode == "mean" else grad).repeat_interleave(sizes, 0)
+    return grad if bags.weights is None else grad * bags.weights[:, None].to(grad)

@@ -23,6 +23,8 @@ class Owner(Protocol):
     def _follow_groups(self) -> None: ...
     def _native(self, group: dict[str, Any]) -> _core.Optimizer: ...
     def _reset_rows(self, link: "Link", rows: Tensor) -> None: ...
+    def _note_keys(self, link: "Link", vocabulary: Any) -> None: ...
+    def _follow_keys(self, link: "Link") -> None: ...
     def _warn_once(self, topic: str, message: str) -> None: ...
 
 
@@ -176,6 +178,12 @@ def known_link(table: Tensor) -> Link | None:
         if (link := link_ref()) is not None and link.is_current():
             return link
     return None
+
+
+def links_of(table: Tensor) -> list[Link]:
+    """Those of all the table's optimisers."""
+    links = (link_ref() for link_ref in _LINKS.get(id(table), ()))
+    return [link for link in links if link is not None and link.owner_ref() is not None]
 
 
 def link_of(table: Tensor) -> Link | None:

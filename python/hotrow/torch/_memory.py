@@ -1,8 +1,11 @@
 """Tensors that hold tables."""
 
+import math
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from hotrow import _core
@@ -28,20 +31,45 @@ def is_growing(table: Tensor) -> bool:
     return "_hotrow_grows" in table.__dict__
 
 
-def with_rows(table: Tensor, rows: int, fill: float) -> Tensor:
-    """``table`` with more rows. Spare room is kept behind it, so that growth seldom copies."""
+def as_rows(data: NDArray[np.uint8], like: Tensor) -> Tensor:
+    """Bytes as rows of the type and shape of those of ``like``."""
+    return torch.from_numpy(data).view(like.dtype).view(-1, *like.shape[1:])
+
+
+def with_rows(table: Tensor, rows: int, fill: float, most_rows: int = 2**62) -> Tensor:
+    """``table`` with more rows. It grows in place on the CPU, and elsewhere seldom copies."""
     table = table.detach()
     shape = (rows, *table.shape[1:])
-    row_size = torch.Size(shape[1:]).numel()
-    # Only room that was made here is used: other memory behind a tensor may be someone else's.
-    storage = table.untyped_storage()
-    if getattr(storage, "_hotrow_rows", 0) < rows or table.storage_offset() != 0:
-        capacity = rows + rows // 2
-        larger = empty_table(capacity, *shape[1:], dtype=table.dtype, device=table.device)
-        larger[: len(table)] = table
-        larger[len(table) :] = 0
-        storage = larger.untyped_storage()
-        storage._hotrow_rows = capacity  # type: ignore[attr-defined]
-    grown = table.new_empty(0).set_(storage, 0, (rows * row_size,), (1,)).view(shape)
+    if math.prod(shape) == 0:
+        return table.new_empty(shape)
+    grown = (
+        _grown_in_place(table, rows) if table.is_cpu else _grown_in_steps(table, rows, most_rows)
+    )
     grown[len(table) :] = fill
     return grown
+
+
+# Only room that was made here is used: other memory behind a tensor may be someone else's.
+
+
+def _grown_in_place(table: Tensor, rows: int) -> Tensor:
+    memory = getattr(table.untyped_storage(), "_hotrow_memory", None)
+    if memory is not None and memory.resized(len(table)).ctypes.data == table.data_ptr():
+        grown = as_rows(memory.resized(rows), table)
+    else:
+        memory = _core.growing_bytes(table.shape[1:].numel() * table.element_size())
+        grown = as_rows(memory.resized(rows), table)
+        grown[: len(table)] = table
+    grown.untyped_storage()._hotrow_memory = memory  # type: ignore[attr-defined]
+    return grown
+
+
+def _grown_in_steps(table: Tensor, rows: int, most_rows: int) -> Tensor:
+    storage = table.untyped_storage()
+    if getattr(storage, "_hotrow_rows", 0) < rows or table.storage_offset() != 0:
+        larger = table.new_zeros(min(rows + rows // 2, most_rows), *table.shape[1:])
+        larger[: len(table)] = table
+        storage = larger.untyped_storage()
+        storage._hotrow_rows = len(larger)  # type: ignore[attr-defined]
+    size = rows * table.shape[1:].numel()
+    return table.new_empty(0).set_(storage, 0, (size,), (1,)).view(rows, *table.shape[1:])

@@ -10,15 +10,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
+import hotrow
 from hotrow import _core
 from hotrow.optim import CowClip
 from hotrow.optim import Optimizer as Settings
 from hotrow.torch import _arguments
 from hotrow.torch import _row_state as row_state
 from hotrow.torch._devices import raise_faults, raise_known_faults
+from hotrow.torch._dynamic import DynamicEmbedding
 from hotrow.torch._first_step import FirstStep
+from hotrow.torch._growth import keys_in
 from hotrow.torch._layer import TableLayer
 from hotrow.torch._links import OWNERS, Link, attach
+from hotrow.torch._memory import is_growing
 from hotrow.torch._replicas import watch_linked
 from hotrow.torch._sharding import shards_of
 from hotrow.torch._update import Update, gradient_in
@@ -53,6 +57,14 @@ def _is_unchanged(group: dict[str, Any], earlier: dict[str, Any]) -> bool:
         map(operator.is_, group.values(), earlier.values())
     )
     return is_same and group.keys() == earlier.keys()
+
+
+def _keys_of(table: Tensor) -> Tensor | None:
+    """None if its layer has gone."""
+    for layer in TableLayer.alive():
+        if isinstance(layer, DynamicEmbedding) and layer.weight is table:
+            return keys_in(layer.vocabulary)
+    return None
 
 
 class FusedOptimizer(torch.optim.Optimizer):
@@ -174,6 +186,22 @@ class FusedOptimizer(torch.optim.Optimizer):
         if state := self.state.get(link.table):
             row_state.reset(state, rows, link.group)
 
+    # A growing table and its state may be loaded in any order, and from different moments. So from
+    # either load until the state is next used, it lists the keys that its rows belong to.
+
+    def _note_keys(self, link: Link, vocabulary: hotrow.Vocabulary) -> None:
+        self._first_step.end_if_begun()
+        if (state := self.state.get(link.table)) and "keys" not in state:
+            state["keys"] = keys_in(vocabulary)
+
+    def _follow_keys(self, link: Link) -> None:
+        if "keys" in (state := self.state.get(link.table, ())):
+            keys = _keys_of(link.table)
+            if keys is None:
+                del state["keys"]
+            else:
+                row_state.follow_keys(state, keys, link.group)
+
     @torch.compiler.disable
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update every parameter that has a gradient.
@@ -267,7 +295,30 @@ class FusedOptimizer(torch.optim.Optimizer):
 
     def state_dict(self) -> dict[str, Any]:
         raise_faults(self._links)
-        return super().state_dict()
+
+        def add_keys(_: object, packed: dict[str, Any]) -> None:
+            numbers = (number for group in packed["param_groups"] for number in group["params"])
+            for number, (group, table) in zip(numbers, self._numbered(), strict=True):
+                if is_growing(table) and (state := packed["state"].get(number)):
+                    packed["state"][number] = self._with_keys(
+                        state, table, self.param_groups[group]
+                    )
+
+        with self.register_state_dict_post_hook(add_keys, prepend=True):
+            return super().state_dict()
+
+    def _with_keys(
+        self, state: dict[str, Any], table: Tensor, group: dict[str, Any]
+    ) -> dict[str, Any]:
+        """With a row for each of the table's, so that a checkpoint can be read into it in place."""
+        if (keys := _keys_of(table)) is None:
+            return state
+        if "keys" in state:
+            # On a copy, since the table's own load may be yet to come.
+            state = {k: v.clone() if isinstance(v, Tensor) else v for k, v in state.items()}
+            row_state.follow_keys(state, keys, group)
+        row_state.fit(state, table, table.shape, group, self._native(group))
+        return {**state, "keys": keys, "format_version": row_state.KEYED_FORMAT}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Unlike torch's, keeps the state's own types, and checks its shapes."""

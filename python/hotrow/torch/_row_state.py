@@ -11,6 +11,7 @@ from hotrow.torch._private import dtensor_type
 
 State = dict[str, Any]
 Group = dict[str, Any]
+KEYED_FORMAT = 2  # of a saved state that lists the key of each row
 _PLAIN = (Tensor, torch.nn.Parameter)
 _ARRAYS = ("moments", "counter", "prev_iter")
 
@@ -80,6 +81,26 @@ def reset(state: State, rows: Tensor, group: Group) -> None:
         state[name][rows[rows < len(state[name])]] = _start_of(name, group)
 
 
+def follow_keys(state: State, keys: Tensor, group: Group) -> None:
+    """Moves each row's state from the row of its key in ``state["keys"]`` to that in ``keys``.
+
+    Both start at row 1. None in place of the first stands for the same keys.
+    """
+    earlier, moved = state["keys"], {}
+    earlier = (keys if earlier is None else earlier.cpu())[: max(len(state["moments"]) - 1, 0)]
+    if torch.equal(earlier, keys[: len(earlier)]):
+        moved = {name: state[name][: len(earlier) + 1] for name in _ARRAYS}
+    else:
+        earlier, order = earlier.sort()
+        at = torch.searchsorted(earlier, keys).clamp_(max=len(earlier) - 1)
+        source = torch.nn.functional.pad(order[at] + 1, (1, 0))
+        for name in (name for name in _ARRAYS if len(state[name]) > 0):
+            moved[name] = state[name][source]
+            moved[name][1:][earlier[at] != keys] = _start_of(name, group)
+    state.update(moved, keys=None)
+    del state["keys"]
+
+
 def arrays_of(
     op: str, state: State, parameter: Tensor, table: Tensor, group: Group, native: _core.Optimizer
 ) -> tuple[Any, ...]:
@@ -132,6 +153,16 @@ def checked_copy(
         else:
             state[name] = empty_table(*shape, dtype=dtype, device=parameter.device)
             state[name].copy_(saved[name])
+    if is_growing(parameter):
+        if saved.get("format_version", 1) not in (1, KEYED_FORMAT):
+            raise ValueError(
+                f"{op}: the state of parameter {number} has format {saved['format_version']!r}; "
+                "upgrade hotrow"
+            )
+        keys = saved.get("keys")
+        if keys is not None and (keys.dtype, keys.dim()) != (torch.int64, 1):
+            raise ValueError(f"{op}: the saved keys of parameter {number} must be a list of int64")
+        state["keys"] = None if keys is None else keys.clone()
     return {**state, "step": int(saved["step"])}
 
 

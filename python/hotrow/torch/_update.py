@@ -114,6 +114,8 @@ class Update:
         is_usual = type(moments) is Tensor and type(step) is int and group["halflife"] is None
         if is_usual and table.is_cpu and not is_growing(link.table):
             return (link.name, table, moments, None, None, step + 1, settings, seed), is_kept
+        if "keys" in state:
+            link.owner._follow_keys(link)
         arrays = row_state.arrays_of(link.name, state, link.table, table, group, settings)
         return (link.name, table, *arrays, settings, seed), is_kept
 

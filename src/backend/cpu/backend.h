@@ -29,6 +29,7 @@ std::int64_t find_above(const ConstView& values, double limit);
 
 class CpuBackend final : public Backend {
  public:
+  [[nodiscard]] bool is_host() const override { return true; }
   [[nodiscard]] Memory allocate(std::int64_t bytes) const override;
   [[nodiscard]] Memory allocate_lasting(std::int64_t bytes) const override;
   void transfer(void* to, const void* from, std::int64_t bytes) const override;

@@ -99,7 +99,8 @@ struct Task {
   std::int64_t count = 0;
   const Deal* deal = nullptr;
   std::int64_t bucket = 0;
-  LongSum* sum = nullptr;  ///< If the bucket is one row's
+  LongSum* sum = nullptr;                ///< If the bucket is one row's
+  const SortedGroups* sorted = nullptr;  ///< For ids and places that do not fit a word together
 };
 
 class RowTasks {
@@ -118,7 +119,11 @@ class RowTasks {
 
   void run(const RowVisitor& visit) const {
     struct alignas(2 * kCacheLine) Worker : Grouper {};
-    std::vector<Worker> groupers(workers_);
+    // All memory is taken first, so that a lack of it changes no row.
+    std::vector<Worker> groupers(std::min<std::size_t>(workers_, tasks_.size()));
+    std::int64_t most = 0;
+    for (const Task& task : tasks_) most = std::max(most, task.count);
+    for (Grouper& grouper : groupers) grouper.room_for(most);
     parallel_tasks(std::ssize(tasks_), workers_, [&](std::int64_t number, int worker) {
       const Task& task = tasks_[number];
       run(task, groupers[worker], [&](const Groups& groups, const Terms& terms) {
@@ -136,8 +141,13 @@ class RowTasks {
     const RowTerms& gradient = *tables_[table].gradient;
     const std::int64_t count = std::ssize(gradient.ids);
     if (count == 0 || gradient.terms.width == 0) return;
+    if (needs_sort(tables_[table])) {
+      tasks_.push_back(
+          {.table = table, .sorted = &sorted_.emplace_back(gradient, tables_[table].height)});
+      return;
+    }
     const std::int64_t shares = cost_of(gradient) / task_cost;
-    if ((shares < 2 && count <= kMostIdsUndealt) || needs_sort(tables_[table])) {
+    if (shares < 2 && count <= kMostIdsUndealt) {
       tasks_.push_back({table, 0, count});
       return;
     }
@@ -181,9 +191,7 @@ class RowTasks {
   template <class Visit>
   void run(const Task& task, Grouper& grouper, const Visit& visit) const {
     const auto [gradient, height] = tables_[task.table];
-    if (needs_sort(tables_[task.table])) {
-      return visit(SortedGroups(*gradient, height).groups(), gradient->terms);
-    }
+    if (task.sorted != nullptr) return visit(task.sorted->groups(), gradient->terms);
     const Packing packing(*gradient, height);
     std::uint64_t* entries = grouper.room_for(task.count);
     std::int64_t count = 0;
@@ -215,6 +223,7 @@ class RowTasks {
   int workers_;
   std::list<DealtTable> dealt_;
   std::list<LongSum> sums_;
+  std::list<SortedGroups> sorted_;
   std::vector<Task> tasks_;
 };
 

@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "tables/vocabulary/key_map.h"
 #include "trainer/encoding/batch.h"
 #include "trainer/encoding/state.h"
 #include "trainer/encoding/team.h"
-#include "vocabulary/key_map.h"
 
 namespace hotrow::trainer {
 

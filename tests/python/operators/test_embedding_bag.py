@@ -160,9 +160,7 @@ def test_a_table_may_have_more_than_2_to_the_31_elements():
 @pytest.mark.parametrize(("width", "batch"), [(1, 5), (17, 900), (64, 9000)])
 def test_bags_of_one_id_give_their_rows_sample_by_sample(dtype, width, batch):
     features, heights = [2, 0, 1, 0], [3, 500, 70]
-    tables = hotrow.Tables(
-        [(height, width) for height in heights], features=features, dtype=dtype
-    )
+    tables = hotrow.Tables([(height, width) for height in heights], features=features, dtype=dtype)
     rng = np.random.default_rng(0)
     ids = np.stack([rng.integers(0, heights[table], batch) for table in features])
     pairs = zip(features, ids, strict=True)

@@ -157,7 +157,7 @@ def test_bad_arguments_and_states_are_refused():
     for bad, words in [
         ({"weight": state["weight"]}, "must be loaded together"),
         ({**state, "weight": torch.ones(9, 3)}, r"must have shape \[3, 3\]"),
-        ({**state, "_extra_state": {"format_version": 2}}, "upgrade hotrow"),
+        ({**state, "_extra_state": {"format_version": 3}}, "upgrade hotrow"),
     ]:
         with pytest.raises(ValueError, match=words):
             layer.load_state_dict(bad, strict=False)

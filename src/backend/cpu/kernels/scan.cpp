@@ -34,6 +34,16 @@ void convert(const std::byte* from, DType from_type, std::byte* to, DType to_typ
                 count);
     return;
   }
+  if (size_of(to_type) == 2) {
+    visit_float(to_type, [&]<class To>(To) {
+      if constexpr (kIsHalf<To>) {
+        for_each_vector<float>(count, [&](std::int64_t at, int lanes) {
+          store<To>(to + (2 * at), load<float>(from + (4 * at), lanes), lanes);
+        });
+      }
+    });
+    return;
+  }
   visit_float(from_type, [&]<class From>(From) {
     const auto* values = reinterpret_cast<const From*>(from);
     if (to_type == DType::kFloat32) {

@@ -1,0 +1,272 @@
+// Rows and gradients of tables that the caller owns: for mapped tables and PyTorch's layers.
+#include <nanobind/stl/vector.h>
+
+#include <deque>
+
+#include "call.h"
+#include "dlpack.h"
+#include "numpy.h"
+#include "runtime/parallel.h"
+#include "tables/caller_tables.h"
+
+namespace hotrow::bindings {
+namespace {
+
+using nb::handle;
+
+/// A call that reads its tables. They come first, so that lists follow them to their device.
+struct Reading {
+  Reading(handle call_in, handle tables_in)
+      : site(op_of(call_in)),
+        held(read_tables(tables_in)),
+        call(site, call_in, held.size(), arena) {
+    for (std::size_t t = 0; t < held.size(); ++t) {
+      call.add_table(held[t].view(), weights_of(tables_in[t]).second);
+    }
+    shape = pooled_shape(call.check, tables, call.features, call.arrays.bags());
+  }
+
+  std::pmr::vector<Array> read_tables(handle tables_in) {
+    std::pmr::vector<Array> all(arena.get());
+    all.reserve(nb::len(tables_in));
+    for (const handle table : tables_in)
+      all.push_back(site.input("table", weights_of(table).first));
+    return all;
+  }
+
+  [[nodiscard]] DType dtype(bool wide) const {
+    return wide ? sum_type(tables.front().view.dtype()) : tables.front().view.dtype();
+  }
+
+  operator BagCall() const {
+    return {call.check, site.context(), tables, call.features, call.arrays.bags(), call.options};
+  }
+
+  Arena arena;
+  Site site;
+  std::pmr::vector<Array> held;
+  Call call;
+  const std::pmr::vector<BagTable>& tables = call.tables;
+  Shape shape;
+};
+
+/// The result is of the kind of the ids; if `wide`, of the type of sums.
+nb::object py_pool_tables(handle call, handle tables, bool wide, handle out) {
+  Reading reading(call, tables);
+  Result result(reading.site, out, reading.call.arrays.ids(), reading.dtype(wide), reading.shape);
+  without_gil([&] { pool_tables(reading, reading.dtype(wide), result.view()); });
+  return result.finish();
+}
+
+/// A copy for the backward pass, since a version check misses writes through NumPy.
+nb::object copy_of(const Site& site, const Array& ids) {
+  if (site.is_gpu()) return ids.source().attr("clone")();
+  const Array copy =
+      Array::input({site.op(), "ids"}, new_numpy(ids.view().dtype(), ids.view().shape()));
+  host_backend().copy(ids, copy.view());
+  return nb::borrow(copy.source());
+}
+
+/// The call, of its own class, with these arrays and no weights.
+nb::object with_arrays(handle call, handle ids, handle offsets, bool looks_up) {
+  PyTypeObject* type = Py_TYPE(call.ptr());
+  std::array<handle, CallField::kLacksEnd + 1> fields;
+  for (std::size_t i = 0; i < fields.size(); ++i) fields.at(i) = call[i].ptr();
+  fields[CallField::kIds] = ids;
+  fields[CallField::kOffsets] = offsets;
+  fields[CallField::kWeights] = Py_None;
+  fields[CallField::kIsLookup] = looks_up ? Py_True : Py_False;
+  fields[CallField::kLacksEnd] = Py_False;
+  nb::object copy = nb::steal(type->tp_alloc(type, std::ssize(fields)));
+  if (!copy.is_valid()) throw nb::python_error();
+  for (std::size_t i = 0; i < fields.size(); ++i) {
+    PyTuple_SET_ITEM(copy.ptr(), i, fields.at(i).inc_ref().ptr());
+  }
+  return copy;
+}
+
+/// Whether each of torch's bags holds one id, and so is a look-up, which costs less to set up.
+bool is_lookup(Site& site, handle call, const ConstView& table, const ConstView& ids) {
+  const bool is_plain = call[CallField::kWeights].is_none() && call[CallField::kPadding].is_none();
+  const bool has_floats = table.dtype() == DType::kFloat32 || table.dtype() == DType::kFloat64;
+  if (!is_plain || !has_floats || site.is_gpu() || table.rank() != 2) return false;
+  static_cast<void>(pooling(op_of(call), call[CallField::kMode]));
+  return are_bags_of_one(ids, site.ids("offsets", call[CallField::kOffsets]));
+}
+
+/// None for bags that must be pooled.
+nb::object look_up(handle call, handle given, bool keeps) {
+  const bool are_bags = !is_set(call, CallField::kIsLookup);
+  Site site(are_bags ? op_of(call) : "lookup_table");
+  const auto lagging = weights_of(given);
+  const auto table = site.input("table", lagging.first);
+  const auto ids = site.ids("ids", call[CallField::kIds]);
+  if (are_bags && !is_lookup(site, call, table, ids)) return nb::none();
+  Result result(site, table, table.view().dtype(), lookup_table_shape(table, ids));
+  without_gil([&] {
+    look_up_current(Checks(site.op()), site.context(), table, lagging.second, ids, result.view());
+  });
+  if (!keeps) return result.finish();
+  return nb::make_tuple(result.finish(), with_arrays(call, copy_of(site, ids), Py_None, true));
+}
+
+/// A layer's result, of the kind of its tables. If it `keeps`, also the call for the backward pass.
+nb::object py_read_rows(const nb::tuple& call, handle tables, bool keeps) {
+  if (is_set(call, CallField::kIsLookup)) return look_up(call, tables[0], keeps);
+  try {
+    const bool may_be_lookup = is_set(call, CallField::kLacksEnd);
+    nb::object rows = may_be_lookup ? look_up(call, tables[0], keeps) : nb::none();
+    if (!rows.is_none()) return rows;
+  } catch (const IndexError&) {  // NOLINT(bugprone-empty-catch): the bags have their own words
+  }
+  Reading reading(call, tables);
+  Result result(reading.site, reading.held.front(), reading.dtype(false), reading.shape);
+  without_gil([&] { pool_tables(reading, reading.dtype(false), result.view()); });
+  if (!keeps) return result.finish();
+  const BagArrays& arrays = reading.call.arrays;
+  nb::object offsets = nb::none();
+  if (const auto& own = arrays.offsets()) {
+    offsets = is_set(call, CallField::kLacksEnd) ? nb::borrow(own->source())
+                                                 : copy_of(reading.site, *own);
+  }
+  return nb::make_tuple(result.finish(),
+                        with_arrays(call, copy_of(reading.site, arrays.ids()), offsets, false));
+}
+
+/// The distinct rows of one table's gradient and their sums. With `counted`, their counts too;
+/// without, the rows are shaped as a sparse tensor's indices.
+class MergedResult {
+ public:
+  MergedResult() {}  // NOLINT(*-use-equals-default): a vector would else clear its kilobytes
+
+  Merged make(Site& site, const Array& like, DType dtype, bool counted, std::int64_t size,
+              std::int64_t width) {
+    // If a GPU's allocator fails, the arrays that it did give are dropped here.
+    std::optional<HeldGil> held;
+    if (site.is_gpu()) held.emplace();
+    const Shape listed = counted ? Shape{size} : Shape{1, size};
+    Merged out{rows_.emplace(site, like, DType::kInt64, listed).view().as<std::int64_t>(),
+               values_.emplace(site, like, dtype, Shape{size, width}).view().data(), dtype};
+    if (counted)
+      out.counts = counts_.emplace(site, like, DType::kFloat64, listed).view().as<double>();
+    return out;
+  }
+
+  nb::object finish() {
+    if (!rows_ || !values_) return nb::none();
+    if (!counts_) return nb::make_tuple(rows_->finish(), values_->finish());
+    return nb::make_tuple(rows_->finish(), values_->finish(), counts_->finish());
+  }
+
+ private:
+  std::optional<Result> rows_;
+  std::optional<Result> values_;
+  std::optional<Result> counts_;
+};
+
+nb::object merge_lookup(handle call, handle table_in, handle grad_in, bool wide, bool counted) {
+  Site site(op_of(call));
+  const Checks check(site.op());
+  const auto table = site.input("table", weights_of(table_in).first);
+  const auto grad = site.input("grad", grad_in);
+  const auto ids = site.ids("ids", call[CallField::kIds]);
+  const auto padding = optional_integer({site.op(), "padding_idx"}, call[CallField::kPadding]);
+  const DType dtype = wide ? sum_type(table.view().dtype()) : table.view().dtype();
+  MergedResult result;
+  const auto make = [&](std::size_t, std::int64_t size) {
+    return result.make(site, grad, dtype, counted, size, grad.view().dim(grad.view().rank() - 1));
+  };
+  without_gil([&] {
+    merged_lookup_gradient(check, site.context(), table, ids, grad, padding, std::cref(make));
+  });
+  return result.finish();
+}
+
+/// A `MergedResult` for each table whose number is `wanted`.
+nb::list py_tables_grad(handle call, handle tables, handle grad_in,
+                        const std::vector<std::size_t>& wanted, bool wide, bool counted) {
+  nb::list all;
+  if (is_set(call, CallField::kIsLookup)) {
+    if (!wanted.empty()) all.append(merge_lookup(call, tables[0], grad_in, wide, counted));
+    return all;
+  }
+  Reading reading(call, tables);
+  const auto grad = reading.site.input("grad", grad_in);
+  std::pmr::vector<MergedResult> results(wanted.size(), reading.arena.get());
+  const auto make = [&](std::size_t k, std::int64_t size) {
+    return results[k].make(reading.site, grad, reading.dtype(wide), counted, size,
+                           reading.tables[wanted[k]].width());
+  };
+  without_gil([&] { merged_gradients(reading, grad, wanted, std::cref(make)); });
+  for (MergedResult& result : results) all.append(result.finish());
+  return all;
+}
+
+nb::list py_tables_dense_grad(handle call, handle tables, handle grad_in,
+                              const std::vector<std::size_t>& wanted) {
+  Reading reading(call, tables);
+  const auto grad = reading.site.input("grad", grad_in);
+  std::deque<Result> results;
+  std::vector<DenseGradient> outs;
+  for (const std::size_t t : wanted) {
+    results.push_back(Result::sparse(reading.site, nb::none(), grad, reading.dtype(false),
+                                     reading.tables.at(t).view.shape()));
+    outs.push_back({t, results.back().view(), results.back().is_zero()});
+  }
+  without_gil([&] { dense_gradients(reading, grad, outs); });
+  nb::list all;
+  for (Result& result : results) all.append(result.finish());
+  return all;
+}
+
+nb::object py_tables_weights_grad(handle call, handle tables, handle grad_in) {
+  Reading reading(call, tables);
+  const auto grad = reading.site.input("grad", grad_in);
+  Result result(reading.site, grad, reading.dtype(false), reading.call.arrays.ids().view().shape());
+  without_gil([&] { weights_gradient(reading, grad, result.view()); });
+  return result.finish();
+}
+
+/// Makes a `LayerCall`, with no more threads than `limit()`. Its arguments are the limit, the
+/// function and the function's own, which are passed on as they lie: a layer makes such a call
+/// every time.
+PyObject* py_with_threads(PyObject* /*module*/, PyObject* const* arguments, Py_ssize_t count) {
+  if (count < 2) return PyErr_Format(PyExc_TypeError, "with_threads needs a limit and a function");
+  const nb::object threads = nb::steal(PyObject_CallNoArgs(arguments[0]));
+  int most = 0;
+  if (!threads.is_valid()) return nullptr;
+  const ThreadLimit limit(nb::try_cast(threads, most) ? most : 1);
+  const LayerCall from_layer;
+  return PyObject_Vectorcall(arguments[1], arguments + 2, count - 2, nullptr);
+}
+
+void py_check_finite(const char* op, const char* name, handle values_in) {
+  Site site(op);
+  const auto values = site.input(name, values_in);
+  without_gil([&] { check_finite(Checks(op), site.context(), {name, values}); });
+}
+
+void py_prefer_huge_pages(handle array_in) {
+  const auto array = Array::input({"hotrow", "the table"}, array_in);
+  const View& view = array.view();
+  if (!view.is_contiguous()) return;
+  without_gil([&] { prefer_huge_pages(view.data(), view.size() * size_of(view.dtype())); });
+}
+
+}  // namespace
+
+void bind_layers(nb::module_& module) {
+  define(module, "pool_tables", py_pool_tables);
+  module.def("read_rows", py_read_rows);
+  module.def("tables_grad", py_tables_grad);
+  module.def("tables_dense_grad", py_tables_dense_grad);
+  module.def("tables_weights_grad", py_tables_weights_grad);
+  static PyMethodDef with_threads{
+      "with_threads", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(py_with_threads)),
+      METH_FASTCALL, nullptr};
+  module.attr("with_threads") = nb::steal(PyCFunction_New(&with_threads, nullptr));
+  module.def("check_finite", py_check_finite);
+  module.def("prefer_huge_pages", py_prefer_huge_pages);
+}
+
+}  // namespace hotrow::bindings

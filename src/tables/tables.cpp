@@ -1,0 +1,373 @@
+#include "hotrow/tables.h"
+
+#include <cmath>
+
+#include <numeric>
+
+#include "common/hash.h"
+#include "hotrow/cuda.h"
+#include "tables/caller_tables.h"
+#include "tables/row_array.h"
+#include "tables/update.h"
+#include "tables/vocabulary/core.h"
+
+namespace hotrow {
+namespace {
+
+struct Table {
+  RowArray weights;
+  RowArray moments;
+  RowArray counter{DType::kFloat64, {}};
+  RowArray prev_iter{DType::kInt64, {}};
+  std::unique_ptr<StaleRows> stale = nullptr;
+  bool is_following = false;
+
+  [[nodiscard]] std::int64_t rows() const { return weights.view().dim(0); }
+
+  [[nodiscard]] TableState state(std::int64_t* steps = nullptr) const {
+    return {weights.view(), moments.view(), counter.view(), prev_iter.view(), steps, stale.get()};
+  }
+};
+
+std::string device_name(const Context& context) {
+  return context.device == Device::kCpu ? "cpu" : "cuda:" + std::to_string(context.device_index);
+}
+
+}  // namespace
+
+struct Tables::State final : detail::Follower {
+  State(const Checks& check, const TablesOptions& given)
+      : options(given), optimizer(check, given.optimizer) {}
+
+  TablesOptions options;
+  CheckedOptimizer optimizer;
+  std::vector<Table> tables;
+  Context place;
+  std::int64_t step = 0;
+  Memory gpu_steps;  // On a GPU it stands in for `step`, once for each table
+  // From `reserve` to `start_rows`: the device, and on a GPU the room for a list of rows.
+  std::unique_ptr<const Backend> device;
+  Memory listed;
+
+  void check_place(const Checks& check, const Context& context) const {
+    if (context.device == Device::kCpu && place.device == Device::kCpu) return;
+    if (device_name(context) == device_name(place)) return;
+    check.fail("the batch is on ", device_name(context), ", but the tables are on ",
+               device_name(place));
+  }
+
+  /// For calls that come without a stream.
+  [[nodiscard]] std::unique_ptr<const Backend> idle_device() const {
+    auto idle = backend_for(place);
+    idle->wait();
+    return idle;
+  }
+
+  [[nodiscard]] std::int64_t current_step() const {
+    std::int64_t current = step;
+    if (gpu_steps) idle_device()->transfer(&current, gpu_steps.get(), sizeof(current));
+    return current;
+  }
+
+  void write_steps(const Backend& gpu, const Memory& steps, std::int64_t value) const {
+    const std::vector<std::int64_t> each(tables.size(), value);
+    gpu.transfer(steps.get(), each.data(), std::ssize(each) * 8);
+  }
+
+  [[nodiscard]] std::size_t number(const Checks& check, std::int64_t table) const {
+    if (table >= 0 && table < std::ssize(tables)) return table;
+    check.fail<IndexError>("table is ", table, ", but there are ", tables.size(), " tables");
+  }
+
+  [[nodiscard]] SharedView share(std::int64_t table, RowArray Table::* part) const {
+    const Lock::Read held(lock);
+    const Table& own = tables[number(Checks("Tables"), table)];
+    if (own.stale && (part == &Table::weights || part == &Table::moments))
+      own.stale->catch_up_all();
+    return (own.*part).share();
+  }
+
+  [[nodiscard]] std::vector<BagTable> readable() const {
+    std::vector<BagTable> all;
+    all.reserve(tables.size());
+    for (const Table& table : tables)
+      all.push_back({.view = table.weights.view(), .stale = table.stale.get()});
+    return all;
+  }
+
+  /// The arrays that have a row for each of the table's.
+  template <class Visit>
+  void for_each_array(Table& table, const Visit& visit) const {
+    visit(table.weights);
+    visit(table.moments);
+    if (!optimizer.settings().halflife) return;
+    visit(table.counter);
+    visit(table.prev_iter);
+  }
+
+  void tell_stale_rows(Table& table) const {
+    if (table.stale)
+      table.stale->follow(optimizer.moving_rows(Checks("Tables"), table.state()), table.rows());
+  }
+
+  void reserve(std::size_t number, std::int64_t rows, std::int64_t most_recycled) override {
+    Table& table = tables[number];
+    device = idle_device();
+    if (!device->is_host()) listed = device->allocate_lasting(most_recycled * 8);
+    if (table.stale) table.stale->reserve(rows);
+    for_each_array(table, [&](RowArray& array) {
+      array.reserve(*device, rows);
+      tell_stale_rows(table);  // The array may have moved, and the next may fail
+    });
+  }
+
+  void follow(std::size_t number, const KeyMap& keys, Ids recycled) override {
+    change_rows(number, keys.rows(), recycled);
+  }
+
+  /// After `reserve`: adds rows up to `rows`, and starts the distinct `recycled` ones afresh.
+  void change_rows(std::size_t number, std::int64_t rows, Ids recycled) {
+    Table& table = tables[number];
+    if (const std::int64_t before = table.rows(); rows > before) {
+      for_each_array(table, [&](RowArray& array) { array.set_rows(rows); });
+      tell_stale_rows(table);
+      start_rows(number, nullptr, before, rows - before);
+    }
+    if (recycled.empty()) return;
+    if (table.stale) table.stale->restart(recycled);
+    const std::int64_t* ids = recycled.data();
+    if (!device->is_host()) {
+      device->transfer(listed.get(), ids, std::ssize(recycled) * 8);
+      ids = reinterpret_cast<const std::int64_t*>(listed.get());
+    }
+    start_rows(number, ids, 0, std::ssize(recycled));
+  }
+
+  /// `ids` names the rows or, if it is null, they are `first`, `first + 1`, ...
+  void start_rows(std::size_t number, const std::int64_t* ids, std::int64_t first,
+                  std::int64_t count) const {
+    const Table& table = tables[number];
+    const View weights = table.weights.view();
+    const bool counted = optimizer.settings().halflife.has_value();
+    const double scale = options.init_scale.value_or(1 / std::sqrt(weights.dim(1)));
+    device->start_rows(
+        {.weights = weights.data(),
+         .dtype = weights.dtype(),
+         .width = weights.dim(1),
+         .scale = static_cast<float>(scale),
+         .seed = mix64(~options.seed, number),
+         .moments = table.moments.view().as<float>(),
+         .moment_width = table.moments.view().dim(1),
+         .moment = static_cast<float>(optimizer.settings().initial_accumulator_value),
+         .counter = counted ? table.counter.view().as<double>() : nullptr,
+         .prev_iter = table.prev_iter.view().as<std::int64_t>()},
+        ids, first, count);
+    device->wait();
+  }
+};
+
+Tables::Tables(const std::vector<TableSize>& sizes, const TablesOptions& options) {
+  const Checks check("Tables");
+  state_ = std::make_shared<State>(check, options);
+  if (sizes.empty()) check.fail("sizes is empty, but must list at least one table");
+  check.floats({"dtype", ConstView(nullptr, options.dtype, {0})});
+  const double scale = options.init_scale.value_or(0);
+  check.not_negative("init_scale", scale);
+  if (options.dtype == DType::kFloat16 && scale > 65504) {
+    check.fail("init_scale is ", scale, ", but float16 holds values up to 65504");
+  }
+  std::vector<std::int64_t>& features = state_->options.features;
+  if (features.empty()) {
+    features.resize(sizes.size());
+    std::iota(features.begin(), features.end(), 0);
+  }
+  check.features(features, std::ssize(sizes));
+  for (const auto& [rows, width] : sizes) {
+    if (rows < 0 || width < 1 || width > std::numeric_limits<std::int32_t>::max()) {
+      check.fail("sizes[", state_->tables.size(), "] is (", rows, ", ", width,
+                 "), but rows must not be negative, and a width must be from 1 to 2^31 - 1");
+    }
+    // Eight bytes a weight cover the widest type, and the most moments.
+    if (rows > std::numeric_limits<std::int64_t>::max() / 8 / width) {
+      check.fail("sizes[", state_->tables.size(), "] is (", rows, ", ", width,
+                 "), but a table's size in bytes must fit int64");
+    }
+    state_->tables.push_back(
+        {{options.dtype, {width}}, {DType::kFloat32, {state_->optimizer.moment_width(width)}}});
+    Table& table = state_->tables.back();
+    table.stale = state_->optimizer.new_stale_rows();
+  }
+  for (std::size_t t = 0; t < sizes.size(); ++t) {
+    state_->reserve(t, sizes[t].rows, 0);
+    state_->change_rows(t, sizes[t].rows, {});
+  }
+}
+
+Tables::Tables(Tables&&) noexcept = default;
+Tables& Tables::operator=(Tables&&) noexcept = default;
+Tables::~Tables() = default;
+
+Shape Tables::output_shape(const Bags& bags) const {
+  const Lock::Read held(state_->lock);
+  return pooled_shape(Checks("Tables.forward"), state_->readable(), state_->options.features, bags);
+}
+
+DType Tables::output_dtype() const { return sum_type(state_->options.dtype); }
+
+void Tables::forward(const Context& context, const Bags& bags, const View& out) const {
+  const Lock::Read held(state_->lock);
+  const Checks check("Tables.forward");
+  state_->check_place(check, context);
+  pool_tables({check,
+               context,
+               state_->readable(),
+               state_->options.features,
+               bags,
+               {.mode = state_->options.mode}},
+              output_dtype(), out);
+}
+
+void Tables::update(const Context& context, const ConstView& grad, const Bags& bags) {
+  const Lock::Write held(state_->lock);
+  const Checks check("Tables.update");
+  state_->check_place(check, context);
+  auto* steps = reinterpret_cast<std::int64_t*>(state_->gpu_steps.get());
+  std::vector<std::optional<Trainee>> trainees;
+  trainees.reserve(state_->tables.size());
+  for (const Table& t : state_->tables) {
+    const std::size_t number = trainees.size();
+    const TableState own = t.state(steps == nullptr ? nullptr : steps + number);
+    const Clock clock{state_->step + 1, mix64(state_->options.seed, number)};
+    trainees.emplace_back(Trainee{check, own, &state_->optimizer, clock});
+  }
+  const std::vector<BagTable> tables = state_->readable();
+  const BagUpdate batch{
+      check, tables, trainees, state_->options.features, bags, {.mode = state_->options.mode},
+      grad};
+  update_tables(*backend_for(context), {&batch, 1}, {}, &state_->step);
+}
+
+void Tables::move_to(const Context& context) {
+  const Lock::Write held(state_->lock);
+  if (device_name(context) == device_name(state_->place)) return;
+  if (state_->optimizer.moves_idle_rows()) {
+    Checks("Tables.to")
+        .fail("the rule is '", state_->optimizer.settings().rule, "', which runs on the CPU only");
+  }
+  check_cuda_devices();
+  const bool to_gpu = context.device == Device::kCuda;
+  const auto gpu = backend_for(to_gpu ? context : state_->place);
+  const std::int64_t step = state_->current_step();
+  const auto copy = [&](const RowArray& array) { return array.copied_to(context.device, *gpu); };
+  std::vector<Table> moved;
+  moved.reserve(state_->tables.size());
+  for (const Table& t : state_->tables) {
+    moved.push_back({copy(t.weights), copy(t.moments), copy(t.counter), copy(t.prev_iter), nullptr,
+                     t.is_following});
+  }
+  Memory steps = to_gpu ? gpu->allocate_lasting(size() * 8) : nullptr;
+  if (to_gpu) state_->write_steps(*gpu, steps, step);
+
+  const Writing whole;
+  std::ranges::move(moved, state_->tables.begin());
+  state_->place = {context.device, to_gpu ? context.device_index : 0};
+  state_->step = step;
+  state_->gpu_steps = std::move(steps);
+}
+
+Context detail::place_of(const Tables& tables) {
+  const Lock::Read held(tables.state_->lock);
+  return tables.state_->place;
+}
+
+detail::Follower& detail::follower_of(const Tables& tables) { return *tables.state_; }
+
+void Tables::follow(std::int64_t table, Vocabulary& vocabulary) {
+  detail::VocabularyCore& core = detail::core_of(vocabulary);
+  const Lock::Turn vocabularys(core.lock);
+  const Lock::Turn own(state_->lock);
+  const Checks check("Tables.follow");
+  const std::size_t number = state_->number(check, table);
+  Table& follower = state_->tables[number];
+  if (follower.is_following) check.fail("table ", table, " already follows a vocabulary");
+  if (follower.rows() > core.keys.rows()) {
+    check.fail("the table has ", follower.rows(), " rows, but the vocabulary only ",
+               core.keys.rows());
+  }
+  core.add_follower(state_, number);
+  follower.is_following = true;
+}
+
+void Tables::grow(std::int64_t table, std::int64_t rows) {
+  const Lock::Write held(state_->lock);
+  const Checks check("Tables.grow");
+  const std::size_t number = state_->number(check, table);
+  const std::int64_t before = state_->tables[number].rows();
+  if (rows < before) check.fail("rows is ", rows, ", but the table already has ", before);
+  if (rows == before) return;
+  if (state_->tables[number].is_following) {
+    check.fail("table ", table, " follows a vocabulary, so grows only with that");
+  }
+  const Writing whole;
+  state_->reserve(number, rows, 0);
+  state_->change_rows(number, rows, {});
+}
+
+void Tables::reset_rows(std::int64_t table, const ConstView& rows) {
+  const Lock::Write held(state_->lock);
+  const Checks check("Tables.reset_rows");
+  const std::size_t number = state_->number(check, table);
+  const Operand ids =
+      check.ids_below(host_backend(), {"rows", rows}, state_->tables[number].rows());
+  // Each row once, so that no two threads write the same one.
+  std::vector<std::int64_t> distinct(ids.ids().begin(), ids.ids().end());
+  std::ranges::sort(distinct);
+  distinct.erase(std::unique(distinct.begin(), distinct.end()), distinct.end());
+  if (distinct.empty()) return;
+  const Writing whole;
+  state_->reserve(number, 0, std::ssize(distinct));
+  state_->change_rows(number, 0, distinct);
+}
+
+std::int64_t Tables::size() const { return std::ssize(state_->tables); }
+
+SharedView Tables::weights(std::int64_t table) const {
+  return state_->share(table, &Table::weights);
+}
+SharedView Tables::moments(std::int64_t table) const {
+  return state_->share(table, &Table::moments);
+}
+SharedView Tables::counter(std::int64_t table) const {
+  return state_->share(table, &Table::counter);
+}
+SharedView Tables::prev_iter(std::int64_t table) const {
+  return state_->share(table, &Table::prev_iter);
+}
+
+std::int64_t Tables::step() const {
+  const Lock::Read held(state_->lock);
+  return state_->current_step();
+}
+
+void Tables::set_step(std::int64_t step) {
+  Checks("Tables").step("step", step);
+  const Lock::Write held(state_->lock);
+  if (state_->gpu_steps) state_->write_steps(*state_->idle_device(), state_->gpu_steps, step);
+  state_->step = step;
+}
+
+double Tables::lr() const {
+  const Lock::Read held(state_->lock);
+  return state_->optimizer.settings().lr;
+}
+
+void Tables::set_lr(double lr) {
+  const Lock::Write held(state_->lock);
+  Optimizer settings = state_->optimizer.settings();
+  settings.lr = lr;
+  CheckedOptimizer changed(Checks("Tables"), settings);
+  const Writing whole;
+  state_->optimizer = std::move(changed);
+}
+
+}  // namespace hotrow
