@@ -17,10 +17,9 @@ int main() {
   hotrow::Vocabulary users({.max_rows = 1'000'000});
   hotrow::Tables tables({{.rows = 1, .width = kWidth}},
                         {.optimizer = {.rule = "adagrad", .lr = 0.1}});
+  tables.follow(0, users);
   for (int step = 0; step < 200; ++step) {
-    const std::vector<std::int64_t> recycled = users.update(keys, rows);
-    tables.grow(0, users.rows());
-    tables.reset_rows(0, recycled);
+    users.update(keys, rows);
 
     const hotrow::Bags bags{.ids = rows, .offsets = offsets};
     const hotrow::View out(values.data(), tables.output_shape(bags));

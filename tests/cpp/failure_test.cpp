@@ -29,7 +29,9 @@ void* operator new(std::size_t bytes, std::align_val_t alignment) {
   if (void* memory = operator new(bytes, alignment, std::nothrow)) return memory;
   throw std::bad_alloc();
 }
-[[gnu::noinline]] void* operator new(std::size_t bytes) { return operator new(bytes, std::align_val_t{16}); }
+[[gnu::noinline]] void* operator new(std::size_t bytes) {
+  return operator new(bytes, std::align_val_t{16});
+}
 [[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
 [[gnu::noinline]] void operator delete(void* memory, std::size_t) noexcept { std::free(memory); }
 

@@ -190,6 +190,32 @@ void share_tables() {
   require(tables.step() == int64_t{kThreads} * kRounds, "each update is counted");
 }
 
+// Two vocabularies lead the tables of two owners, in opposite orders, while others read and train.
+void follow_from_several_threads() {
+  std::array<Vocabulary, 2> words{Vocabulary({.max_rows = 500}), Vocabulary()};
+  std::array owners{Tables({{0, 4}, {0, 4}}), Tables({{0, 4}, {0, 4}})};
+  for (int i = 0; i < 4; ++i) owners.at(i / 2).follow(i % 2, words.at((i + (i / 2)) % 2));
+  std::vector<std::jthread> threads;
+  threads.reserve(kThreads);
+  for (int thread = 0; thread < kThreads; ++thread) {
+    threads.emplace_back([&, thread] {
+      List keys(200);
+      List rows(200);
+      const Zeros<float> out({1, 8});
+      for (int round = 0; round < kRounds; ++round) {
+        std::iota(keys.begin(), keys.end(), 100 * (round + thread));
+        words.at(thread % 2).update(keys, rows);
+        const List ids{0, 0};
+        const Bags bags{{ids.data(), {2, 1}}};
+        owners.at(round % 2).forward({}, bags, out.view);
+        owners.at(round % 2).update({}, out.view, bags);
+      }
+    });
+  }
+  threads.clear();
+  require(owners[1].weights(0).view.dim(0) == words[1].rows(), "a table has its vocabulary's rows");
+}
+
 // A view is read and dropped, and with no other word between the threads the table then moves.
 void grow_after_a_reader() {
   Tables tables({{4, 4}});
@@ -253,6 +279,7 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): that is
   train_and_score(recipe);
 
   share_tables();
+  follow_from_several_threads();
   grow_after_a_reader();
   share_vocabulary_and_encoder();
 }

@@ -150,6 +150,9 @@ void tables(const Context& on, const ConstView& in, const View& out, Int n, doub
   own.reset_rows(n, in);
   own.set_step(n);
   own.set_lr(x);
+  own.set_lr(own.lr());
+  Vocabulary followed;
+  own.follow(n, followed);
 }
 
 void vocabularies(const ConstView& in, const View& out, std::span<const std::string_view> strings,

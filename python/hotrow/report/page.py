@@ -40,7 +40,7 @@ class Report:
     def write(self, folder: Path, result: Result) -> None:
         """`result`'s model must be the one saved in `folder`."""
         page = self._page.result() if self._page else _page(result, _saved_arrays(folder))
-        with creating(folder, lambda: REPORT, blame=folder / REPORT) as file:
+        with creating(folder, lambda: REPORT, blame=folder / REPORT, like=folder / REPORT) as file:
             file.write(page.encode())
 
 

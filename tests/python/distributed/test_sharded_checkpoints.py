@@ -194,10 +194,10 @@ def test_ranks_must_share_the_folder(run, tmp_path):
 def killed_while_saving(group, path, victim, kind):
     real = _storage.save
 
-    def save(path, saved_kind, *rest):
+    def save(path, saved_kind, *rest, **options):
         if (group.rank(), saved_kind) == (victim, kind):
             os.kill(os.getpid(), signal.SIGKILL)
-        real(path, saved_kind, *rest)
+        real(path, saved_kind, *rest, **options)
 
     _storage.save = save
     with pytest.raises(RuntimeError):
