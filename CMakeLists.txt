@@ -42,7 +42,7 @@ endfunction()
 
 include(cmake/cuda.cmake)
 add_subdirectory(src)
-add_subdirectory(src/trainer EXCLUDE_FROM_ALL)
+add_subdirectory(trainer EXCLUDE_FROM_ALL)
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME cpp)
 include(cmake/install.cmake)

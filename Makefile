@@ -16,8 +16,8 @@ INSTRUMENTED := -S . -G Ninja --log-level=WARNING -DHOTROW_CUDA=OFF -DCMAKE_UNIT
 	-DCMAKE_BUILD_TYPE=Sanitized -DCMAKE_CXX_FLAGS_SANITIZED="-O1 -g1"
 
 PACKAGE := pyproject.toml CMakeLists.txt \
-	$(shell find bindings cmake include python src -name __pycache__ -prune -o -print)
-CPP := $(shell find benchmarks bindings examples include src tests -name '*.h' -o -name '*.cpp' \
+	$(shell find bindings cmake include python src trainer -name __pycache__ -prune -o -print)
+CPP := $(shell find benchmarks bindings examples include src tests trainer -name '*.h' -o -name '*.cpp' \
 	-o -name '*.cu' -o -name '*.cuh')
 
 .PHONY: help demo bench bench-cases bench-programs bench-trainer gpu check test lint format ruff clang-format clang-tidy mypy \

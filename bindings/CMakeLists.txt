@@ -15,18 +15,18 @@ nanobind_add_module(_core NB_SUPPRESS_WARNINGS NB_DOMAIN hotrow
   module.cpp
   numpy.cpp
   operators.cpp
-  parquet.cpp
-  reading.cpp
   result.cpp
   sharding.cpp
-  site.cpp
+  call_device.cpp
   step.cpp
   tables.cpp
-  trainer.cpp
-  trainer_model.cpp
   values.cpp
   vocabulary.cpp)
 hotrow_configure(_core)
+# The trainer shares the library's threads and memory, and so its extension.
+target_sources(_core PRIVATE ../trainer/bindings/features.cpp ../trainer/bindings/model.cpp
+                             ../trainer/bindings/text.cpp)
+target_include_directories(_core PRIVATE .)
 target_link_libraries(_core PRIVATE hotrow hotrow_trainer Python::NumPy)
 # The extension exports only its entry point, so its calls into the library are direct.
 target_link_options(_core PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs,ALL>)

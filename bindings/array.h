@@ -24,7 +24,7 @@ struct Borrowed {
 /// A NumPy array or a DLPack one, never copied. An input may also be a list.
 class Array {
  public:
-  /// On the host. A `Site` also takes arrays on a GPU.
+  /// On the host. A `CallDevice` also takes arrays on a GPU.
   static Array input(Name name, nb::handle source);
   /// Like `input`, but an empty list is int64.
   static Array ids(Name name, nb::handle source);
@@ -41,7 +41,7 @@ class Array {
   }
 
  private:
-  friend class Site;
+  friend class CallDevice;
 
   static Array readable(Name name, nb::handle source);
   static Array readable_ids(Name name, nb::handle source);

@@ -10,15 +10,16 @@ namespace hotrow::bindings {
 
 namespace {
 
-std::optional<Array> offsets_of(Site& site, nb::handle given, std::optional<std::int64_t> end) {
+std::optional<Array> offsets_of(CallDevice& device, nb::handle given,
+                                std::optional<std::int64_t> end) {
   if (given.is_none()) return std::nullopt;
-  Array offsets = site.ids("offsets", given);
+  Array offsets = device.ids("offsets", given);
   const View& view = offsets.view();
   // Anything else is refused later.
   const bool is_sound =
       view.rank() == 1 && (view.dtype() == DType::kInt64 || view.dtype() == DType::kInt32);
-  if (!end || !is_sound || site.is_gpu()) return offsets;
-  Array closed = site.ids("offsets", new_numpy(DType::kInt64, {view.size() + 1}));
+  if (!end || !is_sound || device.is_gpu()) return offsets;
+  Array closed = device.ids("offsets", new_numpy(DType::kInt64, {view.size() + 1}));
   const Operand wide(host_backend(), view, DType::kInt64);
   *std::ranges::copy(wide.ids(), closed.view().as<std::int64_t>()).out = *end;
   return closed;
@@ -26,11 +27,11 @@ std::optional<Array> offsets_of(Site& site, nb::handle given, std::optional<std:
 
 }  // namespace
 
-BagArrays::BagArrays(Site& site, nb::handle bags, int first, bool lacks_end)
-    : ids_(site.ids("ids", bags[first])),
-      offsets_(offsets_of(site, bags[first + 1],
+BagArrays::BagArrays(CallDevice& device, nb::handle bags, int first, bool lacks_end)
+    : ids_(device.ids("ids", bags[first])),
+      offsets_(offsets_of(device, bags[first + 1],
                           lacks_end ? std::optional(ids_.view().size()) : std::nullopt)),
-      weights_(site.optional_input("weights", bags[first + 2])),
+      weights_(device.optional_input("weights", bags[first + 2])),
       bags_{ids_, offsets_, weights_} {}
 
 DType float_named(const char* op, const std::string& name) {
@@ -95,40 +96,41 @@ using nb::handle;
 nb::object py_embedding_bag(handle table_in, handle bags_in, handle mode, handle padding_idx,
                             handle out) {
   const char* op = "embedding_bag";
-  Site site(op);
-  const auto table = site.input("table", table_in);
-  const BagArrays arrays(site, bags_in);
+  CallDevice device(op);
+  const auto table = device.input("table", table_in);
+  const BagArrays arrays(device, bags_in);
   const BagOptions options = bag_options(op, mode, padding_idx);
   const std::int64_t width = checked_table(Checks(op), table.view()).width();
-  Result result(site, out, table, table.view().dtype(), {bag_count(arrays.bags()), width});
-  without_gil(
-      [&] { embedding_bag(site.context(), table.view(), arrays.bags(), result.view(), options); });
+  Result result(device, out, table, table.view().dtype(), {bag_count(arrays.bags()), width});
+  without_gil([&] {
+    embedding_bag(device.context(), table.view(), arrays.bags(), result.view(), options);
+  });
   return result.finish();
 }
 
 nb::object py_embedding_bag_grad(handle grad_in, handle table_in, handle bags_in, handle mode,
                                  handle padding_idx, handle sparse, handle out) {
   const char* op = "embedding_bag_grad";
-  Site site(op);
-  const auto grad = site.input("grad", grad_in);
-  const auto table = site.input("table", table_in);
-  const BagArrays arrays(site, bags_in);
+  CallDevice device(op);
+  const auto grad = device.input("grad", grad_in);
+  const auto table = device.input("table", table_in);
+  const BagArrays arrays(device, bags_in);
   BagOptions options = bag_options(op, mode, padding_idx);
   const Shape shape = checked_table(Checks(op), table.view()).view.shape();
   if (wants_sparse(op, sparse, out)) {
     const std::int64_t most = std::min(arrays.ids().view().size(), shape[0]);
-    Result rows(site, table, DType::kInt64, {most});
-    Result values(site, table, table.view().dtype(), {most, shape[1]});
+    Result rows(device, table, DType::kInt64, {most});
+    Result values(device, table, table.view().dtype(), {most, shape[1]});
     const std::int64_t count = without_gil([&] {
-      return embedding_bag_sparse_grad(site.context(), grad, table, arrays.bags(), rows.view(),
+      return embedding_bag_sparse_grad(device.context(), grad, table, arrays.bags(), rows.view(),
                                        values.view(), options);
     });
     return nb::make_tuple(rows.finish(count), values.finish(count), shape[0]);
   }
-  Result result = Result::sparse(site, out, table, table.view().dtype(), shape);
+  Result result = Result::sparse(device, out, table, table.view().dtype(), shape);
   options.out_is_zero = result.is_zero();
   without_gil([&] {
-    embedding_bag_grad(site.context(), grad, table, arrays.bags(), result.view(), options);
+    embedding_bag_grad(device.context(), grad, table, arrays.bags(), result.view(), options);
   });
   return result.finish();
 }
@@ -136,23 +138,24 @@ nb::object py_embedding_bag_grad(handle grad_in, handle table_in, handle bags_in
 nb::object py_embedding_bag_weights_grad(handle grad_in, handle table_in, handle bags_in,
                                          handle padding_idx) {
   const char* op = "embedding_bag_weights_grad";
-  Site site(op);
-  const auto grad = site.input("grad", grad_in);
-  const auto table = site.input("table", table_in);
-  const BagArrays arrays(site, bags_in);
+  CallDevice device(op);
+  const auto grad = device.input("grad", grad_in);
+  const auto table = device.input("table", table_in);
+  const BagArrays arrays(device, bags_in);
   const BagOptions options{.padding_idx = optional_integer({op, "padding_idx"}, padding_idx)};
-  Result result(site, table, table.view().dtype(), arrays.ids().view().shape());
+  Result result(device, table, table.view().dtype(), arrays.ids().view().shape());
   without_gil([&] {
-    embedding_bag_weights_grad(site.context(), grad, table, arrays.bags(), result.view(), options);
+    embedding_bag_weights_grad(device.context(), grad, table, arrays.bags(), result.view(),
+                               options);
   });
   return result.finish();
 }
 
 struct Packed {
-  Packed(Site& site, handle packed, handle bits)
-      : array(site.input("packed", packed)),
-        table{array, integer({site.op(), "bits"}, bits)},
-        width(checked_table(Checks(site.op()), table).width()) {}
+  Packed(CallDevice& device, handle packed, handle bits)
+      : array(device.input("packed", packed)),
+        table{array, integer({device.op(), "bits"}, bits)},
+        width(checked_table(Checks(device.op()), table).width()) {}
 
   Array array;
   QuantizedTable table;
@@ -161,48 +164,51 @@ struct Packed {
 
 nb::object py_quantized_shape(handle packed_in, handle bits) {
   const char* op = "QuantizedTable";
-  Site site(op);
-  const Packed packed(site, packed_in, bits);
+  CallDevice device(op);
+  const Packed packed(device, packed_in, bits);
   return nb::make_tuple(packed.table.packed.dim(0), packed.width);
 }
 
 nb::object py_quantized_bag(handle packed_in, handle bits, handle bags_in, handle mode,
                             handle padding_idx, handle out) {
   const char* op = "embedding_bag";
-  Site site(op);
-  const Packed packed(site, packed_in, bits);
-  const BagArrays arrays(site, bags_in);
+  CallDevice device(op);
+  const Packed packed(device, packed_in, bits);
+  const BagArrays arrays(device, bags_in);
   const BagOptions options = bag_options(op, mode, padding_idx);
-  Result result(site, out, packed.array, DType::kFloat32, {bag_count(arrays.bags()), packed.width});
-  without_gil(
-      [&] { embedding_bag(site.context(), packed.table, arrays.bags(), result.view(), options); });
+  Result result(device, out, packed.array, DType::kFloat32,
+                {bag_count(arrays.bags()), packed.width});
+  without_gil([&] {
+    embedding_bag(device.context(), packed.table, arrays.bags(), result.view(), options);
+  });
   return result.finish();
 }
 
 nb::object py_quantized_lookup(handle packed_in, handle bits, handle ids_in, handle out) {
-  Site site("lookup_table");
-  const Packed packed(site, packed_in, bits);
-  const auto ids = site.ids("ids", ids_in);
-  Result result(site, out, packed.array, DType::kFloat32, ids.view().shape().append(packed.width));
-  without_gil([&] { lookup_table(site.context(), packed.table, ids, result.view()); });
+  CallDevice device("lookup_table");
+  const Packed packed(device, packed_in, bits);
+  const auto ids = device.ids("ids", ids_in);
+  Result result(device, out, packed.array, DType::kFloat32,
+                ids.view().shape().append(packed.width));
+  without_gil([&] { lookup_table(device.context(), packed.table, ids, result.view()); });
   return result.finish();
 }
 
 nb::object py_quantize_rows(handle table_in, handle bits_in) {
   const char* op = "quantize_rows";
-  Site site(op);
-  const auto table = site.input("table", table_in);
+  CallDevice device(op);
+  const auto table = device.input("table", table_in);
   const std::int64_t bits = integer({op, "bits"}, bits_in);
-  Result result(site, table, DType::kUInt8, quantize_rows_shape(table, bits));
-  without_gil([&] { quantize_rows(site.context(), table, bits, result.view()); });
+  Result result(device, table, DType::kUInt8, quantize_rows_shape(table, bits));
+  without_gil([&] { quantize_rows(device.context(), table, bits, result.view()); });
   return result.finish();
 }
 
 nb::object py_dequantize_rows(handle packed_in, handle bits) {
-  Site site("dequantize_rows");
-  const Packed packed(site, packed_in, bits);
-  Result result(site, packed.array, DType::kFloat32, dequantize_rows_shape(packed.table));
-  without_gil([&] { dequantize_rows(site.context(), packed.table, result.view()); });
+  CallDevice device("dequantize_rows");
+  const Packed packed(device, packed_in, bits);
+  Result result(device, packed.array, DType::kFloat32, dequantize_rows_shape(packed.table));
+  without_gil([&] { dequantize_rows(device.context(), packed.table, result.view()); });
   return result.finish();
 }
 

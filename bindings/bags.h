@@ -9,7 +9,7 @@ namespace hotrow::bindings {
 class BagArrays {
  public:
   /// On the host, offsets may lack their last entry, as torch's do. They are then copied.
-  BagArrays(Site& site, nb::handle bags, int first = 0, bool lacks_end = false);
+  BagArrays(CallDevice& device, nb::handle bags, int first = 0, bool lacks_end = false);
 
   [[nodiscard]] const Array& ids() const { return ids_; }
   [[nodiscard]] const std::optional<Array>& offsets() const { return offsets_; }

@@ -22,8 +22,7 @@ void bind_step(nb::module_& module);
 void bind_vocabulary(nb::module_& module);
 void bind_growth(nb::module_& module);
 void bind_sharding(nb::module_& module);
-void bind_parquet(nb::module_& module);
-void bind_reading(nb::module_& module);
+/// The trainer's, in trainer/bindings.
 void bind_trainer(nb::module_& module);
 
 }  // namespace hotrow::bindings

@@ -44,16 +44,16 @@ inline std::pair<nb::handle, StaleRows*> weights_of(nb::handle table) {
 }
 
 struct Call {
-  Call(Site& site, nb::handle call, std::size_t table_count, Arena& arena)
-      : op(site.op()),
+  Call(CallDevice& device, nb::handle call, std::size_t table_count, Arena& arena)
+      : op(device.op()),
         check(op),
-        features(integers({site.op(), "features"}, call[CallField::kFeatures])),
-        arrays(site, call, CallField::kIds, is_set(call, CallField::kLacksEnd)),
+        features(integers({device.op(), "features"}, call[CallField::kFeatures])),
+        arrays(device, call, CallField::kIds, is_set(call, CallField::kLacksEnd)),
         mode(call[CallField::kMode]),
         padding(call[CallField::kPadding]),
         tables(arena.get()) {
     tables.reserve(table_count);
-    if (!is_per_table()) options = bag_options(site.op(), mode, padding);
+    if (!is_per_table()) options = bag_options(device.op(), mode, padding);
   }
 
   [[nodiscard]] bool is_per_table() const {

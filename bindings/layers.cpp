@@ -17,9 +17,9 @@ using nb::handle;
 /// A call that reads its tables. They come first, so that lists follow them to their device.
 struct Reading {
   Reading(handle call_in, handle tables_in)
-      : site(op_of(call_in)),
+      : device(op_of(call_in)),
         held(read_tables(tables_in)),
-        call(site, call_in, held.size(), arena) {
+        call(device, call_in, held.size(), arena) {
     for (std::size_t t = 0; t < held.size(); ++t) {
       call.add_table(held[t].view(), weights_of(tables_in[t]).second);
     }
@@ -30,7 +30,7 @@ struct Reading {
     std::pmr::vector<Array> all(arena.get());
     all.reserve(nb::len(tables_in));
     for (const handle table : tables_in)
-      all.push_back(site.input("table", weights_of(table).first));
+      all.push_back(device.input("table", weights_of(table).first));
     return all;
   }
 
@@ -39,11 +39,11 @@ struct Reading {
   }
 
   operator BagCall() const {
-    return {call.check, site.context(), tables, call.features, call.arrays.bags(), call.options};
+    return {call.check, device.context(), tables, call.features, call.arrays.bags(), call.options};
   }
 
   Arena arena;
-  Site site;
+  CallDevice device;
   std::pmr::vector<Array> held;
   Call call;
   const std::pmr::vector<BagTable>& tables = call.tables;
@@ -53,16 +53,16 @@ struct Reading {
 /// The result is of the kind of the ids; if `wide`, of the type of sums.
 nb::object py_pool_tables(handle call, handle tables, bool wide, handle out) {
   Reading reading(call, tables);
-  Result result(reading.site, out, reading.call.arrays.ids(), reading.dtype(wide), reading.shape);
+  Result result(reading.device, out, reading.call.arrays.ids(), reading.dtype(wide), reading.shape);
   without_gil([&] { pool_tables(reading, reading.dtype(wide), result.view()); });
   return result.finish();
 }
 
 /// A copy for the backward pass, since a version check misses writes through NumPy.
-nb::object copy_of(const Site& site, const Array& ids) {
-  if (site.is_gpu()) return ids.source().attr("clone")();
+nb::object copy_of(const CallDevice& device, const Array& ids) {
+  if (device.is_gpu()) return ids.source().attr("clone")();
   const Array copy =
-      Array::input({site.op(), "ids"}, new_numpy(ids.view().dtype(), ids.view().shape()));
+      Array::input({device.op(), "ids"}, new_numpy(ids.view().dtype(), ids.view().shape()));
   host_backend().copy(ids, copy.view());
   return nb::borrow(copy.source());
 }
@@ -86,28 +86,29 @@ nb::object with_arrays(handle call, handle ids, handle offsets, bool looks_up) {
 }
 
 /// Whether each of torch's bags holds one id, and so is a look-up, which costs less to set up.
-bool is_lookup(Site& site, handle call, const ConstView& table, const ConstView& ids) {
+bool is_lookup(CallDevice& device, handle call, const ConstView& table, const ConstView& ids) {
   const bool is_plain = call[CallField::kWeights].is_none() && call[CallField::kPadding].is_none();
   const bool has_floats = table.dtype() == DType::kFloat32 || table.dtype() == DType::kFloat64;
-  if (!is_plain || !has_floats || site.is_gpu() || table.rank() != 2) return false;
+  if (!is_plain || !has_floats || device.is_gpu() || table.rank() != 2) return false;
   static_cast<void>(pooling(op_of(call), call[CallField::kMode]));
-  return are_bags_of_one(ids, site.ids("offsets", call[CallField::kOffsets]));
+  return are_bags_of_one(ids, device.ids("offsets", call[CallField::kOffsets]));
 }
 
 /// None for bags that must be pooled.
 nb::object look_up(handle call, handle given, bool keeps) {
   const bool are_bags = !is_set(call, CallField::kIsLookup);
-  Site site(are_bags ? op_of(call) : "lookup_table");
+  CallDevice device(are_bags ? op_of(call) : "lookup_table");
   const auto lagging = weights_of(given);
-  const auto table = site.input("table", lagging.first);
-  const auto ids = site.ids("ids", call[CallField::kIds]);
-  if (are_bags && !is_lookup(site, call, table, ids)) return nb::none();
-  Result result(site, table, table.view().dtype(), lookup_table_shape(table, ids));
+  const auto table = device.input("table", lagging.first);
+  const auto ids = device.ids("ids", call[CallField::kIds]);
+  if (are_bags && !is_lookup(device, call, table, ids)) return nb::none();
+  Result result(device, table, table.view().dtype(), lookup_table_shape(table, ids));
   without_gil([&] {
-    look_up_current(Checks(site.op()), site.context(), table, lagging.second, ids, result.view());
+    look_up_current(Checks(device.op()), device.context(), table, lagging.second, ids,
+                    result.view());
   });
   if (!keeps) return result.finish();
-  return nb::make_tuple(result.finish(), with_arrays(call, copy_of(site, ids), Py_None, true));
+  return nb::make_tuple(result.finish(), with_arrays(call, copy_of(device, ids), Py_None, true));
 }
 
 /// A layer's result, of the kind of its tables. If it `keeps`, also the call for the backward pass.
@@ -120,17 +121,17 @@ nb::object py_read_rows(const nb::tuple& call, handle tables, bool keeps) {
   } catch (const IndexError&) {  // NOLINT(bugprone-empty-catch): the bags have their own words
   }
   Reading reading(call, tables);
-  Result result(reading.site, reading.held.front(), reading.dtype(false), reading.shape);
+  Result result(reading.device, reading.held.front(), reading.dtype(false), reading.shape);
   without_gil([&] { pool_tables(reading, reading.dtype(false), result.view()); });
   if (!keeps) return result.finish();
   const BagArrays& arrays = reading.call.arrays;
   nb::object offsets = nb::none();
   if (const auto& own = arrays.offsets()) {
     offsets = is_set(call, CallField::kLacksEnd) ? nb::borrow(own->source())
-                                                 : copy_of(reading.site, *own);
+                                                 : copy_of(reading.device, *own);
   }
   return nb::make_tuple(result.finish(),
-                        with_arrays(call, copy_of(reading.site, arrays.ids()), offsets, false));
+                        with_arrays(call, copy_of(reading.device, arrays.ids()), offsets, false));
 }
 
 /// The distinct rows of one table's gradient and their sums. With `counted`, their counts too;
@@ -139,16 +140,16 @@ class MergedResult {
  public:
   MergedResult() {}  // NOLINT(*-use-equals-default): a vector would else clear its kilobytes
 
-  Merged make(Site& site, const Array& like, DType dtype, bool counted, std::int64_t size,
+  Merged make(CallDevice& device, const Array& like, DType dtype, bool counted, std::int64_t size,
               std::int64_t width) {
     // If a GPU's allocator fails, the arrays that it did give are dropped here.
     std::optional<HeldGil> held;
-    if (site.is_gpu()) held.emplace();
+    if (device.is_gpu()) held.emplace();
     const Shape listed = counted ? Shape{size} : Shape{1, size};
-    Merged out{rows_.emplace(site, like, DType::kInt64, listed).view().as<std::int64_t>(),
-               values_.emplace(site, like, dtype, Shape{size, width}).view().data(), dtype};
+    Merged out{rows_.emplace(device, like, DType::kInt64, listed).view().as<std::int64_t>(),
+               values_.emplace(device, like, dtype, Shape{size, width}).view().data(), dtype};
     if (counted)
-      out.counts = counts_.emplace(site, like, DType::kFloat64, listed).view().as<double>();
+      out.counts = counts_.emplace(device, like, DType::kFloat64, listed).view().as<double>();
     return out;
   }
 
@@ -165,19 +166,19 @@ class MergedResult {
 };
 
 nb::object merge_lookup(handle call, handle table_in, handle grad_in, bool wide, bool counted) {
-  Site site(op_of(call));
-  const Checks check(site.op());
-  const auto table = site.input("table", weights_of(table_in).first);
-  const auto grad = site.input("grad", grad_in);
-  const auto ids = site.ids("ids", call[CallField::kIds]);
-  const auto padding = optional_integer({site.op(), "padding_idx"}, call[CallField::kPadding]);
+  CallDevice device(op_of(call));
+  const Checks check(device.op());
+  const auto table = device.input("table", weights_of(table_in).first);
+  const auto grad = device.input("grad", grad_in);
+  const auto ids = device.ids("ids", call[CallField::kIds]);
+  const auto padding = optional_integer({device.op(), "padding_idx"}, call[CallField::kPadding]);
   const DType dtype = wide ? sum_type(table.view().dtype()) : table.view().dtype();
   MergedResult result;
   const auto make = [&](std::size_t, std::int64_t size) {
-    return result.make(site, grad, dtype, counted, size, grad.view().dim(grad.view().rank() - 1));
+    return result.make(device, grad, dtype, counted, size, grad.view().dim(grad.view().rank() - 1));
   };
   without_gil([&] {
-    merged_lookup_gradient(check, site.context(), table, ids, grad, padding, std::cref(make));
+    merged_lookup_gradient(check, device.context(), table, ids, grad, padding, std::cref(make));
   });
   return result.finish();
 }
@@ -191,10 +192,10 @@ nb::list py_tables_grad(handle call, handle tables, handle grad_in,
     return all;
   }
   Reading reading(call, tables);
-  const auto grad = reading.site.input("grad", grad_in);
+  const auto grad = reading.device.input("grad", grad_in);
   std::pmr::vector<MergedResult> results(wanted.size(), reading.arena.get());
   const auto make = [&](std::size_t k, std::int64_t size) {
-    return results[k].make(reading.site, grad, reading.dtype(wide), counted, size,
+    return results[k].make(reading.device, grad, reading.dtype(wide), counted, size,
                            reading.tables[wanted[k]].width());
   };
   without_gil([&] { merged_gradients(reading, grad, wanted, std::cref(make)); });
@@ -205,11 +206,11 @@ nb::list py_tables_grad(handle call, handle tables, handle grad_in,
 nb::list py_tables_dense_grad(handle call, handle tables, handle grad_in,
                               const std::vector<std::size_t>& wanted) {
   Reading reading(call, tables);
-  const auto grad = reading.site.input("grad", grad_in);
+  const auto grad = reading.device.input("grad", grad_in);
   std::deque<Result> results;
   std::vector<DenseGradient> outs;
   for (const std::size_t t : wanted) {
-    results.push_back(Result::sparse(reading.site, nb::none(), grad, reading.dtype(false),
+    results.push_back(Result::sparse(reading.device, nb::none(), grad, reading.dtype(false),
                                      reading.tables.at(t).view.shape()));
     outs.push_back({t, results.back().view(), results.back().is_zero()});
   }
@@ -221,8 +222,9 @@ nb::list py_tables_dense_grad(handle call, handle tables, handle grad_in,
 
 nb::object py_tables_weights_grad(handle call, handle tables, handle grad_in) {
   Reading reading(call, tables);
-  const auto grad = reading.site.input("grad", grad_in);
-  Result result(reading.site, grad, reading.dtype(false), reading.call.arrays.ids().view().shape());
+  const auto grad = reading.device.input("grad", grad_in);
+  Result result(reading.device, grad, reading.dtype(false),
+                reading.call.arrays.ids().view().shape());
   without_gil([&] { weights_gradient(reading, grad, result.view()); });
   return result.finish();
 }
@@ -241,9 +243,9 @@ PyObject* py_with_threads(PyObject* /*module*/, PyObject* const* arguments, Py_s
 }
 
 void py_check_finite(const char* op, const char* name, handle values_in) {
-  Site site(op);
-  const auto values = site.input(name, values_in);
-  without_gil([&] { check_finite(Checks(op), site.context(), {name, values}); });
+  CallDevice device(op);
+  const auto values = device.input(name, values_in);
+  without_gil([&] { check_finite(Checks(op), device.context(), {name, values}); });
 }
 
 void py_prefer_huge_pages(handle array_in) {

@@ -4,9 +4,9 @@
 
 #include "backend/cuda/devices.h"
 #include "bindings.h"
+#include "call_device.h"
 #include "hotrow/hotrow.h"
 #include "numpy.h"
-#include "site.h"
 
 namespace nb = nanobind;
 
@@ -42,7 +42,5 @@ NB_MODULE(_core, module) {
   hotrow::bindings::bind_vocabulary(module);
   hotrow::bindings::bind_growth(module);
   hotrow::bindings::bind_sharding(module);
-  hotrow::bindings::bind_parquet(module);
-  hotrow::bindings::bind_reading(module);
   hotrow::bindings::bind_trainer(module);
 }

@@ -12,132 +12,134 @@ using nb::handle;
 
 nb::object py_lookup_table(handle table_in, handle ids_in, handle out) {
   if (nb::object few = look_up_few(table_in, ids_in, out); few.is_valid()) return few;
-  Site site("lookup_table");
-  const auto table = site.input("table", table_in);
-  const auto ids = site.ids("ids", ids_in);
-  Result result(site, out, table, table.view().dtype(), lookup_table_shape(table, ids));
-  without_gil([&] { lookup_table(site.context(), table, ids, result.view()); });
+  CallDevice device("lookup_table");
+  const auto table = device.input("table", table_in);
+  const auto ids = device.ids("ids", ids_in);
+  Result result(device, out, table, table.view().dtype(), lookup_table_shape(table, ids));
+  without_gil([&] { lookup_table(device.context(), table, ids, result.view()); });
   return result.finish();
 }
 
 nb::object py_lookup_table_grad(handle grad_in, handle ids_in, handle rows_in, handle sparse,
                                 handle padding_idx, handle out) {
   const char* op = "lookup_table_grad";
-  Site site(op);
-  const auto grad = site.input("grad", grad_in);
-  const auto ids = site.ids("ids", ids_in);
+  CallDevice device(op);
+  const auto grad = device.input("grad", grad_in);
+  const auto ids = device.ids("ids", ids_in);
   const Shape shape = lookup_table_grad_shape(grad, ids, integer({op, "rows"}, rows_in));
   GradOptions options{.padding_idx = optional_integer({op, "padding_idx"}, padding_idx)};
   if (wants_sparse(op, sparse, out)) {
-    Result rows(site, grad, DType::kInt64, {ids.view().size()});
-    Result values(site, grad, grad.view().dtype(), {ids.view().size(), shape[1]});
+    Result rows(device, grad, DType::kInt64, {ids.view().size()});
+    Result values(device, grad, grad.view().dtype(), {ids.view().size(), shape[1]});
     const std::int64_t count = without_gil([&] {
-      return lookup_table_sparse_grad(site.context(), grad, ids, shape[0], rows.view(),
+      return lookup_table_sparse_grad(device.context(), grad, ids, shape[0], rows.view(),
                                       values.view(), options);
     });
     return nb::make_tuple(rows.finish(count), values.finish(count), shape[0]);
   }
-  Result result = Result::sparse(site, out, grad, grad.view().dtype(), shape);
+  Result result = Result::sparse(device, out, grad, grad.view().dtype(), shape);
   options.out_is_zero = result.is_zero();
-  without_gil([&] { lookup_table_grad(site.context(), grad, ids, result.view(), options); });
+  without_gil([&] { lookup_table_grad(device.context(), grad, ids, result.view(), options); });
   return result.finish();
 }
 
 nb::object py_merge_rows(handle rows_in, handle values_in, handle height) {
   const char* op = "SparseRows";
-  Site site(op);
-  const auto values = site.input("values", values_in);
-  const auto rows = site.ids("rows", rows_in);
+  CallDevice device(op);
+  const auto values = device.input("values", values_in);
+  const auto rows = device.ids("rows", rows_in);
   const SparseRows sparse{rows, values, integer({op, "height"}, height)};
-  Result merged_rows(site, values, DType::kInt64, rows.view().shape());
-  Result merged_values(site, values, values.view().dtype(), values.view().shape());
-  const std::int64_t count = without_gil(
-      [&] { return merge_rows(site.context(), sparse, merged_rows.view(), merged_values.view()); });
+  Result merged_rows(device, values, DType::kInt64, rows.view().shape());
+  Result merged_values(device, values, values.view().dtype(), values.view().shape());
+  const std::int64_t count = without_gil([&] {
+    return merge_rows(device.context(), sparse, merged_rows.view(), merged_values.view());
+  });
   return nb::make_tuple(merged_rows.finish(count), merged_values.finish(count));
 }
 
 nb::object py_to_dense(handle rows_in, handle values_in, handle height) {
   const char* op = "SparseRows";
-  Site site(op);
-  const auto values = site.input("values", values_in);
-  const auto rows = site.ids("rows", rows_in);
+  CallDevice device(op);
+  const auto values = device.input("values", values_in);
+  const auto rows = device.ids("rows", rows_in);
   const SparseRows sparse{rows, values, integer({op, "height"}, height)};
   Result result =
-      Result::sparse(site, nb::none(), values, values.view().dtype(), to_dense_shape(sparse));
-  without_gil([&] { to_dense(site.context(), sparse, result.view(), result.is_zero()); });
+      Result::sparse(device, nb::none(), values, values.view().dtype(), to_dense_shape(sparse));
+  without_gil([&] { to_dense(device.context(), sparse, result.view(), result.is_zero()); });
   return result.finish();
 }
 
 nb::object py_index_select(handle x_in, handle index_in, handle dim_in, handle out) {
   const char* op = "index_select";
-  Site site(op);
-  const auto x = site.input("x", x_in);
-  const auto index = site.ids("index", index_in);
+  CallDevice device(op);
+  const auto x = device.input("x", x_in);
+  const auto index = device.ids("index", index_in);
   const std::int64_t dim = integer({op, "dim"}, dim_in);
-  Result result(site, out, x, x.view().dtype(), index_select_shape(x, index, dim));
-  without_gil([&] { index_select(site.context(), x, index, dim, result.view()); });
+  Result result(device, out, x, x.view().dtype(), index_select_shape(x, index, dim));
+  without_gil([&] { index_select(device.context(), x, index, dim, result.view()); });
   return result.finish();
 }
 
 nb::object py_index_select_grad(handle grad_in, handle index_in, handle size, handle dim_in,
                                 handle out) {
   const char* op = "index_select_grad";
-  Site site(op);
-  const auto grad = site.input("grad", grad_in);
-  const auto index = site.ids("index", index_in);
+  CallDevice device(op);
+  const auto grad = device.input("grad", grad_in);
+  const auto index = device.ids("index", index_in);
   const std::int64_t dim = integer({op, "dim"}, dim_in);
-  Result result = Result::sparse(site, out, grad, grad.view().dtype(),
+  Result result = Result::sparse(device, out, grad, grad.view().dtype(),
                                  index_select_grad_shape(grad, integer({op, "size"}, size), dim));
   without_gil([&] {
-    index_select_grad(site.context(), grad, index, dim, result.view(), result.is_zero());
+    index_select_grad(device.context(), grad, index, dim, result.view(), result.is_zero());
   });
   return result.finish();
 }
 
 void py_index_add(handle target_in, handle index_in, handle source_in, handle dim_in) {
   const char* op = "index_add";
-  Site site(op);
-  const auto target = site.output("target", target_in);
-  const auto index = site.ids("index", index_in);
-  const auto source = site.input("source", source_in);
+  CallDevice device(op);
+  const auto target = device.output("target", target_in);
+  const auto index = device.ids("index", index_in);
+  const auto source = device.input("source", source_in);
   const std::int64_t dim = integer({op, "dim"}, dim_in);
-  without_gil([&] { index_add(site.context(), target.view(), index, source, dim); });
+  without_gil([&] { index_add(device.context(), target.view(), index, source, dim); });
 }
 
 void py_rowwise_counter(handle prev_iter_in, handle counter_in, handle indices_in,
                         handle iteration_in, handle halflife_in) {
   const char* op = "rowwise_counter";
-  Site site(op);
-  const auto prev_iter = site.output("prev_iter", prev_iter_in);
-  const auto counter = site.output("counter", counter_in);
-  const auto indices = site.ids("indices", indices_in);
+  CallDevice device(op);
+  const auto prev_iter = device.output("prev_iter", prev_iter_in);
+  const auto counter = device.output("counter", counter_in);
+  const auto indices = device.ids("indices", indices_in);
   const std::int64_t iteration = integer({op, "iteration"}, iteration_in);
   const double halflife = real({op, "halflife"}, halflife_in);
   without_gil([&] {
-    rowwise_counter(site.context(), prev_iter.view(), counter.view(), indices, iteration, halflife);
+    rowwise_counter(device.context(), prev_iter.view(), counter.view(), indices, iteration,
+                    halflife);
   });
 }
 
 nb::object py_similarity_focus(handle x_in, handle axis_in, handle indexes_in) {
   const char* op = "similarity_focus";
-  Site site(op);
-  const auto x = site.input("x", x_in);
+  CallDevice device(op);
+  const auto x = device.input("x", x_in);
   const std::int64_t axis = integer({op, "axis"}, axis_in);
   const auto indexes = integers({op, "indexes"}, indexes_in);
-  Result result(site, x, x.view().dtype(), x.view().shape());
-  without_gil([&] { similarity_focus(site.context(), x, axis, indexes, result.view()); });
+  Result result(device, x, x.view().dtype(), x.view().shape());
+  without_gil([&] { similarity_focus(device.context(), x, axis, indexes, result.view()); });
   return result.finish();
 }
 
 void py_rowwise_adagrad(handle table_in, handle moment_in, handle rows_in, handle values_in,
                         handle height, const nb::dict& settings) {
   const char* op = "rowwise_adagrad";
-  Site site(op);
-  const auto table = site.output("table", table_in);
-  const auto moment = site.output("moment", moment_in);
-  const auto rows = site.ids("rows", rows_in);
-  const auto values = site.input("values", values_in);
-  const auto counter = site.optional_input("counter", settings["counter"]);
+  CallDevice device(op);
+  const auto table = device.output("table", table_in);
+  const auto moment = device.output("moment", moment_in);
+  const auto rows = device.ids("rows", rows_in);
+  const auto values = device.input("values", values_in);
+  const auto counter = device.optional_input("counter", settings["counter"]);
   const SparseRows grad{rows, values, integer({op, "height"}, height)};
   const RowwiseAdagradOptions options{
       .lr = real({op, "lr"}, settings["lr"]),
@@ -146,7 +148,8 @@ void py_rowwise_adagrad(handle table_in, handle moment_in, handle rows_in, handl
       .counter = counter,
       .halflife = optional_real({op, "halflife"}, settings["halflife"]),
       .seed = static_cast<std::uint64_t>(integer({op, "seed"}, settings["seed"]))};
-  without_gil([&] { rowwise_adagrad(site.context(), table.view(), moment.view(), grad, options); });
+  without_gil(
+      [&] { rowwise_adagrad(device.context(), table.view(), moment.view(), grad, options); });
 }
 
 /// An encoder, and the arguments of `from_flat` that build it again when it is unpickled.
@@ -192,11 +195,11 @@ FlatEncoder py_ngram_encoder_from_flat(handle col_ids, handle limits_in, handle 
 }
 
 nb::object py_encode_ngrams(const FlatEncoder& flat, handle features_in) {
-  Site site("ngram_from_categorical");
-  const auto features = site.input("features", features_in);
+  CallDevice device("ngram_from_categorical");
+  const auto features = device.input("features", features_in);
   const View& view = features.view();
-  Result result(site, features, DType::kInt64, {view.rank() > 0 ? view.dim(0) : 0});
-  without_gil([&] { flat.encoder(site.context(), features, result.view()); });
+  Result result(device, features, DType::kInt64, {view.rank() > 0 ? view.dim(0) : 0});
+  without_gil([&] { flat.encoder(device.context(), features, result.view()); });
   return result.finish();
 }
 

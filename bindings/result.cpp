@@ -12,10 +12,11 @@ Buffer allocate(DType dtype, const Shape& shape, bool zeros) {
   return zeros ? Buffer::zeros(bytes) : Buffer(bytes);
 }
 
-std::optional<Array> on_gpu(Site& site, const Array& like, DType dtype, const Shape& shape) {
-  if (!site.is_gpu()) return std::nullopt;
+std::optional<Array> on_gpu(CallDevice& device, const Array& like, DType dtype,
+                            const Shape& shape) {
+  if (!device.is_gpu()) return std::nullopt;
   const HeldGil held;
-  return site.empty(like, dtype, shape);
+  return device.empty(like, dtype, shape);
 }
 
 }  // namespace
@@ -31,24 +32,25 @@ Result::Result(std::optional<Array> array, const Array& like, DType dtype, const
 Result::Result(const Array& like, DType dtype, const Shape& shape)
     : Result(std::nullopt, like, dtype, shape, false) {}
 
-Result::Result(Site& site, const Array& like, DType dtype, const Shape& shape)
-    : Result(on_gpu(site, like, dtype, shape), like, dtype, shape, false) {}
+Result::Result(CallDevice& device, const Array& like, DType dtype, const Shape& shape)
+    : Result(on_gpu(device, like, dtype, shape), like, dtype, shape, false) {}
 
-Result::Result(Site& site, nb::handle out, const Array& like, DType dtype, const Shape& shape)
-    : Result(out.is_none() ? on_gpu(site, like, dtype, shape) : site.output("out", out), like,
+Result::Result(CallDevice& device, nb::handle out, const Array& like, DType dtype,
+               const Shape& shape)
+    : Result(out.is_none() ? on_gpu(device, like, dtype, shape) : device.output("out", out), like,
              dtype, shape, false) {
-  if (array_ && dtype >= DType::kBytes1) check_same_element({site.op(), "out"}, *array_, like);
+  if (array_ && dtype >= DType::kBytes1) check_same_element({device.op(), "out"}, *array_, like);
 }
 
-Result Result::sparse(Site& site, nb::handle out, const Array& like, DType dtype,
+Result Result::sparse(CallDevice& device, nb::handle out, const Array& like, DType dtype,
                       const Shape& shape) {
   if (!out.is_none()) {
-    Result given(site, out, like, dtype, shape);
-    Checks(site.op()).shape({"out", given.view()}, shape);
+    Result given(device, out, like, dtype, shape);
+    Checks(device.op()).shape({"out", given.view()}, shape);
     return given;
   }
   // Clearing a pooled block beats faulting in a fresh one, up to the size that the pool keeps.
-  return {on_gpu(site, like, dtype, shape), like, dtype, shape,
+  return {on_gpu(device, like, dtype, shape), like, dtype, shape,
           shape.size() > Buffer::kPoolBytes / 2 / size_of(dtype)};
 }
 

@@ -1,7 +1,7 @@
 // Where an operator writes: the caller's `out`, or else a new array.
 #pragma once
 
-#include "site.h"
+#include "call_device.h"
 
 namespace hotrow::bindings {
 
@@ -10,11 +10,11 @@ class Result {
  public:
   /// Like an array that is on the host.
   Result(const Array& like, DType dtype, const Shape& shape);
-  Result(Site& site, const Array& like, DType dtype, const Shape& shape);
-  Result(Site& site, nb::handle out, const Array& like, DType dtype, const Shape& shape);
+  Result(CallDevice& device, const Array& like, DType dtype, const Shape& shape);
+  Result(CallDevice& device, nb::handle out, const Array& like, DType dtype, const Shape& shape);
 
   /// For a result that is mostly zeros: see `is_zero`.
-  static Result sparse(Site& site, nb::handle out, const Array& like, DType dtype,
+  static Result sparse(CallDevice& device, nb::handle out, const Array& like, DType dtype,
                        const Shape& shape);
 
   [[nodiscard]] const View& view() const { return view_; }

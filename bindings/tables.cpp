@@ -31,21 +31,21 @@ Tables py_tables(handle sizes_in, handle settings, handle given) {
 }
 
 nb::object py_tables_forward(const Tables& tables, handle bags_in, handle out) {
-  Site site("Tables.forward");
-  const BagArrays arrays(site, bags_in);
+  CallDevice device("Tables.forward");
+  const BagArrays arrays(device, bags_in);
   const Shape shape = without_gil([&] { return tables.output_shape(arrays.bags()); });
-  Result result(site, out, arrays.ids(), tables.output_dtype(), shape);
-  const auto pool = [&] { tables.forward(site.context(), arrays.bags(), result.view()); };
-  out.is_none() && !site.is_gpu() ? interruptibly(pool) : without_gil(pool);
+  Result result(device, out, arrays.ids(), tables.output_dtype(), shape);
+  const auto pool = [&] { tables.forward(device.context(), arrays.bags(), result.view()); };
+  out.is_none() && !device.is_gpu() ? interruptibly(pool) : without_gil(pool);
   return result.finish();
 }
 
 void py_tables_update(Tables& tables, handle grad_in, handle bags_in) {
-  Site site("Tables.update");
-  const auto grad = site.input("grad", grad_in);
-  const BagArrays arrays(site, bags_in);
-  const auto update = [&] { tables.update(site.context(), grad, arrays.bags()); };
-  site.is_gpu() ? without_gil(update) : interruptibly(update);
+  CallDevice device("Tables.update");
+  const auto grad = device.input("grad", grad_in);
+  const BagArrays arrays(device, bags_in);
+  const auto update = [&] { tables.update(device.context(), grad, arrays.bags()); };
+  device.is_gpu() ? without_gil(update) : interruptibly(update);
 }
 
 /// A view or, of tables on a GPU, a copy.

@@ -17,7 +17,7 @@ add_library(hotrow
   backend/cpu/row_tasks.cpp
   backend/cpu/scan.cpp
   backend/cpu/sorted_groups.cpp
-  backend/cpu/spread.cpp
+  backend/cpu/bag_backward.cpp
   backend/cpu/sum.cpp
   backend/cpu/update.cpp
   backend/fault.cpp

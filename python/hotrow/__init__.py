@@ -25,13 +25,13 @@ from hotrow.tables import Tables
 from hotrow.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
-    from hotrow.estimators import Classifier, Regressor
+    from hotrow._trainer.estimators import Classifier, Regressor
 else:
     # They need Arrow, which is slow to import.
     def __getattr__(name):
         if name not in ("Classifier", "Regressor"):
             raise AttributeError(f"module 'hotrow' has no attribute {name!r}")
-        from hotrow import estimators
+        from hotrow._trainer import estimators
 
         return getattr(estimators, name)
 

@@ -83,8 +83,9 @@ class Backend {
   virtual void pool(std::span<const Feature> features, const BagList& bags,
                     const View& out) const = 0;
   /// Points each id at the gradient of its bag. `grad` is of the type of sums.
-  [[nodiscard]] virtual BagTerms spread_bags(std::span<const Feature> features, std::int64_t tables,
-                                             const BagList& bags, const ConstView& grad) const = 0;
+  [[nodiscard]] virtual BagTerms bag_backward(std::span<const Feature> features,
+                                              std::int64_t tables, const BagList& bags,
+                                              const ConstView& grad) const = 0;
   /// For each id, the product of its row and the gradient of its bag.
   virtual void dot_bags(std::span<const Feature> features, const BagList& bags,
                         const ConstView& grad, const View& out) const = 0;

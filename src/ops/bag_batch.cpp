@@ -145,7 +145,7 @@ Operand BagBatch::gradient(const ConstView& grad) const {
 }
 
 BagTerms BagBatch::terms(const Operand& grad) const {
-  return device_.spread_bags(features_, std::ssize(tables_), list_, grad.view());
+  return device_.bag_backward(features_, std::ssize(tables_), list_, grad.view());
 }
 
 double BagBatch::check_finite(const Operand& grad) const {

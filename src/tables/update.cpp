@@ -179,7 +179,7 @@ class StepJobs {
     }
   }
 
-  void add(const FormedUpdate& own) {
+  void add(const SparseUpdate& own) {
     const Checks& check = own.trainee.check;
     TableUpdate& job = start(own.trainee, {{"rows", own.grad.rows}, {"values", own.grad.values}});
     const SparseGradient& gradient =
@@ -233,7 +233,7 @@ class StepJobs {
   std::pmr::list<Operand> operands_{arena_.get()};
 };
 
-ScratchNeeds needs_of(const FormedUpdate& own) {
+ScratchNeeds needs_of(const SparseUpdate& own) {
   const DType sums = sum_type(own.trainee.state.weights.dtype());
   ScratchNeeds needs = needs_of_sum(own.grad.rows, own.grad.values, sums);
   if (own.is_distinct) needs.row_bytes = 0;
@@ -244,15 +244,15 @@ ScratchNeeds needs_of(const FormedUpdate& own) {
 }  // namespace
 
 void update_tables(const Backend& device, std::span<const BagUpdate> batches,
-                   std::span<const FormedUpdate> formed, std::int64_t* steps_taken) {
+                   std::span<const SparseUpdate> sparse, std::int64_t* steps_taken) {
   // A batch announces its own scratch, which is too late for all but the first.
   for (const BagUpdate& own : batches | std::views::drop(1)) {
     device.expect(needs_of_bags(own.tables, own.features, own.bags, own.options, &own.grad));
   }
-  for (const FormedUpdate& own : formed) device.expect(needs_of(own));
+  for (const SparseUpdate& own : sparse) device.expect(needs_of(own));
   StepJobs jobs(device);
   for (const BagUpdate& own : batches) jobs.add(own);
-  for (const FormedUpdate& own : formed) jobs.add(own);
+  for (const SparseUpdate& own : sparse) jobs.add(own);
   jobs.run(steps_taken);
 }
 

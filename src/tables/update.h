@@ -70,7 +70,7 @@ struct BagUpdate {
 };
 
 /// A table and a list of its gradient's rows.
-struct FormedUpdate {
+struct SparseUpdate {
   Trainee trainee;
   SparseRows grad;
   /// Float64: how many ids each row stands for, to the counter and to CowClip. By default 1.
@@ -83,6 +83,6 @@ struct FormedUpdate {
 /// checked before any table changes, and on the host a failure changes nothing. `steps_taken`
 /// is counted up with the change.
 void update_tables(const Backend& device, std::span<const BagUpdate> batches,
-                   std::span<const FormedUpdate> formed = {}, std::int64_t* steps_taken = nullptr);
+                   std::span<const SparseUpdate> sparse = {}, std::int64_t* steps_taken = nullptr);
 
 }  // namespace hotrow

@@ -317,7 +317,7 @@ class ManyTables {
   }
 
   void sparse_update(bool is_distinct) {
-    std::vector<FormedUpdate> updates;
+    std::vector<SparseUpdate> updates;
     for (const int64_t t : features_) {
       const SparseRows grad{{part(rows_, t).data(), DType::kInt64, {merges_[t].size}},
                             {part(sums_, t).data(), DType::kFloat32, {merges_[t].size, 4}},

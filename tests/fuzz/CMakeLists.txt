@@ -13,7 +13,7 @@ add_library(hotrow_fuzz_support STATIC ../cpp/elements.cpp arrow_text.cpp input.
 hotrow_add_fuzzing(hotrow_fuzz_support)
 
 add_library(hotrow_fuzz_targets STATIC array.cpp bags.cpp batches.cpp cells.cpp model.cpp
-            operators.cpp parquet.cpp records.cpp tables.cpp vocabulary.cpp)
+            operators.cpp records.cpp tables.cpp vocabulary.cpp)
 hotrow_add_fuzzing(hotrow_fuzz_targets hotrow_fuzz_support)
 
 add_executable(hotrow_replay replay.cpp)

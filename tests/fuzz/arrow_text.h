@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "input.h"
-#include "trainer/reading/text_batch.h"
+#include "trainer/text/text_batch.h"
 
 namespace hotrow::fuzz {
 

@@ -26,11 +26,11 @@ bool fuzz_floats(Input& input) {
   const Array grad = Array::of_numbers(input, float_type(input), {count, size[1]});
   const DType dtype = table.dtype();
   const auto pooled = [&](int64_t bag_rows) {
-    const Values slopes = grad.shape() == Shape{bag_rows, table.dim(1)}
-                              ? grad.values()
-                              : Values(bag_rows * table.dim(1));
+    const Values gradients = grad.shape() == Shape{bag_rows, table.dim(1)}
+                                 ? grad.values()
+                                 : Values(bag_rows * table.dim(1));
     return reference::embedding_bag(table.values(), table.dim(1),
-                                    arrays.plain(padding_row(options, table.dim(0))), slopes);
+                                    arrays.plain(padding_row(options, table.dim(0))), gradients);
   };
   const auto check = [&](const Array& out, Values reference::Pooled::* part, const auto& call) {
     if (!accepts(input, {&out}, call)) return false;

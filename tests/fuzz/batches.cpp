@@ -5,9 +5,9 @@
 
 #include "arrow_text.h"
 #include "targets.h"
-#include "trainer/encoding/encoder.h"
-#include "trainer/encoding/keys.h"
-#include "trainer/reading/column_scans.h"
+#include "trainer/features/encoder.h"
+#include "trainer/features/keys.h"
+#include "trainer/text/column_scans.h"
 
 namespace hotrow::fuzz {
 namespace {
@@ -41,7 +41,8 @@ void check_scans(const Cells& cells, const TextColumn& column, bool decimal_comm
           "each cell with a mark is counted once");
 }
 
-void check_lanes(const Cells& cells, const Column& column, const Batch& rows, bool decimal_comma) {
+void check_encoded_columns(const Cells& cells, const Column& column, const Batch& rows,
+                           bool decimal_comma) {
   constexpr double kMost = std::numeric_limits<float>::max();
   std::map<std::uint64_t, Word> codes;
   std::map<Word, std::uint64_t> keys;
@@ -49,12 +50,12 @@ void check_lanes(const Cells& cells, const Column& column, const Batch& rows, bo
     const std::string_view cell = trim(cells[row]);
     if (column.has_numbers()) {
       const double number = std::clamp(number_in(cell, decimal_comma), -kMost, kMost);
-      require(same(std::bit_cast<float>(rows.lanes[column.number_lane].words[row]),
+      require(same(std::bit_cast<float>(rows.columns[column.numbers_at].words[row]),
                    static_cast<float>(number)),
-              "a lane holds its cells' numbers");
+              "a encoded holds its cells' numbers");
     }
     if (!column.has_values() || column.kind == Kind::kMulti) continue;
-    const Word code = rows.lanes[column.value_lane].words[row];
+    const Word code = rows.columns[column.codes_at].words[row];
     const std::uint64_t key = column.has_numbers()
                                   ? number_key(cell, parse_number(cell, decimal_comma))
                                   : name_key(category_name(cell));
@@ -89,16 +90,16 @@ bool batches(Input& input) {
   Encoder encoder(specs, {.max_values = 1 << 20, .halflife = {}}, nullptr, {});
   Batch counted;
   Batch found;
-  encoder.update(text, counted, [] {});
+  encoder.update(text, counted);
   encoder.lookup(plain, found);
-  for (std::size_t i = 0; i < counted.lanes.size(); ++i) {
-    require(counted.lanes[i].words == found.lanes[i].words &&
-                counted.lanes[i].starts == found.lanes[i].starts,
+  for (std::size_t i = 0; i < counted.columns.size(); ++i) {
+    require(counted.columns[i].words == found.columns[i].words &&
+                counted.columns[i].starts == found.columns[i].starts,
             "a lookup gives the codes of the update, in any layout");
   }
   for (std::size_t i = 0; i < columns.size(); ++i) {
     check_scans(columns[i], text.columns[i], decimal_comma);
-    check_lanes(columns[i], encoder.columns()[i], counted, decimal_comma);
+    check_encoded_columns(columns[i], encoder.columns()[i], counted, decimal_comma);
   }
   return true;
 }

@@ -8,8 +8,8 @@
 #include "arrow_text.h"
 #include "learner.h"
 #include "targets.h"
-#include "trainer/encoding/buckets.h"
-#include "trainer/encoding/keys.h"
+#include "trainer/features/buckets.h"
+#include "trainer/features/keys.h"
 
 namespace hotrow::fuzz {
 namespace {

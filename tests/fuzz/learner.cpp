@@ -1,8 +1,8 @@
 #include "learner.h"
 
-#include "trainer/learning/residuals.h"
-#include "trainer/learning/scoring.h"
-#include "trainer/learning/training.h"
+#include "trainer/model/residuals.h"
+#include "trainer/model/scoring.h"
+#include "trainer/model/sgd.h"
 
 namespace hotrow::fuzz {
 
@@ -10,7 +10,7 @@ using namespace trainer;
 
 Learner::Learner(Recipe recipe, const Stored* stored)
     : recipe_(std::move(recipe)),
-      encoder_(std::make_shared<Encoder>(recipe_.columns, recipe_.limits, stored, Team{})) {
+      encoder_(std::make_shared<Encoder>(recipe_.columns, recipe_.limits, stored, ColumnShards{})) {
   if (stored == nullptr) return;
   features_ = std::make_shared<Features>(encoder_, recipe_.crosses, *stored);
   start_model();
@@ -23,7 +23,7 @@ void Learner::start_model() {
 
 void Learner::learn(const TextBatch& text) {
   Batch rows;
-  encoder_->update(text, rows, [] {});
+  encoder_->update(text, rows);
   for (std::int64_t row = 0; row < rows.size(); row += 3) rows.labels[row] = 1;
   store_.clear();
   store_.append(rows);

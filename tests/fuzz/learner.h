@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "trainer/learning/model.h"
+#include "trainer/model/model.h"
 
 namespace hotrow::fuzz {
 

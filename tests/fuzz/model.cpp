@@ -32,7 +32,7 @@ Recipe any_recipe(Input& input) {
   recipe.limits.min_count = static_cast<double>(1 + input.below(2));
   recipe.limits.max_values = input.flag() ? 1 + input.below(40) : 1000;
   if (input.flag()) recipe.limits.halflife = input.pick({20.0, 1e-300, 1e300});
-  recipe.loss.binary = input.flag();
+  if (!input.flag()) recipe.loss = trainer::SquaredError{};
   recipe.factors = {.rank = input.below(3), .lr = 0.05, .l2 = 0.1, .halflife = 4};
   return recipe;
 }

@@ -3,7 +3,7 @@
 
 #include "arrow_text.h"
 #include "targets.h"
-#include "trainer/reading/record_reader.h"
+#include "trainer/text/record_reader.h"
 
 namespace hotrow::fuzz {
 namespace {
@@ -70,7 +70,8 @@ bool fuzz_any_text(Input& input, RecordRules rules) {
   if (input.flag()) rules.header = input.text(kTokens, 6);
   const std::size_t chunk_bytes = input.below(100);
   const std::size_t batch_rows = 1 + input.below(40);
-  std::string text = unify_newlines(input.text(kTokens, 255) + '\n');
+  std::string text = input.text(kTokens, 255) + '\n';
+  std::ranges::replace(text, '\r', '\n');
   require(text.find('\r') == std::string::npos, "lines end in a line feed");
 
   const Reading whole = read(text, rules, text.size(), 1000);

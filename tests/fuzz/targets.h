@@ -13,7 +13,6 @@ namespace hotrow::fuzz {
 bool records(Input& input);
 bool cells(Input& input);
 bool batches(Input& input);
-bool parquet(Input& input);
 bool model(Input& input);
 bool operators(Input& input);
 bool bags(Input& input);
@@ -30,7 +29,6 @@ inline constexpr std::array kTargets{
     Target{"records", records, 1000},     Target{"cells", cells, 1000},
     Target{"batches", batches, 500},      Target{"model", model, 100},
     Target{"operators", operators, 2000}, Target{"bags", bags, 1000},
-    Target{"tables", tables, 300},        Target{"vocabulary", vocabulary, 500},
-    Target{"parquet", parquet, 1000}};
+    Target{"tables", tables, 300},        Target{"vocabulary", vocabulary, 500}};
 
 }  // namespace hotrow::fuzz

@@ -17,9 +17,9 @@ def interrupted(line, call):
         if not frame.f_code.co_filename.startswith(PACKAGE):
             return None
         # Python drops an error that a finaliser raises.
-        if event == "line" and frame.f_code.co_name not in ("_unlock", "detach"):
-            if next(lines) == line:
-                raise KeyboardInterrupt
+        counts = event == "line" and frame.f_code.co_name not in ("_unlock", "detach")
+        if counts and next(lines) == line:
+            raise KeyboardInterrupt
         return trace
 
     sys.settrace(trace)

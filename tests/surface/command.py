@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 
 import typer.main
 
+from hotrow._trainer.command.commands import app
 from hotrow.cli import main
-from hotrow.cli.commands import app
 
 
 def lines():

@@ -3,7 +3,6 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-def unify_newlines(text: bytes, /) -> bytes: ...
 def sample_rows(
     text: bytes, separator: str, most_rows: int, most_cells: int, /
 ) -> list[tuple[list[str], int, int, int, int, bool]]:

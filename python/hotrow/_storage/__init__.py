@@ -4,7 +4,6 @@ from hotrow._storage.loading import UnavailableError, as_damage, checksum_of, op
 from hotrow._storage.manifest import StorageError, inside
 from hotrow._storage.saving import SHARD_PATTERN, amend, check_destination, remove, save
 from hotrow._storage.tensors import check_array, copy_into, from_bytes, release, to_bytes, under
-from hotrow._storage.typed import read_as
 
 __all__ = [
     "SHARD_PATTERN",
@@ -19,7 +18,6 @@ __all__ = [
     "from_bytes",
     "inside",
     "opened",
-    "read_as",
     "release",
     "remove",
     "save",

@@ -1,4 +1,6 @@
-"""The safetensors format, streamed out and mapped in. Its own library copies NumPy arrays whole."""
+"""The safetensors format, streamed out and mapped in. Its own library can neither hash a file as it
+writes it, nor map one.
+"""
 
 import importlib
 import json

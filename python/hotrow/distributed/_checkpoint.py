@@ -39,13 +39,13 @@ def save(
             hold tensors, numbers, strings, None, and lists, tuples and dicts of them.
     """
     parts = Parts("save", model)
-    with parts.peers.preparing("save"):
+    with parts.comm.preparing("save"):
         folder, arrays = Path(path), Arrays()
         own: tuple[dict[str, Any], Arrays] = ({}, {})
         for table in filter(parts.writes, parts.checked_tables()):
             table.save(*own)
         settings = {
-            "tables": {t.name: {**t.form(), "shards": t.peers.size} for t in parts.tables.values()},
+            "tables": {t.name: {**t.form(), "shards": t.comm.size} for t in parts.tables.values()},
             "model": encode(parts.dense_state(), "model", arrays),
             "optimizers": [
                 saved_optimizer(optimizer, number, parts, arrays, own[1])
@@ -53,7 +53,7 @@ def save(
             ],
             "extra": encode(extra, "extra", arrays),
         }
-    _folder.write(folder, parts.peers, (settings, arrays), own)
+    _folder.write(folder, parts.comm, (settings, arrays), own)
 
 
 def load(
@@ -72,11 +72,11 @@ def load(
         optimizers: Those that were saved, in their order; or none, to load only the model.
     """
     parts = Parts("load", model)
-    with parts.peers.preparing("load"):
+    with parts.comm.preparing("load"):
         folder, optimizers = Path(path), listed_optimizers("load", optimizers)
         parts.checked_tables()
-    (settings, arrays), shards = _folder.read(folder, parts.peers)
-    with parts.peers.together("load"):
+    (settings, arrays), shards = _folder.read(folder, parts.comm)
+    with parts.comm.together("load"):
         parts.add_tables(settings["tables"])
         tables = list(parts.tables.values())
         dense, extra = decode(settings["model"], arrays), decode(settings["extra"], arrays)
@@ -88,7 +88,7 @@ def load(
         plans = {table.name: table.plan(shards[: counts[table.name]]) for table in tables}
         states = checked_states(folder, settings["optimizers"], optimizers, parts, plans, arrays)
 
-    with parts.peers.together("load"), torch.no_grad():
+    with parts.comm.together("load"), torch.no_grad():
         model.load_state_dict(parts.as_state_dict(dense), strict=False)
         for table in tables:
             table.load(plans[table.name])

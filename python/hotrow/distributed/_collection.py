@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hotrow.distributed._communicator import Communicator
 from hotrow.distributed._gradients import Fetch, pool_fetched
 from hotrow.distributed._layer import FixedLayer, LayerShard, tables_of
-from hotrow.distributed._peers import Peers
 from hotrow.distributed._stacks import Stacking
 from hotrow.torch import EmbeddingBagCollection, _native
 from hotrow.torch._bags import Bags
@@ -44,8 +44,8 @@ def _bounds(bags: Bags) -> Any:
 
 
 class CollectionShard(LayerShard):
-    def __init__(self, peers: Peers, name: str, number: int, heights: Sequence[int]) -> None:
-        super().__init__(peers, name, number)
+    def __init__(self, comm: Communicator, name: str, number: int, heights: Sequence[int]) -> None:
+        super().__init__(comm, name, number)
         self.heights = list(heights)
         self._last: tuple[object, Stacking] | None = None
 
@@ -55,23 +55,23 @@ class CollectionShard(LayerShard):
     def draw(self, layer: FixedLayer, wanted: Sequence[bool]) -> None:
         """A row depends on a seed from rank 0's generator, its table and its id."""
         own = int(torch.randint(2**62, (), device="cpu"))
-        seed = self.peers.gather(f"the first weights of {self.name}", own)[0]
+        seed = self.comm.gather(f"the first weights of {self.name}", own)[0]
         for number, table in enumerate(tables_of(layer).values()):
             for rows in pieces(*table.shape) if wanted[number] else ():
                 ids = torch.arange(rows.start, rows.stop, device="cpu")
-                ids = ids * self.peers.size + self.peers.rank
+                ids = ids * self.comm.size + self.comm.rank
                 table.detach()[rows] = _native.normal_rows(ids, table.shape[1], seed, number, 1)
             padding = paddings_of(layer)[number]
             if (
                 wanted[number]
                 and padding is not None
-                and padding % self.peers.size == self.peers.rank
+                and padding % self.comm.size == self.comm.rank
             ):
-                table.detach()[padding // self.peers.size] = 0
+                table.detach()[padding // self.comm.size] = 0
 
     def scatter(self, whole: Tensor, own: Tensor) -> None:
         """Fills ``own`` from rank 0's whole table. That of the others is not read."""
-        rank, ranks = self.peers.rank, self.peers.size
+        rank, ranks = self.comm.rank, self.comm.size
         for rows in pieces(rows_held(len(whole), 0, ranks), whole.shape[1] * ranks):
             block = whole[rows.start * ranks : rows.stop * ranks]
             sizes = np.array([[rows_held(len(block), each, ranks) for each in range(ranks)]])
@@ -80,7 +80,7 @@ class CollectionShard(LayerShard):
             )
             expected = np.zeros_like(sizes)
             expected[0, 0] = sizes[0, rank]
-            (own[rows],) = self.peers.swap([dealt], sizes * (rank == 0), expected)
+            (own[rows],) = self.comm.swap([dealt], sizes * (rank == 0), expected)
 
     @torch.compiler.disable
     def forward(self, layer: FixedLayer, *inputs: Any) -> Tensor:
@@ -89,17 +89,17 @@ class CollectionShard(LayerShard):
             if isinstance(layer, EmbeddingBagCollection)
             else [layer.weight]
         )
-        doing, peers = f"call {self.calls} of {self.name}", self.peers
-        with peers.preparing(doing):
+        doing, comm = f"call {self.calls} of {self.name}", self.comm
+        with comm.preparing(doing):
             bags = layer._bags(*inputs)
             stacking = self._stacking(tables, bags.mode, paddings_of(layer))
             bags.pool(stacking.hollow)
             places, routes = _native.route_rows(
-                bags.ids, bags.features, _bounds(bags), stacking.described, peers.size
+                bags.ids, bags.features, _bounds(bags), stacking.described, comm.size
             )
         names, counts, sizes, paddings = zip(*routes, strict=True)
         asked = np.stack(sizes)
-        served_rows, served = peers.request(doing, list(map(torch.from_numpy, names)), asked)
+        served_rows, served = comm.request(doing, list(map(torch.from_numpy, names)), asked)
         self.calls += 1
         if not isinstance(layer, EmbeddingBagCollection) and layer.max_norm is not None:
             torch.embedding_renorm_(
@@ -107,7 +107,7 @@ class CollectionShard(LayerShard):
             )
         stacks = stacking.stacks
         found = [stack.gather(tables, own) for stack, own in zip(stacks, served_rows, strict=True)]
-        rows = peers.swap(found, served, asked)
+        rows = comm.swap(found, served, asked)
         fetch = Fetch(self, self.calls, tables, stacks, rows, counts, asked, served, served_rows)
         is_listed = isinstance(bags.padding_idx, list)
         stacked = bags._replace(
@@ -125,5 +125,5 @@ class CollectionShard(LayerShard):
         modes = list(mode) if isinstance(mode, list) else [mode] * len(tables)
         key = modes, list(paddings), [table.dtype for table in tables]
         if self._last is None or self._last[0] != key:
-            self._last = key, Stacking(tables, self.heights, modes, paddings, self.peers.size)
+            self._last = key, Stacking(tables, self.heights, modes, paddings, self.comm.size)
         return self._last[1]

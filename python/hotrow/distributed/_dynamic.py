@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from hotrow import _core
+from hotrow.distributed._communicator import Communicator
 from hotrow.distributed._gradients import Fetch, pool_fetched
 from hotrow.distributed._layer import LayerShard
-from hotrow.distributed._peers import Peers
 from hotrow.distributed._stacks import Stack
 from hotrow.torch import DynamicEmbedding, _native
 from hotrow.torch._bags import Bags
@@ -23,19 +23,19 @@ _KINDS = ("integers", "strings")
 
 
 class DynamicShard(LayerShard):
-    def __init__(self, peers: Peers, name: str, number: int) -> None:
-        super().__init__(peers, name, number)
+    def __init__(self, comm: Communicator, name: str, number: int) -> None:
+        super().__init__(comm, name, number)
         # Both are of the whole vocabulary: this rank may have a share of max_rows, and no key yet.
         self.options: dict[str, Any] = {}
         self.holds_strings: bool | None = None
 
     @torch.compiler.disable
     def forward(self, layer: DynamicEmbedding, *inputs: Any) -> Tensor:
-        peers, vocabulary = self.peers, layer.vocabulary
+        comm, vocabulary = self.comm, layer.vocabulary
         counting = layer.training and not vocabulary.frozen
         doing = f"call {self.calls} of {self.name}, which {'counts' if counting else 'reads'} keys"
-        with peers.preparing(doing):
-            places, names, counts, sizes, text = _core.route_keys(_OP, inputs[0], peers.size)
+        with comm.preparing(doing):
+            places, names, counts, sizes, text = _core.route_keys(_OP, inputs[0], comm.size)
             if len(names) > 0 and self.holds_strings not in (None, text is not None):
                 raise TypeError(
                     f"{_OP}: keys holds {_KINDS[text is not None]}, but this vocabulary holds "
@@ -46,12 +46,12 @@ class DynamicShard(LayerShard):
         own = self._count(layer, keys, counts) if counting else vocabulary.lookup(keys)
 
         # Rank 0 starts each answer with row 0, so that is the first row of what a rank fetches.
-        asked = sizes[None] + (np.arange(peers.size) == 0)
-        starts = np.cumsum(served) - served if peers.rank == 0 else np.empty(0, np.int64)
-        served = served[None] + (peers.rank == 0)
+        asked = sizes[None] + (np.arange(comm.size) == 0)
+        starts = np.cumsum(served) - served if comm.rank == 0 else np.empty(0, np.int64)
+        served = served[None] + (comm.rank == 0)
         served_rows = torch.from_numpy(np.insert(own, starts, 0))
         answer = [_native.lookup_table(layer.weight.detach(), served_rows, None), served_rows != 0]
-        rows, known = peers.swap(answer, served.repeat(2, 0), asked.repeat(2, 0))
+        rows, known = comm.swap(answer, served.repeat(2, 0), asked.repeat(2, 0))
         places = torch.as_tensor(places) + 1
         places *= known[places]
 
@@ -101,12 +101,12 @@ class DynamicShard(LayerShard):
             (np.empty(0, np.uint8), nothing) if ends is None else (text, np.diff(ends, prepend=0)),
             (kind, nothing + 1) if len(names) > 0 else (kind[:0], nothing),
         ]
-        received, served = self.peers.request(
+        received, served = self.comm.request(
             doing, [torch.from_numpy(part) for part, _ in parts], np.stack([n for _, n in parts])
         )
         keys, times, letters, kinds = (part.numpy() for part in received)
         if kinds.any() != kinds.all() and len(kinds) > 0:
-            senders = np.array(self.peers.names)[served[-1] > 0]
+            senders = np.array(self.comm.names)[served[-1] > 0]
             raise TypeError(
                 f"{_OP}: keys holds strings on rank {senders[kinds][0]} and integers on rank "
                 f"{senders[~kinds][0]}, but must hold one kind on all"

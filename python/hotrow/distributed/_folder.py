@@ -16,33 +16,33 @@ from numpy.typing import NDArray
 
 from hotrow import _storage
 from hotrow._storage import SHARD_PATTERN, atomic, inside
-from hotrow.distributed._peers import Peers
+from hotrow.distributed._communicator import Communicator
 
 KIND = "distributed checkpoint"
 Stored = tuple[dict[str, Any], Mapping[str, NDArray[Any]]]
 
 
-def write(folder: Path, peers: Peers, common: Stored, own: Stored) -> None:
+def write(folder: Path, comm: Communicator, common: Stored, own: Stored) -> None:
     """``common`` is read on rank 0 only."""
-    shards, leads = folder / "shards", peers.rank == 0
+    shards, leads = folder / "shards", comm.rank == 0
     with ExitStack() as stack:
-        with peers.preparing("save"):
+        with comm.preparing("save"):
             if leads:
                 _storage.check_destination(folder, KIND)
                 atomic.make_folder(inside(folder, "shards"))
                 stack.enter_context(atomic.Locked(shards))
                 _tidy(folder)  # A killed save's shards may be what fills the disk.
                 stack.callback(_tidy, folder)
-        name = f"{peers.gather('save', os.urandom(8).hex())[0]}-{peers.rank}"
-        with peers.preparing("save"):
+        name = f"{comm.gather('save', os.urandom(8).hex())[0]}-{comm.rank}"
+        with comm.preparing("save"):
             if not shards.is_dir():
                 raise FileNotFoundError(f"save: {shards} is missing, but all ranks must share it")
             _storage.save(shards / name, "shard", *own, like=_earlier_shard(folder))
             entry = {"folder": name, "checksum": _storage.checksum_of(shards / name, "shard")}
-        entries = peers.gather("save", entry)
-        with peers.together("save"):
+        entries = comm.gather("save", entry)
+        with comm.together("save"):
             if leads:
-                for rank, each in zip(peers.names, entries, strict=True):
+                for rank, each in zip(comm.names, entries, strict=True):
                     if _storage.checksum_of(shards / each["folder"], "shard") != each["checksum"]:
                         raise FileNotFoundError(
                             f"save: the shard of rank {rank} is not in {shards}, but all ranks "
@@ -52,30 +52,30 @@ def write(folder: Path, peers: Peers, common: Stored, own: Stored) -> None:
                 stack.close()
 
 
-def read(folder: Path, peers: Peers) -> tuple[Stored, list[Stored]]:
+def read(folder: Path, comm: Communicator) -> tuple[Stored, list[Stored]]:
     """What is common, and each shard, mapped. The ranks share the work of the checksums.
 
     If a save replaces the checkpoint meanwhile, all start again.
     """
     while True:
-        with peers.preparing("load"):
+        with comm.preparing("load"):
             before = _listed(folder)
             try:
-                found = _read(folder, peers)
+                found = _read(folder, comm)
             except (OSError, ValueError):
                 if _listed(folder) == before:
                     raise
                 found = None
         first = None if found is None else found[0][0]["shards"][0]["checksum"]
-        seen = set(peers.gather("load", first))
+        seen = set(comm.gather("load", first))
         if found is not None and len(seen) == 1:
             return found
-        if not any(peers.gather("load", _listed(folder) != before)):
+        if not any(comm.gather("load", _listed(folder) != before)):
             raise ValueError(f"load: the ranks found different checkpoints, and this one {folder}")
 
 
-def _read(folder: Path, peers: Peers) -> tuple[Stored, list[Stored]]:
-    with _storage.opened(folder, KIND, verify=peers.rank == 0) as common:
+def _read(folder: Path, comm: Communicator) -> tuple[Stored, list[Stored]]:
+    with _storage.opened(folder, KIND, verify=comm.rank == 0) as common:
         shards, names = [], [entry["folder"] for entry in common[0]["shards"]]
         if not 0 < len(names) == len(set(names)):
             raise ValueError("it must list at least one shard, and each once")
@@ -85,7 +85,7 @@ def _read(folder: Path, peers: Peers) -> tuple[Stored, list[Stored]]:
             path = inside(inside(folder, "shards"), entry["folder"])
             if not path.is_dir():
                 raise ValueError(f"shards/{entry['folder']} is missing")
-            with _storage.opened(path, "shard", number % peers.size == peers.rank) as stored:
+            with _storage.opened(path, "shard", number % comm.size == comm.rank) as stored:
                 shards.append(stored)
             if _storage.checksum_of(path, "shard") != entry["checksum"]:
                 raise ValueError(f"shards/{entry['folder']} does not match its checksum")

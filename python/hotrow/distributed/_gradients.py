@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from hotrow.distributed._communicator import Communicator
 from hotrow.distributed._layer import LayerShard
 from hotrow.distributed._messages import Sizes
-from hotrow.distributed._peers import Peers
 from hotrow.distributed._stacks import Stack
 from hotrow.torch import _engine, _native
 from hotrow.torch._bags import Bags
@@ -94,7 +94,7 @@ def _finish(uses: list[_Use]) -> None:
     for use in sorted(uses, key=lambda use: (use.fetch.shard.number, use.fetch.call)):
         by_group[use.fetch.shard.group].append(use)
     for each in by_group.values():
-        _return_to_owners(each[0].fetch.shard.peers, each)
+        _return_to_owners(each[0].fetch.shard.comm, each)
 
 
 _END_OF_PASS = EndOfPass(list[_Use], _finish)
@@ -110,15 +110,15 @@ def _describe(use: _Use) -> str:
     return f"call {use.fetch.call - 1} of {use.fetch.shard.name}{but}"
 
 
-def _return_to_owners(peers: Peers, uses: Sequence[_Use]) -> None:
+def _return_to_owners(comm: Communicator, uses: Sequence[_Use]) -> None:
     links = {(table := fetch.tables[n]): link_of(table) for fetch, n in _wanted(uses)}
     fused = [k for k in links.values() if k and _engine.route_of(k, True) is _engine.Route.FUSED]
     doing = f"the backward pass of {' and '.join(map(_describe, uses))}"
     doing += ", with in_backward=True" if fused else ""
     try:
-        with peers.together(doing):
+        with comm.together(doing):
             _engine.refuse_accumulation(fused)
-            sums = [part for use in uses for part in _sums(use, peers.size)]
+            sums = [part for use in uses for part in _sums(use, comm.size)]
     except ValueError as error:
         if fused or None in links.values():
             raise
@@ -133,9 +133,9 @@ def _return_to_owners(peers: Peers, uses: Sequence[_Use]) -> None:
     served = np.stack([use.fetch.served[n] for use, n in stacks])
     counts = [torch.from_numpy(use.fetch.counts[n].astype(np.float64)) for use, n in stacks]
     # Apart, since a message of one part is sent without a copy.
-    gradients = _merge(stacks, peers.swap(sums, asked, served), peers.swap(counts, asked, served))
+    gradients = _merge(stacks, comm.swap(sums, asked, served), comm.swap(counts, asked, served))
     if fused:
-        with peers.together(doing):
+        with comm.together(doing):
             for link in fused:
                 _native.check_finite(link.name, "the summed gradient", gradients[link.table].values)
     # A rank that got no rows has an empty gradient, so that its step number keeps up.

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from hotrow.distributed._peers import Peers
+from hotrow.distributed._communicator import Communicator
 from hotrow.torch import DynamicEmbedding, Embedding, EmbeddingBag, EmbeddingBagCollection, _native
 from hotrow.torch._private import sparse_values
 from hotrow.torch._sharding import shard_of
@@ -56,8 +56,8 @@ def refuse_state_dict(module: nn.Module, prefix: str, keep_vars: bool) -> None:
 class LayerShard:
     """Holds no reference to its layer, whose tables refer to it."""
 
-    def __init__(self, peers: Peers, name: str, number: int) -> None:
-        self.peers = peers
+    def __init__(self, comm: Communicator, name: str, number: int) -> None:
+        self.comm = comm
         self.name = name
         self.number = number  # the same on all ranks, as `calls` is
         self.calls = 0
@@ -65,7 +65,7 @@ class LayerShard:
 
     @property
     def group(self) -> object:
-        return self.peers.group
+        return self.comm.group
 
     def check_loading(self, state_dict: Mapping[str, Any], prefix: str) -> None:
         tables = (f"{prefix}weights.", f"{prefix}_extra_state")
@@ -78,7 +78,7 @@ class LayerShard:
     def check_gradients(self, optimizer: str, parameters: Sequence[Tensor]) -> None:
         """So that a step is taken by all ranks or by none."""
         try:
-            with self.peers.together(f"{optimizer}.step"):
+            with self.comm.together(f"{optimizer}.step"):
                 for number, parameter in enumerate(parameters):
                     if (grad := parameter.grad) is not None:
                         values = sparse_values(grad) if grad.is_sparse else grad
@@ -94,6 +94,6 @@ class LayerShard:
         """The norm of each of every rank's arrays."""
         wide = [each.to(torch.promote_types(each.dtype, torch.float32)) for each in values]
         own = [float(torch.linalg.vector_norm(each, norm_type)) for each in wide]
-        found = self.peers.gather("clip_grad_norm_", (own, [w.element_size() for w in wide]))
+        found = self.comm.gather("clip_grad_norm_", (own, [w.element_size() for w in wide]))
         dtype = torch.float64 if any(8 in sizes for _, sizes in found) else torch.float32
         return torch.tensor([norm for norms, _ in found for norm in norms], dtype=dtype)

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import torch.distributed as dist
 
-from hotrow.distributed._peers import Peers
+from hotrow.distributed._communicator import Communicator
 
 _Batch = TypeVar("_Batch")
 _NOTHING: Any = object()
@@ -27,13 +27,13 @@ def lockstep(
             it, all stop when the first runs out.
         group: By default, all ranks.
     """
-    peers, remaining = Peers.of("lockstep", group), None
+    comm, remaining = Communicator.of("lockstep", group), None
     doing = f"lockstep {'without' if empty is None else 'with'} an empty batch"
     while True:
-        with peers.preparing(doing):
+        with comm.preparing(doing):
             remaining = iter(batches) if remaining is None else remaining
             batch = next(remaining, _NOTHING)
-        going = peers.agree(doing, batch is not _NOTHING)
+        going = comm.agree(doing, batch is not _NOTHING)
         if batch is _NOTHING and empty is not None and going.any():
             yield empty
         elif going.any() if empty is not None else going.all():

@@ -10,6 +10,7 @@ import torch.distributed as dist
 from torch import Tensor, nn
 
 from hotrow.distributed._collection import CollectionShard, paddings_of, rows_held
+from hotrow.distributed._communicator import Communicator
 from hotrow.distributed._ddp import hide_shards_from_ddp
 from hotrow.distributed._dynamic import DynamicShard
 from hotrow.distributed._layer import (
@@ -20,7 +21,6 @@ from hotrow.distributed._layer import (
     refuse_state_dict,
     tables_of,
 )
-from hotrow.distributed._peers import Peers
 from hotrow.distributed._vocabularies import holds_strings, share_of
 from hotrow.torch import DynamicEmbedding, EmbeddingBagCollection, convert
 from hotrow.torch._links import link_of
@@ -45,20 +45,20 @@ def shard(module: _Module, group: "dist.ProcessGroup | None" = None) -> _Module:
         module: A layer, or a model that has some. It is returned.
         group: By default all ranks or, without a process group, this process alone.
     """
-    peers = Peers.of("shard", group)
-    with peers.preparing("shard"):
-        layers = _checked_layers(module, peers)
-    plans = peers.gather("shard", {name: _plan(layer) for name, layer in layers.items()})
-    _check_same(plans, peers.names)
+    comm = Communicator.of("shard", group)
+    with comm.preparing("shard"):
+        layers = _checked_layers(module, comm)
+    plans = comm.gather("shard", {name: _plan(layer) for name, layer in layers.items()})
+    _check_same(plans, comm.names)
     hide_shards_from_ddp()
     with torch.device("cpu"), torch.no_grad():
         for name, layer in layers.items():
             plan = plans[0][name]
             convert(layer)
             if isinstance(layer, DynamicEmbedding):
-                _shard_dynamic(layer, peers, _title(name, layer), plan)
+                _shard_dynamic(layer, comm, _title(name, layer), plan)
             else:
-                _shard_collection(layer, peers, _title(name, layer), plan)
+                _shard_collection(layer, comm, _title(name, layer), plan)
             mark_tables(tables_of(layer).values(), layer._shard)
             holder = layer.weights if isinstance(layer, EmbeddingBagCollection) else layer
             holder.register_state_dict_pre_hook(refuse_state_dict)
@@ -82,7 +82,7 @@ def _layers_to_shard(module: nn.Module) -> dict[str, Any]:
     }
 
 
-def _checked_layers(module: object, peers: Peers) -> dict[str, Layer]:
+def _checked_layers(module: object, comm: Communicator) -> dict[str, Layer]:
     if not isinstance(module, nn.Module):
         raise TypeError(f"shard: module is a {type(module).__name__}, but must be a Module")
     if not (layers := _layers_to_shard(module)):
@@ -90,6 +90,9 @@ def _checked_layers(module: object, peers: Peers) -> dict[str, Layer]:
             f"shard: the {type(module).__name__} has no EmbeddingBagCollection or DynamicEmbedding,"
             " and no Embedding or EmbeddingBag"
         )
+    for layer in layers.values():
+        if isinstance(layer, DynamicEmbedding):
+            layer._check()
     for name, each in module.named_modules():
         if isinstance(each, nn.parallel.DistributedDataParallel) and not set(
             each.modules()
@@ -104,7 +107,7 @@ def _checked_layers(module: object, peers: Peers) -> dict[str, Layer]:
         for _, parameter in each.named_parameters(recurse=False, remove_duplicate=False)
     )
     for name, layer in layers.items():
-        if problem := _problem_with(layer, holders, peers.size):
+        if problem := _problem_with(layer, holders, comm.size):
             raise ValueError(f"shard: {_title(name, layer)} {problem}")
     return layers
 
@@ -162,16 +165,18 @@ def _replace(table: nn.Parameter, rows: Tensor) -> None:
         table.data = rows
 
 
-def _shard_collection(layer: FixedLayer, peers: Peers, title: str, plan: dict[str, Any]) -> None:
+def _shard_collection(
+    layer: FixedLayer, comm: Communicator, title: str, plan: dict[str, Any]
+) -> None:
     tables = list(tables_of(layer).values())
-    own = CollectionShard(peers, title, plan["number"], [len(table) for table in tables])
-    with peers.together(f"sharding {title}"):
+    own = CollectionShard(comm, title, plan["number"], [len(table) for table in tables])
+    with comm.together(f"sharding {title}"):
         wholes = [table.detach() for table in tables]
         parts = [
             whole
-            if peers.size == 1 and not whole.is_meta
+            if comm.size == 1 and not whole.is_meta
             else empty_table(
-                rows_held(len(whole), peers.rank, peers.size), whole.shape[1], dtype=whole.dtype
+                rows_held(len(whole), comm.rank, comm.size), whole.shape[1], dtype=whole.dtype
             )
             for whole in wholes
         ]
@@ -185,23 +190,25 @@ def _shard_collection(layer: FixedLayer, peers: Peers, title: str, plan: dict[st
     layer._shard = own
 
 
-def _shard_dynamic(layer: DynamicEmbedding, peers: Peers, title: str, plan: dict[str, Any]) -> None:
+def _shard_dynamic(
+    layer: DynamicEmbedding, comm: Communicator, title: str, plan: dict[str, Any]
+) -> None:
     doing, weight = f"sharding {title}", layer.weight.detach()
     if weight.is_meta:
         weight = torch.zeros(weight.shape, dtype=weight.dtype)
     settings, arrays = layer.vocabulary._state()
-    settings, seed = peers.gather(doing, (settings, layer._growth.seed))[0]
+    settings, seed = comm.gather(doing, (settings, layer._growth.seed))[0]
     for name, array in arrays.items():
-        data = peers.broadcast(doing, torch.from_numpy(array.view(np.uint8)))
+        data = comm.broadcast(doing, torch.from_numpy(array.view(np.uint8)))
         arrays[name] = data.numpy().view(array.dtype)
-    share = share_of([(settings, arrays)], settings["options"], peers.rank, peers.size)
+    share = share_of([(settings, arrays)], settings["options"], comm.rank, comm.size)
 
     # Each rank asks rank 0 for row 0, and for the rows of its keys.
     rows = torch.from_numpy(np.append(0, share.rows[0]))
-    asked = len(rows) * (np.arange(peers.size)[None] == 0)
-    (served_rows,), served = peers.request(doing, [rows], asked)
-    _replace(layer.weight, on_huge_pages(peers.swap([weight[served_rows]], served, asked)[0]))
+    asked = len(rows) * (np.arange(comm.size)[None] == 0)
+    (served_rows,), served = comm.request(doing, [rows], asked)
+    _replace(layer.weight, on_huge_pages(comm.swap([weight[served_rows]], served, asked)[0]))
     layer._key_check = None  # DDP would hand rank 0's to all
     layer._switch_to(layer._follow(share.vocabulary, seed), None)
-    own = layer._shard = DynamicShard(peers, title, plan["number"])
+    own = layer._shard = DynamicShard(comm, title, plan["number"])
     own.options, own.holds_strings = settings["options"], holds_strings((settings, arrays))

@@ -7,8 +7,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from hotrow.distributed._communicator import Communicator
 from hotrow.distributed._layer import PlainLayer, layers_in, shards_in_state_dicts, tables_of
-from hotrow.distributed._peers import Peers
 from hotrow.distributed._stored_tables import Table
 
 
@@ -25,10 +25,10 @@ class Parts:
             for layer in layers_in(model).values()
             for number, parameter in enumerate(tables_of(layer).values())
         }
-        groups = {t.peers.group: t.peers for t in self.tables.values() if t.peers.size > 1}
+        groups = {t.comm.group: t.comm for t in self.tables.values() if t.comm.size > 1}
         if len(groups) > 1:
             raise ValueError(f"{op}: the layers are sharded over {len(groups)} groups, not one")
-        self.peers = next(iter(groups.values()), Peers(None))
+        self.comm = next(iter(groups.values()), Communicator(None))
         self._keys: dict[str, str] = {}
         self._metadata: object = None
 
@@ -51,7 +51,7 @@ class Parts:
 
     def writes(self, table: Table) -> bool:
         """Rank 0 speaks for all about a table that is not sharded."""
-        return self.peers.rank < table.peers.size
+        return self.comm.rank < table.comm.size
 
     def dense_state(self) -> dict[str, Any]:
         with shards_in_state_dicts():

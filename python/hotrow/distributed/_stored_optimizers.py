@@ -100,6 +100,7 @@ def load_row_states(
     """The tables' part, which ``checked_states`` left out."""
     for parameter, table in parts.tables.items():
         if stored := saved["tables"].get(table.name):
-            own = optimizer.state[parameter] = decode(stored["whole"], arrays)
+            own = decode(stored["whole"], arrays)
             for key in stored["by_row"]:
                 own[key] = plans[table.name].read(_state_name(table.name, number, key))
+            optimizer.state[parameter] = own

@@ -12,10 +12,10 @@ from torch import Tensor, nn
 
 from hotrow import _storage
 from hotrow.distributed._collection import CollectionShard, pieces, rows_held
+from hotrow.distributed._communicator import Communicator
 from hotrow.distributed._dynamic import DynamicShard
 from hotrow.distributed._folder import Stored
 from hotrow.distributed._layer import LayerShard
-from hotrow.distributed._peers import Peers
 from hotrow.distributed._values import Arrays, to_numpy, torch_type
 from hotrow.distributed._vocabularies import holds_strings, share_of
 from hotrow.torch import DynamicEmbedding
@@ -39,7 +39,7 @@ class Plan:
     heights: list[int]  # in each of them
     height: int = 0
     moves: list[Move] = field(default_factory=list)
-    finish: Callable[[], None] = lambda: None
+    take: Callable[[], None] | None = None  # for a table that grows: takes keys and rows as one
 
     def check(self, name: str) -> None:
         first = self.shards[0][name]
@@ -75,9 +75,9 @@ class Table:
     parameter: nn.Parameter
 
     @property
-    def peers(self) -> Peers:
+    def comm(self) -> Communicator:
         shard = getattr(self.layer, "_shard", None)
-        return shard.peers if isinstance(shard, LayerShard) else Peers(None)
+        return shard.comm if isinstance(shard, LayerShard) else Communicator(None)
 
     def form(self) -> dict[str, Any]:
         """What a saved table must have in common with this one. A table that grows has no rows."""
@@ -110,17 +110,18 @@ class Table:
 
     def load(self, plan: Plan) -> None:
         table, name = self.parameter, f"{self.name}/weights"
-        table.grad = None
-        if len(table) != plan.height:
+        if plan.take is not None:
+            plan.take()
+        elif len(table) != plan.height:
             table.data = table.new_empty(0, table.shape[1])  # so as not to hold both
             table.data = plan.read(name)
         else:
             plan.read(name, table)
+        table.grad = None
         torch.autograd.graph.increment_version(table)
-        plan.finish()
 
     def _plan_by_row(self, shards: Sequence[Mapping[str, NDArray[Any]]]) -> Plan:
-        rank, ranks = self.peers.rank, self.peers.size
+        rank, ranks = self.comm.rank, self.comm.size
         saved, rows = len(shards), self.form()["rows"]
         heights = [rows_held(rows, number, saved) for number in range(saved)]
         plan = Plan(shards, heights, rows_held(rows, rank, ranks))
@@ -142,19 +143,20 @@ class Table:
             for settings, arrays in shards
         ]
         options = saved["vocabulary"]["options"]
-        share = share_of(states, options, self.peers.rank, self.peers.size)
+        share = share_of(states, options, self.comm.rank, self.comm.size)
 
-        def finish() -> None:
-            layer._switch_to(layer._follow(share.vocabulary, saved["seed"]), None)
+        def take() -> None:
+            growth, name = layer._follow(share.vocabulary, saved["seed"]), f"{self.name}/weights"
+            layer._switch_to(growth, plan.read(name, growth.new_weights(self.parameter)))
             if isinstance(layer._shard, DynamicShard):
                 kinds = (kind for kind in map(holds_strings, states) if kind is not None)
                 layer._shard.options, layer._shard.holds_strings = options, next(kinds, None)
 
         heights = [1 + len(arrays["counts"]) for _, arrays in states]
-        row_0 = Move(self.peers.rank if len(shards) == self.peers.size else 0, range(1), range(1))
+        row_0 = Move(self.comm.rank if len(shards) == self.comm.size else 0, range(1), range(1))
         plan = Plan([arrays for _, arrays in shards], heights, 1, [row_0])
         for number, rows in enumerate(share.rows):
             plan.moves.append(Move(number, rows, range(plan.height, plan.height + len(rows))))
             plan.height += len(rows)
-        plan.finish = finish
+        plan.take = take
         return plan

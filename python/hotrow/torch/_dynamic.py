@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -15,7 +16,7 @@ from hotrow.torch import _engine, _native, _stored_keys
 from hotrow.torch._bags import Bags, lookup_of
 from hotrow.torch._gradients import plain
 from hotrow.torch._growth import Growth, is_check_of, key_check_of, keys_in
-from hotrow.torch._key_graph import rows_in_graph
+from hotrow.torch._key_graph import rows_in_graph, sorted_copy
 from hotrow.torch._layer import TableLayer
 from hotrow.torch._memory import mark_growing
 from hotrow.torch._passes import accumulates
@@ -57,6 +58,7 @@ class DynamicEmbedding(TableLayer):
     _op = "DynamicEmbedding"
     _shard: Shard | None = None
     _key_check: Tensor | None
+    _real: tuple[Tensor, Tensor | None]
 
     def __init__(
         self,
@@ -83,6 +85,7 @@ class DynamicEmbedding(TableLayer):
         self.weight = nn.Parameter(torch.zeros(1, self.embedding_dim, dtype=dtype))
         self._growth = self._follow(vocabulary, int(torch.randint(2**62, (), device="cpu")))
         self.register_buffer("_key_check", key_check_of(vocabulary).to(self.weight.device))
+        self._enrol()
 
     @property
     def vocabulary(self) -> hotrow.Vocabulary:
@@ -116,9 +119,15 @@ class DynamicEmbedding(TableLayer):
             refuse_under_ddp(self._op, weight)
         # The vocabulary is on the host, and the backward pass may need the keys as they are now.
         keys = keys.to("cpu", copy=True) if isinstance(keys, Tensor) else copy.copy(keys)
+        before = None if isinstance(weight, nn.Parameter) else vocabulary._native.fingerprint()
         rows = _native.call(vocabulary.update if self.training else vocabulary.lookup, keys)
         if not is_counting:
             self._check()
+        elif before not in (None, vocabulary._native.fingerprint()):
+            raise RuntimeError(
+                f"{self._op}: the call admitted keys, but the weights that were swapped in have no "
+                "rows for them: freeze the vocabulary before functional_call"
+            )
         bags = bags_of(torch.as_tensor(rows, device=weight.device))
         result: Tensor = _Read.apply(self, keys, bags, weight)
         return result
@@ -133,7 +142,16 @@ class DynamicEmbedding(TableLayer):
             problem = "its keys are strings, but those of a graph must be integers"
         if problem is not None:
             raise RuntimeError(f"{self._op}: {problem}")
-        return rows_in_graph(self.vocabulary, self._real[0], given.tensor(self._op, "keys", keys))
+        with ThreadPoolExecutor(1) as pool:  # a tracer sees only its own thread
+            pool.submit(self._check).result()
+            known, rows = pool.submit(sorted_copy, self.vocabulary, self._own()[0]).result()
+        return rows_in_graph(known, rows, given.tensor(self._op, "keys", keys))
+
+    def _own(self) -> tuple[Tensor, Tensor | None]:
+        """The table and its key check, even while a tracer or ``functional_call`` swaps them."""
+        weight = weight_of(self)
+        is_own = isinstance(weight, nn.Parameter) and has_own_memory(weight)
+        return (weight, self._key_check) if is_own else self._real
 
     # Following the vocabulary, which holds off other threads meanwhile
 
@@ -145,7 +163,7 @@ class DynamicEmbedding(TableLayer):
     @torch.no_grad()
     def _prepare(self) -> None:
         self._check()
-        weight = weight_of(self)
+        weight = self._own()[0]
         if weight.is_cpu and weight.is_shared():
             raise RuntimeError(
                 f"{self._op}: its weights are in shared memory, but its keys cannot be, so each "
@@ -161,17 +179,20 @@ class DynamicEmbedding(TableLayer):
     @torch.inference_mode(False)
     @torch.no_grad()
     def _catch_up(self) -> None:
-        self._growth.settle(weight_of(self))
+        weight = self._own()[0]
+        self._growth.settle(weight)
         self._renew_check()
-        self._growth.end_settling()
+        self._growth.end_settling(weight)
 
     def _renew_check(self) -> None:
         if self._key_check is not None:
-            self._key_check = key_check_of(self.vocabulary).to(weight_of(self).device)
+            weight = self._own()[0]
+            self._key_check = key_check_of(self.vocabulary).to(weight.device)
+            self._real = (weight, self._key_check)
 
     def _has_own_keys(self) -> bool:
-        weight, check = weight_of(self), self._key_check
-        if not has_own_memory(weight):  # a tracer's stand-in
+        weight, check = self._own()
+        if not has_own_memory(weight):
             return True
         is_checked = check is None or is_check_of(check, self.vocabulary)
         return is_checked and len(weight) == self.vocabulary.rows
@@ -205,7 +226,7 @@ class DynamicEmbedding(TableLayer):
         super()._enrol()
         for table in self.parameters():
             mark_growing(table)
-            self._real = (table,)  # a tracer swaps ``weight`` for a stand-in
+            self._real = (table, getattr(self, "_key_check", None))
 
     def register_parameter(self, name: str, param: nn.Parameter | None) -> None:
         """As in torch."""
@@ -229,10 +250,19 @@ class DynamicEmbedding(TableLayer):
         if state is not self._growth:  # else it was loaded with the weights
             self._switch_to(self._follow(*_stored_keys.from_state(self._op, state)), None)
 
-    def _save_to_state_dict(self, *args: Any, **kwargs: Any) -> None:
-        if not is_traced():
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        save = partial(super()._save_to_state_dict, destination, prefix, keep_vars)
+
+        def save_checked() -> None:
             self._check()
-        super()._save_to_state_dict(*args, **kwargs)
+            save()
+            if self._key_check is not None and has_own_memory(self.weight):
+                self._growth.lent_checks.add(destination[f"{prefix}_key_check"], self.weight)
+
+        if is_traced():
+            save()
+        else:
+            self.vocabulary._hold(save_checked)
 
     def _load_from_state_dict(self, *args: Any) -> None:
         # As the last hook, since the user's may rename or add keys.
@@ -249,6 +279,8 @@ class DynamicEmbedding(TableLayer):
             raise ValueError(
                 f"{op}: {prefix}weight and {prefix}_extra_state must be loaded together"
             )
+        if saved is None and f"{prefix}_key_check" in state_dict:
+            state_dict[f"{prefix}_key_check"] = self._key_check  # the weights stay, so it does
         if saved is None or extra is self._growth:
             return
         growth = self._follow(*_stored_keys.from_state(op, extra))
@@ -261,12 +293,9 @@ class DynamicEmbedding(TableLayer):
         check = state_dict.get(f"{prefix}_key_check", key_check_of(vocabulary))
         if not is_check_of(check, vocabulary):
             raise ValueError(
-                f"{op}: {prefix}weight belongs to other keys than {prefix}_extra_state"
-            )
-        if self._has_overwritten(saved, growth):
-            raise ValueError(
-                f"{op}: {prefix}weight is this layer's own memory, in which rows have since gone to "
-                "other keys: keep a state dict with copy.deepcopy"
+                f"{op}: {prefix}weight belongs to other keys than {prefix}_extra_state. A state "
+                "dict shares its layer's memory, in which rows may since have gone to other keys: "
+                "keep one with copy.deepcopy"
             )
         weights = growth.new_weights(weight).copy_(saved.detach())
         self._switch_to(growth, weights)
@@ -278,12 +307,6 @@ class DynamicEmbedding(TableLayer):
         )
         state_dict[f"{prefix}_key_check"] = key_check_of(vocabulary).to(saved.device)
         state_dict[f"{prefix}_extra_state"] = growth
-
-    def _has_overwritten(self, saved: Tensor, loaded: Growth) -> bool:
-        if saved.is_meta or saved.data_ptr() != self.weight.data_ptr() or not self._has_own_keys():
-            return False
-        keys = keys_in(loaded.vocabulary)
-        return not torch.equal(keys, keys_in(self.vocabulary)[: len(keys)])
 
     def __getstate__(self) -> dict[str, Any]:
         self.vocabulary._hold(self._settle)
@@ -301,6 +324,7 @@ class DynamicEmbedding(TableLayer):
         self._growth = self._follow(vocabulary, seed)
         if not hasattr(self, "_key_check"):
             self.register_buffer("_key_check", key_check_of(vocabulary).to(self.weight.device))
+            self._enrol()
 
     def extra_repr(self) -> str:
         return f"{self.embedding_dim}, keys={len(self.vocabulary)}"

@@ -5,6 +5,7 @@ the parameter's shape, its gradient, and the optimisers' state. ``settle`` does 
 short and run again at any point.
 """
 
+import weakref
 from typing import Any
 
 import numpy as np
@@ -34,9 +35,10 @@ class Growth:
         self._native = _core.keyed_rows(vocabulary._native, seed, scale)
         self._replaced: hotrow.Vocabulary | None = None
         self._loaded: Tensor | None = None
+        self.lent_checks = Loans()
 
     def replace(self, earlier: "Growth", weights: Tensor | None) -> None:
-        """The next ``settle`` takes the parameter over from ``earlier``, and gives it these rows."""
+        """The next ``settle`` takes the parameter from ``earlier``, and gives it these rows."""
         self._replaced, self._loaded = earlier.vocabulary, weights
 
     def first_rows(self, keys: Tensor, like: Tensor) -> Tensor:
@@ -78,9 +80,12 @@ class Growth:
             kept = ~torch.isin(grad.indices()[0], recycled)
             weight.grad = to_sparse(grad.indices()[0][kept], grad.values()[kept], len(weight))
         for link in links_of(weight) if len(recycled) > 0 else ():
-            link.owner._reset_rows(link, recycled)
+            link.owner._reset_rows(link, recycled, self.vocabulary)
 
-    def end_settling(self) -> None:
+    def end_settling(self, weight: Tensor) -> None:
+        """The layer must have a new key check by now: its earlier one may be spoilt here."""
+        for check in self.lent_checks.beside(weight) if len(self._native.recycled()) > 0 else ():
+            check.zero_()
         self._native.settle()
         self._replaced = self._loaded = None
 
@@ -93,21 +98,37 @@ class Growth:
         return grown
 
 
-# A key check is a buffer that tells whose keys the weights belong to: a hash, with 0 or 100 for each
-# of its bits. Whatever copies or averages a model's tensors into another's takes it along.
+class Loans:
+    """Tensors that a state dict got beside a table's own memory, and that say whose rows it holds.
+
+    The memory goes on changing, so each must be corrected when a row goes to another key.
+    """
+
+    def __init__(self) -> None:
+        self._loans: list[tuple[weakref.ref[Tensor], int]] = []
+
+    def add(self, tensor: Tensor, beside: Tensor) -> None:
+        alive = [loan for loan in self._loans if loan[0]() is not None]
+        self._loans = [*alive, (weakref.ref(tensor), beside.data_ptr())]
+
+    def beside(self, memory: Tensor) -> list[Tensor]:
+        found = (loan() for loan, address in self._loans if address == memory.data_ptr())
+        return [tensor for tensor in found if tensor is not None]
+
+
+# A key check is a buffer that tells whose keys the weights belong to: the 64 bits of a hash.
+# Whatever copies or averages a model's tensors into another's takes it along. A zero stays a zero
+# only among zeros, so the smallest share of another layer's check shows.
 
 
 def key_check_of(vocabulary: hotrow.Vocabulary) -> Tensor:
-    return torch.from_numpy(_bits_of(vocabulary) * 100)
+    return torch.from_numpy(_bits_of(vocabulary) * np.float32(1024))
 
 
 def is_check_of(check: Tensor, vocabulary: hotrow.Vocabulary) -> bool:
-    return (
-        check.is_meta
-        or (check.cpu() > 50).numpy().tobytes() == (_bits_of(vocabulary) > 0).tobytes()
-    )
+    return check.is_meta or check.bool().cpu().numpy().tobytes() == _bits_of(vocabulary).tobytes()
 
 
 def _bits_of(vocabulary: hotrow.Vocabulary) -> Any:
     hashed = vocabulary._native.fingerprint().to_bytes(8, "little")
-    return np.unpackbits(np.frombuffer(hashed, np.uint8)).astype(np.int32)
+    return np.unpackbits(np.frombuffer(hashed, np.uint8))

@@ -1,7 +1,5 @@
 """A trained ``DynamicEmbedding`` in torch's plainest operators, for export and tracing."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -10,12 +8,10 @@ from hotrow import Vocabulary
 from hotrow.torch._growth import keys_in
 
 
-def rows_in_graph(vocabulary: Vocabulary, weight: Tensor, keys: Tensor) -> Tensor:
-    """The graph gets a copy of the keys and rows, so that later evictions cannot part them."""
-    with ThreadPoolExecutor(1) as pool:  # a tracer sees only its own thread
-        known, rows = pool.submit(_sorted_copy, vocabulary, weight).result()
+def rows_in_graph(known: Tensor, rows: Tensor, keys: Tensor) -> Tensor:
+    """The rows of ``keys``, from what ``sorted_copy`` returned."""
     # A binary search for the last known key that is no greater: ONNX has no searchsorted.
-    keys, count = keys.long(), len(vocabulary)
+    keys, count = keys.long(), int(known.shape[0]) - 1
     place = torch.zeros_like(keys)
     for bit in reversed(range(count.bit_length())):
         further = (place + 2**bit).clamp(max=count)
@@ -24,7 +20,10 @@ def rows_in_graph(vocabulary: Vocabulary, weight: Tensor, keys: Tensor) -> Tenso
     return functional.embedding(torch.where(is_known, place, 0), rows)
 
 
-def _sorted_copy(vocabulary: Vocabulary, weight: Tensor) -> tuple[Tensor, Tensor]:
-    """A column of the keys in rising order, and their rows. Row 0 stays first."""
+def sorted_copy(vocabulary: Vocabulary, weight: Tensor) -> tuple[Tensor, Tensor]:
+    """A column of the keys in rising order, and their rows. Row 0 stays first.
+
+    A graph gets a copy, so that later evictions cannot part the keys from their rows.
+    """
     keys, order = keys_in(vocabulary).to(weight.device).sort()
     return functional.pad(keys, (1, 0))[:, None], weight.detach()[functional.pad(order + 1, (1, 0))]

@@ -19,7 +19,7 @@ from hotrow.torch import _row_state as row_state
 from hotrow.torch._devices import raise_faults, raise_known_faults
 from hotrow.torch._dynamic import DynamicEmbedding
 from hotrow.torch._first_step import FirstStep
-from hotrow.torch._growth import keys_in
+from hotrow.torch._growth import Loans, keys_in
 from hotrow.torch._layer import TableLayer
 from hotrow.torch._links import OWNERS, Link, attach
 from hotrow.torch._memory import is_growing
@@ -82,6 +82,7 @@ class FusedOptimizer(torch.optim.Optimizer):
         self._listed: list[object] = []  # the groups and their parameters, as they were linked
         self._warned: set[str] = getattr(self, "_warned", set())
         self._has_stepped = False
+        self._lent_keys = Loans()
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         if isinstance(param_group, dict):  # else torch refuses it
@@ -180,11 +181,14 @@ class FusedOptimizer(torch.optim.Optimizer):
             self._cache[id(group)] = dict(group), native
         return native
 
-    def _reset_rows(self, link: Link, rows: Tensor) -> None:
+    def _reset_rows(self, link: Link, rows: Tensor, vocabulary: hotrow.Vocabulary) -> None:
         link.forget_touches(rows)
         self._first_step.end_if_begun()  # it would give a row back to a key that has gone
         if state := self.state.get(link.table):
             row_state.reset(state, rows, link.group)
+            for keys in self._lent_keys.beside(state["moments"]):
+                listed = rows[rows <= len(keys)].cpu()
+                keys[listed - 1] = keys_in(vocabulary, listed)
 
     # A growing table and its state may be loaded in any order, and from different moments. So from
     # either load until the state is next used, it lists the keys that its rows belong to.
@@ -318,6 +322,7 @@ class FusedOptimizer(torch.optim.Optimizer):
             state = {k: v.clone() if isinstance(v, Tensor) else v for k, v in state.items()}
             row_state.follow_keys(state, keys, group)
         row_state.fit(state, table, table.shape, group, self._native(group))
+        self._lent_keys.add(keys, state["moments"])
         return {**state, "keys": keys, "format_version": row_state.KEYED_FORMAT}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:

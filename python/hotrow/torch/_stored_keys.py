@@ -1,4 +1,4 @@
-"""A ``DynamicEmbedding``'s vocabulary in its state dict: a safetensors file, as a tensor of bytes."""
+"""A ``DynamicEmbedding``'s vocabulary in its state dict: a safetensors file in a tensor."""
 
 import json
 from typing import Any

@@ -12,7 +12,7 @@ import typer
 import hotrow
 import hotrow.distributed
 import hotrow.torch
-from hotrow.cli.commands import app
+from hotrow._trainer.command.commands import app
 from support.manual import FOLDERS, PAGES, ROOT, project_files
 
 PUBLIC = {

@@ -10,13 +10,21 @@ from support.process import run_python
 LAYERS = [
     {"_core", "_gpu_arrays", "_interrupts", "_numbers", "_pickles", "_runtime", "_typing", "cuda"},
     {"ops", "_storage"},
-    {"data", "optim", "tables", "vocabulary"},
-    {"distributed", "models", "torch"},
-    {"report"},
-    {"cli", "estimators", "__main__"},
+    {"optim", "tables", "vocabulary"},
+    {"distributed", "torch"},
+    {"_trainer", "_trainer.input", "_trainer.ranks"},
+    {"_trainer.model"},
+    {"_trainer.training"},
+    {"_trainer.report"},
+    {"_trainer.command", "_trainer.estimators"},
+    {"cli", "__main__"},
 ]
-PACKAGE = Path(hotrow.__file__).parent
-DCN = {PACKAGE / "models/deep.py", PACKAGE / "models/network.py"}
+PACKAGE, ROOT = Path(hotrow.__file__).parent, Path(__file__).parents[3]
+WITH_TORCH = ("model/deep.py", "model/network.py", "ranks/processes.py")
+
+
+def part_of(names):
+    return ".".join(names[: 2 if names[0] == "_trainer" and "__init__" not in names[1:2] else 1])
 
 
 def imported_modules(path):
@@ -33,14 +41,27 @@ def imported_modules(path):
 def test_dependencies_point_one_way():
     layer_of = {part: number for number, layer in enumerate(LAYERS) for part in layer}
     for path in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}:
-        part = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        part = part_of(path.relative_to(PACKAGE).with_suffix("").parts)
         own = layer_of[part]
         for top, *rest in imported_modules(path):
             needs_torch = top == "torch" or [top, *rest[:1]] == ["hotrow", "torch"]
-            may_use_torch = part in ("distributed", "torch") or path in DCN
+            may_use_torch = part in ("distributed", "torch") or str(path).endswith(WITH_TORCH)
             assert may_use_torch or not needs_torch, f"{path} imports torch"
             if top == "hotrow" and rest:
-                assert layer_of.get(rest[0], 0) <= own, f"{path} imports {rest[0]}"
+                assert layer_of.get(part_of(rest), 0) <= own, f"{path} imports {rest}"
+                is_trainers = rest[:2] in (["_core", "trainer"], ["_core", "reading"])
+                assert part.startswith("_trainer") or not is_trainers, f"{path} imports {rest}"
+
+
+def test_the_library_never_loads_the_trainer():
+    sources = [p for top in ("bindings", "include", "src") for p in (ROOT / top).rglob("*.*")]
+    assert len(sources) > 100
+    assert [path for path in sources if '#include "trainer/' in path.read_text()] == []
+    printed = run_python("""
+        import sys, hotrow.distributed
+        print([name for name in sys.modules if name.startswith(("hotrow._trainer", "msgspec"))])
+    """)
+    assert printed == "[]"
 
 
 def test_the_operators_need_only_numpy():

@@ -9,7 +9,7 @@ import torch
 
 import hotrow
 from hotrow import _core
-from hotrow.models.deep import Deep
+from hotrow._trainer.model.deep import Deep
 
 
 def let_in(monkeypatch, name, pool, work):

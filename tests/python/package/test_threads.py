@@ -2,6 +2,7 @@ import os
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -123,7 +124,7 @@ def test_steps_keep_their_threads(tables):
     seen = []
     for _ in range(4):
         out = model.forward(ids, None)
-        seen.append(set(os.listdir("/proc/self/task")))
+        seen.append(set(Path("/proc/self/task").iterdir()))
         model.update(out, ids, None)
-        seen.append(set(os.listdir("/proc/self/task")))
+        seen.append(set(Path("/proc/self/task").iterdir()))
     assert set.union(*seen) == seen[0]

@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from hotrow.data.layout import Expected
-from hotrow.data.messages import InputError
-from hotrow.data.stream import open_table
+from hotrow._trainer.input.dialect import Expected
+from hotrow._trainer.input.messages import InputError
+from hotrow._trainer.input.stream import open_table
 from support.search import accepted, search
 
 pytestmark = pytest.mark.slow
@@ -156,7 +156,9 @@ def parquet_file(random):
 def test_parquet_of_any_type_whole_or_damaged(command, monkeypatch):
     def case(random):
         # With little room, it looks into the lists and the dictionaries.
-        monkeypatch.setattr("hotrow.data.parquet_sizes.FULL_BATCH_BYTES", random.choice([1, 2**26]))
+        monkeypatch.setattr(
+            "hotrow._trainer.input.parquet_sizes.FULL_BATCH_BYTES", random.choice([1, 2**26])
+        )
         data, table = parquet_file(random)
         assert len(read(data, table.column_names)) == len(table)
         try:

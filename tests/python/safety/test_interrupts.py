@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import hotrow
+import hotrow.distributed
 import hotrow.torch as ht
 from support.interrupts import check_every_line
 from support.process import run_python
@@ -109,6 +110,23 @@ LAYER_CALLS = {
 )
 def test_a_layer_changes_whole_with_its_gradient_and_moments(kind, name):
     check_every_line(lambda: make_layer(kind), LAYER_CALLS[name], look_at_layer)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("keys", [[1, 2], [1, 2, 3]])
+def test_a_sharded_checkpoint_gives_a_layer_its_keys_and_rows_together(keys, tmp_path):
+    def make(keys=keys):
+        torch.manual_seed(0)
+        layer = ht.DynamicEmbedding(2)
+        layer(keys)
+        return layer
+
+    hotrow.distributed.save(tmp_path, make([7, 8, 9]))
+    check_every_line(
+        make,
+        lambda layer: hotrow.distributed.load(tmp_path, layer),
+        lambda layer: (layer.vocabulary.keys(), layer.state_dict()["weight"].tolist()),
+    )
 
 
 def test_ctrl_c_stops_a_long_step_or_lets_its_handler_save(tmp_path):

@@ -23,8 +23,8 @@ pytestmark = pytest.mark.slow
 @pytest.fixture(params=["train", "export"])
 def job(request, command, shops, monkeypatch):
     """Arguments that replace `model`, of which `earlier` is a copy. `later` is their result."""
-    monkeypatch.setattr("hotrow.models.passes.SECONDS_BETWEEN_CHECKPOINTS", 0)
-    monkeypatch.setattr("hotrow.models.passes._LEAST_WORK_PER_SAVE", 0)
+    monkeypatch.setattr("hotrow._trainer.training.passes.SECONDS_BETWEEN_CHECKPOINTS", 0)
+    monkeypatch.setattr("hotrow._trainer.training.passes._LEAST_WORK_PER_SAVE", 0)
     monkeypatch.setattr(os, "fsync", lambda _: None)  # It is slow, and only a power cut needs it.
     command.train(shops(seed=1), "--epochs", 1, out="earlier")
     arguments = command.training(shops(100), "--epochs", 2)
@@ -128,7 +128,7 @@ def test_no_room_for_the_report(command, shops):
 def test_no_room_for_spilled_rows(command, shops, monkeypatch):
     command.train(shops())
     before, training = command.bits(), command.training(shops(5000))
-    monkeypatch.setattr("hotrow.models.dataset.MEMORY_BYTES", 0)
+    monkeypatch.setattr("hotrow._trainer.training.dataset.MEMORY_BYTES", 0)
 
     def run():
         assert "TMPDIR chooses its folder): File too large" in command.error(*training)

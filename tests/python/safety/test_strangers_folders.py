@@ -82,19 +82,19 @@ def test_tables_follow_no_link_out(tmp_path):
 @pytest.mark.parametrize("pattern", ["shards", "shards/*-1"])
 def test_shards_follow_no_link_out(tmp_path, pattern):
     from hotrow.distributed import _folder
-    from hotrow.distributed._peers import Peers
+    from hotrow.distributed._communicator import Communicator
 
     folder = shutil.copytree(TESTS / "distributed/format_1/checkpoint", tmp_path / "saved")
-    assert len(_folder.read(folder, Peers(None))[1]) == 2
+    assert len(_folder.read(folder, Communicator(None))[1]) == 2
     move_and_link(next(folder.glob(pattern)), tmp_path / "outside/thing")
     before = files(tmp_path / "outside")
     with pytest.raises(ValueError, match=OUT):
-        _folder.read(folder, Peers(None))
+        _folder.read(folder, Communicator(None))
     if pattern == "shards":
         with pytest.raises(ValueError, match=OUT):
-            _folder.write(folder, Peers(None), ({}, {}), ({}, {}))
+            _folder.write(folder, Communicator(None), ({}, {}), ({}, {}))
     else:
-        _folder.write(folder, Peers(None), ({}, {}), ({}, {}))
+        _folder.write(folder, Communicator(None), ({}, {}), ({}, {}))
     assert files(tmp_path / "outside") == before
 
 

@@ -10,6 +10,7 @@ import torch.distributed.checkpoint as dcp
 from torch import nn
 from torch.testing import assert_close
 
+import hotrow.distributed
 import hotrow.torch as ht
 from support.process import run_python
 
@@ -137,6 +138,7 @@ def test_moments_stay_with_their_keys_whatever_is_loaded(order):
     assert moments == {"layer": [0, 104, 0], "optimiser": [0, 4, 0]}.get(order, [1, 4, 0])
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit.trace")
 def test_an_averaged_copy_needs_the_same_keys():
     layer = ht.DynamicEmbedding(2, max_rows=4)
     layer([1, 2, 3])
@@ -145,7 +147,16 @@ def test_an_averaged_copy_needs_the_same_keys():
     assert torch.equal(averaged([3, 1]), layer([3, 1]))
     layer([9] * 3)
     averaged.update_parameters(layer)
-    for use in lambda: averaged([1]), averaged.state_dict, lambda: averaged.train()([1]):
+    uses = [
+        lambda: averaged([1]),
+        averaged.state_dict,
+        lambda: hotrow.distributed.shard(averaged.module),
+        lambda: torch.jit.trace(averaged.module, KEYS),
+        lambda: averaged.train()([1]),
+    ]
+    if torch.__version__ >= "2.7":
+        uses.insert(0, lambda: recorded_by_export(averaged.module, (KEYS,)))
+    for use in uses:
         with pytest.raises(RuntimeError, match="rows belong to other keys"):
             use()
     averaged.module.load_state_dict(layer.state_dict())
@@ -158,8 +169,57 @@ def test_states_that_share_a_layers_memory_cannot_go_stale():
     other.load_state_dict(uncopied, assign=True)
     layer([3] * 3)
     assert torch.equal(other([1, 2]), rows)
-    with pytest.raises(ValueError, match=r"copy\.deepcopy"):
-        layer.load_state_dict(uncopied)
+    for target, state in (layer, uncopied), (other, copy.deepcopy(uncopied)):
+        with pytest.raises(ValueError, match=r"copy\.deepcopy"):
+            target.load_state_dict(state)
+
+
+def test_an_uncopied_optimizer_state_follows_evictions():
+    layer = ht.DynamicEmbedding(1, max_rows=3)
+    optimizer = ht.optim.Adagrad(layer.parameters())
+    step(layer, optimizer, [1, 2, 2, 2, 2])
+    weights, uncopied = copy.deepcopy(layer.state_dict()), optimizer.state_dict()
+    step(layer, optimizer, [3] * 3, 10)
+    assert layer.vocabulary.keys() == [3, 2]
+    layer.load_state_dict(weights)
+    optimizer.load_state_dict(uncopied)
+    step(layer, optimizer, [1], 0)
+    assert optimizer.state[layer.weight]["moments"][1:, 0].tolist() == [0, 16]
+
+
+@pytest.mark.parametrize("rule", ["ema", "swa"])
+def test_averaged_buffers_show_other_keys_at_once(rule):
+    swa = torch.optim.swa_utils
+    average = swa.get_ema_multi_avg_fn(0.99999) if rule == "ema" else swa.get_swa_multi_avg_fn()
+    layer = ht.DynamicEmbedding(2, max_rows=3)
+    rows = layer([1, 2])
+    averaged = swa.AveragedModel(layer, multi_avg_fn=average, use_buffers=True).eval()
+    for _ in range(50):
+        averaged.update_parameters(layer)
+    assert_close(averaged([1, 2]), rows)
+    layer([3] * 3)
+    averaged.update_parameters(layer)
+    with pytest.raises(RuntimeError, match="rows belong to other keys"):
+        averaged([1])
+
+
+def test_a_load_may_leave_the_layer_out():
+    trained, fresh = ht.DynamicEmbedding(2), ht.DynamicEmbedding(2)
+    trained([1, 2])
+    rows, state = fresh([5]), trained.state_dict()
+    del state["weight"], state["_extra_state"]
+    fresh.load_state_dict(state, strict=False)
+    assert torch.equal(fresh([5]), rows)
+
+
+def test_swapped_in_weights_take_no_new_keys():
+    layer = ht.DynamicEmbedding(2)
+    rows = layer([1, 2])
+    doubled = {"weight": 2 * layer.weight.detach()}
+    assert torch.equal(torch.func.functional_call(layer, doubled, ([1, 2],)), 2 * rows)
+    with pytest.raises(RuntimeError, match="swapped in"):
+        torch.func.functional_call(layer, doubled, ([3],))
+    assert torch.equal(layer([1, 2, 3])[:2], rows)
 
 
 def test_shared_memory_takes_no_new_keys():

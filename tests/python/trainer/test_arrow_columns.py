@@ -10,10 +10,10 @@ import pyarrow.csv
 import pyarrow.parquet
 import pytest
 
-from hotrow.data.layout import Expected
-from hotrow.data.memory import MemorySource
-from hotrow.data.messages import InputError
-from hotrow.data.stream import open_table, read_files
+from hotrow._trainer.input.dialect import Expected
+from hotrow._trainer.input.memory import MemorySource
+from hotrow._trainer.input.messages import InputError
+from hotrow._trainer.input.stream import open_table, read_files
 
 NOON = dt.datetime(2024, 1, 2, 12, 30)
 MOMENTS = [NOON, NOON.replace(microsecond=250_000), None]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from hotrow.models.description import columns_of
+from hotrow._trainer.model.terms import columns_of
 
 
 def crosses(command):

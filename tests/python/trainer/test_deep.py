@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from hotrow.models.deep import Deep
+from hotrow._trainer.model.deep import Deep
 
 pytestmark = pytest.mark.slow
 
@@ -105,7 +105,7 @@ def test_a_device_that_is_not_there(command, device, message):
 
 def test_without_torch_nothing_is_read(command, shops, monkeypatch):
     command.train(shops(), "--model", "dcn", "--epochs", 1)
-    monkeypatch.delitem(sys.modules, "hotrow.models.deep")
+    monkeypatch.delitem(sys.modules, "hotrow._trainer.model.deep")
     monkeypatch.setitem(sys.modules, "torch", None)
     assert "needs PyTorch" in command.error(*command.training("", "--model", "dcn"))
     assert "needs PyTorch" in command.error("predict", "model", "data.csv")

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hotrow._core import reading
-from hotrow.data.labels import Amounts, Labels
-from hotrow.data.layout import Expected
-from hotrow.data.messages import InputError
-from hotrow.data.stream import read_files
+from hotrow._trainer.input.dialect import Expected
+from hotrow._trainer.input.labels import Amounts, Labels
+from hotrow._trainer.input.messages import InputError
+from hotrow._trainer.input.stream import read_files
 
 
 @pytest.fixture

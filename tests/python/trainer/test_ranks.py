@@ -17,11 +17,11 @@ pytestmark = pytest.mark.slow
 SEVERAL = """
 import json, sys
 from hotrow.cli import main, ranks
-team = ranks.join(["train"])
-ranks.join, team.leave = (lambda _: team), (lambda failed: None)
-import hotrow.models.dataset
-hotrow.models.dataset.BUFFER_WORDS = 1
-from hotrow.models.model import Model
+shards = ranks.join(["train"])
+ranks.join, shards.leave = (lambda _: shards), (lambda failed: None)
+import hotrow._trainer.training.dataset
+hotrow._trainer.training.dataset.BUFFER_WORDS = 1
+from hotrow._trainer.model.model import Model
 saves, save = [], Model.save
 Model.save = lambda *arguments: saves.append(save(*arguments))
 for done, arguments in enumerate(json.loads(sys.argv[1]), 1):
@@ -30,7 +30,7 @@ for done, arguments in enumerate(json.loads(sys.argv[1]), 1):
     except SystemExit as stop:
         assert not stop.code
     assert len(saves) == done
-    team.gather(None)
+    shards.gather(None)
 """
 
 
@@ -83,7 +83,7 @@ def visits(table):
 
 @pytest.mark.parametrize("size", [2, 3])
 def test_ranks_make_the_model_that_one_process_does(command, visits, monkeypatch, size):
-    monkeypatch.setattr("hotrow.models.dataset.BUFFER_WORDS", 1)
+    monkeypatch.setattr("hotrow._trainer.training.dataset.BUFFER_WORDS", 1)
     files = {"a": visits(2500), "empty": visits(0), "b": visits(30, 1), "long": visits(9000, 2)}
     for name, content in {**files, "test": visits(2000, 3)}.items():
         Path(f"{name}.csv").write_text(content)
@@ -163,7 +163,7 @@ def test_torchrun_stops_at_a_bad_row_with_one_message(command, shops):
 
 def test_a_fault_on_one_rank_stops_all_with_its_message(command, shops):
     full_disk = """
-import hotrow.models.dataset as dataset
+import hotrow._trainer.training.dataset as dataset
 if RANK == 2:
     dataset.MEMORY_BYTES = 0
     dataset.tempfile.TemporaryFile = lambda: open("/dev/full", "wb")
@@ -176,8 +176,8 @@ if RANK == 2:
 
 
 STOP_IN_THE_THIRD_PIECE = """
-import hotrow.models.passes as passes
-from hotrow.models.learner import Learner
+import hotrow._trainer.training.passes as passes
+from hotrow._trainer.model.learner import Learner
 passes.SECONDS_BETWEEN_CHECKPOINTS = passes._LEAST_WORK_PER_SAVE = 0
 passes.ROWS_BETWEEN_STOPS = 1
 pieces, train = [], Learner.train

@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
-from hotrow.data import text as text_module
+from hotrow._trainer.input import text as text_module
 
 pytestmark = pytest.mark.slow
 

@@ -16,9 +16,9 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from hotrow.data.layout import Expected
-from hotrow.data.messages import InputError
-from hotrow.data.stream import open_table
+from hotrow._trainer.input.dialect import Expected
+from hotrow._trainer.input.messages import InputError
+from hotrow._trainer.input.stream import open_table
 
 pytestmark = pytest.mark.slow
 
@@ -29,11 +29,13 @@ class Read:
     def __init__(self, content, columns=None, chunk=1 << 18, **expected):
         self.notes = []
         with ExitStack() as stack:
-            stack.enter_context(mock.patch("hotrow.data.text.CHUNK_BYTES", chunk))
-            stack.enter_context(mock.patch("hotrow.data.table._HEAD_BYTES", max(chunk, 64)))
+            stack.enter_context(mock.patch("hotrow._trainer.input.text.CHUNK_BYTES", chunk))
+            stack.enter_context(
+                mock.patch("hotrow._trainer.input.table._HEAD_BYTES", max(chunk, 64))
+            )
             path = Path(stack.enter_context(tempfile.TemporaryDirectory()), "a.csv")
             path.write_bytes(content if isinstance(content, bytes) else content.encode())
-            table = open_table(str(path), Expected("y", **expected), self.notes.append, stack)
+            table = open_table(str(path), Expected("y", **expected), self._note, stack)
             batches = list(table.batches(columns or table.names.names, None))
         for batch in batches:
             batch.columns.validate(full=True)
@@ -41,6 +43,9 @@ class Read:
         self.decimal_commas = [batch.decimal_commas for batch in batches]
         self.lines = [line for batch in batches for line in batch.lines]
         self.rows = [list(row.values()) for batch in batches for row in batch.columns.to_pylist()]
+
+    def _note(self, text, level=None):
+        self.notes.append(text)
 
     def says(self, text):
         return any(text in note for note in self.notes)
@@ -77,7 +82,7 @@ def test_cells_and_lines_match_the_csv_module(rows, separator, quoting, newline,
 @example(body='a","a\n' * 20, chunk=1)
 def test_any_text_reads_the_same_at_any_chunk_size(body, chunk):
     content = "a,y\n" + "1,2\n" * 500 + body
-    with mock.patch("hotrow.data.layout._SAMPLE_ROWS", 10):
+    with mock.patch("hotrow._trainer.input.dialect._SAMPLE_ROWS", 10):
         whole, pieces = (Read(content, chunk=c, skip_bad_rows=True) for c in (1 << 18, chunk))
     assert (pieces.rows, pieces.lines) == (whole.rows, whole.lines)
     assert [note.partition(": ")[2] for note in pieces.notes] == [
@@ -184,9 +189,9 @@ def test_text_that_breaks_its_encoding_is_named_at_its_line(chunk):
 
 READ_IN_A_PROCESS = """
 import sys
-from hotrow.data.labels import Labels
-from hotrow.data.layout import Expected
-from hotrow.data.stream import read_files
+from hotrow._trainer.input.labels import Labels
+from hotrow._trainer.input.dialect import Expected
+from hotrow._trainer.input.stream import read_files
 try:
     batches = read_files(sys.argv[1:], Expected("y"), ["a"], "y", print)
     print(sum(len(labels) for _, labels in Labels("y").attach(batches, print)), "rows")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from hotrow.report import chart, page
+from hotrow._trainer.report import chart, page
 
 REPORT = Path("model/report.html")
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from hotrow.models.learner import Learner
+from hotrow._trainer.model.learner import Learner
 
 pytestmark = pytest.mark.slow
 
@@ -22,7 +22,7 @@ class Killed(BaseException):
 @pytest.fixture
 def stop_at(monkeypatch):
     """Calls `action` after the given piece of training, and returns a list of all pieces."""
-    monkeypatch.setattr("hotrow.models.passes.ROWS_BETWEEN_STOPS", 1)
+    monkeypatch.setattr("hotrow._trainer.training.passes.ROWS_BETWEEN_STOPS", 1)
     train = Learner.train
 
     def arm(piece=None, action=lambda: os.kill(os.getpid(), signal.SIGINT)):
@@ -57,7 +57,7 @@ def kill():
     ids=["refit", "fm", "valid", "stream", "dcn", "dcn stream"],
 )
 def test_an_interrupted_run_ends_with_the_same_bits(command, shops, stop_at, monkeypatch, options):
-    monkeypatch.setattr("hotrow.models.dataset.BUFFER_WORDS", 1)
+    monkeypatch.setattr("hotrow._trainer.training.dataset.BUFFER_WORDS", 1)
     Path("valid.csv").write_text(shops(seed=1))
     pieces = stop_at()
     whole = command.json(*command.training(shops(18_000), *options, out="whole"))
@@ -84,7 +84,7 @@ def test_an_interrupted_run_ends_with_the_same_bits(command, shops, stop_at, mon
 def test_a_killed_run_leaves_the_earlier_model(
     command, shops, stop_at, monkeypatch, seconds, going_on
 ):
-    monkeypatch.setattr("hotrow.models.passes.SECONDS_BETWEEN_CHECKPOINTS", seconds)
+    monkeypatch.setattr("hotrow._trainer.training.passes.SECONDS_BETWEEN_CHECKPOINTS", seconds)
     flags = ["--resume"] * going_on
     for out in ("whole", "model"):
         command.train(shops(seed=1), out=out)
@@ -101,7 +101,7 @@ def test_a_killed_run_leaves_the_earlier_model(
 
 def test_a_real_kill(command, shops):
     training = [*map(str, command.training(shops(50_000), "--epochs", 6))]
-    program = "import hotrow.models.passes as p; p.SECONDS_BETWEEN_CHECKPOINTS = 0\n"
+    program = "import hotrow._trainer.training.passes as p; p.SECONDS_BETWEEN_CHECKPOINTS = 0\n"
     program += "from hotrow.cli import main; main()"
     with subprocess.Popen(
         [sys.executable, "-c", program, *training], stderr=subprocess.PIPE
@@ -125,7 +125,7 @@ def test_the_options_of_an_interrupted_run_hold(command, shops, stop_at):
 
 
 def test_a_change_that_the_fingerprint_misses_is_noticed(command, shops, stop_at, monkeypatch):
-    monkeypatch.setattr("hotrow.models.training.fingerprint", lambda *_: None)
+    monkeypatch.setattr("hotrow._trainer.training.run.fingerprint", lambda *_: None)
     stop_at(2)
     assert command(*command.training(shops())).status == 130
     stop_at()

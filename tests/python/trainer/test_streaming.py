@@ -10,7 +10,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(autouse=True)
 def small_buffers(monkeypatch):
-    monkeypatch.setattr("hotrow.models.dataset.BUFFER_WORDS", 1)
+    monkeypatch.setattr("hotrow._trainer.training.dataset.BUFFER_WORDS", 1)
 
 
 def test_one_pass_comes_close_to_many(command, shops):

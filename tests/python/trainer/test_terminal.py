@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from hotrow.cli import display
+from hotrow._trainer.command import display
 from support.process import run_python
 
 HOTROW = [sys.executable, "-m", "hotrow"]

@@ -6,7 +6,7 @@ import pytest
 
 from hotrow._core import reading
 from hotrow._core import trainer as core
-from hotrow.models.team import ALONE
+from hotrow._trainer.ranks.column_shards import ALONE
 
 pytestmark = pytest.mark.slow
 
@@ -84,8 +84,8 @@ def test_only_the_seed_changes_the_bits(command, shops, monkeypatch, model):
     content = shops(20_000)
     first = bits("--threads", 1)
     assert bits("--threads", 1, "--seed", 1) != first
-    monkeypatch.setattr("hotrow.data.text.CHUNK_BYTES", 50_000)
-    monkeypatch.setattr("hotrow.models.dataset.MEMORY_BYTES", 50_000)
+    monkeypatch.setattr("hotrow._trainer.input.text.CHUNK_BYTES", 50_000)
+    monkeypatch.setattr("hotrow._trainer.training.dataset.MEMORY_BYTES", 50_000)
     assert bits("--threads", 3) == first
 
 
@@ -137,7 +137,7 @@ def test_a_validation_file_takes_the_place_of_held_out_rows(command, shops):
 
 
 def test_many_rows_keep_their_best_epoch_without_a_refit(command, table, monkeypatch):
-    monkeypatch.setattr("hotrow.models.schedule._MOST_HELD_OUT", 400)
+    monkeypatch.setattr("hotrow._trainer.training.schedule._MOST_HELD_OUT", 400)
     random = np.random.default_rng(0)
     a = random.integers(0, 2000, 20_000)
     content = table(a=a, y=(random.random(20_000) < 0.3 + 0.4 * (a % 2)).astype(int))
@@ -172,7 +172,7 @@ def test_a_regression_needs_amounts_that_differ(command):
 
 def test_ranks_of_many_rows_stay_close_in_bounded_memory():
     random = np.random.default_rng(0)
-    metrics = core.Metrics(core.Loss(True, 0, 1, 0))
+    metrics = core.Metrics(core.LogLoss(1, 0))
     labels = random.integers(0, 2, 100_000).astype(float)
     scores = (labels + random.normal(size=100_000)).astype(np.float32)
     metrics.add(scores, labels)

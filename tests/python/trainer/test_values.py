@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from hotrow.models.model import Model
+from hotrow._trainer.model.model import Model
 
 pytestmark = pytest.mark.slow
 
@@ -124,7 +124,7 @@ def test_lists_give_one_model_however_they_are_stored(command, table, monkeypatc
     tags, y = tagged(3000)
     pq.write_table(pa.table({"tags": tags, "more": tags[::-1], "y": y}), "data.parquet")
     command.ok("train", "data.parquet", "--label", "y", "--out", "stored")
-    monkeypatch.setattr("hotrow.models.dataset.MEMORY_BYTES", 10_000)
+    monkeypatch.setattr("hotrow._trainer.training.dataset.MEMORY_BYTES", 10_000)
     cells = ["::".join(own) for own in tags]
     command.train(table(tags=cells, more=cells[::-1], y=y), "--multi", "tags,more:::")
     assert command.bits() == command.bits("stored")

@@ -1,0 +1,39 @@
+"""Predictions as CSV."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from hotrow._trainer.report.wording import printable
+
+_NUMBER = r"^[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?$"
+
+
+def _cells(text: pa.Array) -> pa.Array:
+    """Quoted where CSV needs it, and marked as text where a spreadsheet would see a formula."""
+    text = pc.utf8_trim_whitespace(text)
+    formula = pc.and_not(
+        pc.match_substring_regex(text, r"^[=+\-@]"), pc.match_substring_regex(text, _NUMBER)
+    )
+    text = pc.if_else(formula, pc.binary_join_element_wise("'", text, ""), text)
+    in_quotes = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+    # Other separators too: a spreadsheet may split at them, and find a formula in the rest.
+    return pc.if_else(pc.match_substring_regex(text, r'[",;\t\r\n]'), in_quotes, text)
+
+
+def header(result: str, kept: Sequence[str]) -> bytes:
+    names = _cells(pa.array([result, *kept], pa.string())).to_pylist()
+    return (",".join(names) + "\n").encode()
+
+
+def lines(results: NDArray[np.float64], kept: Sequence[pa.Array]) -> bytes:
+    rows = pc.binary_join_element_wise(pa.array(results).cast(pa.string()), *map(_cells, kept), ",")
+    text = pc.binary_join(pa.ListArray.from_arrays([0, len(rows)], rows), "\n")[0]
+    return bytes(text.as_buffer()) + b"\n"
+
+
+def for_a_terminal(text: bytes) -> bytes:
+    return "\n".join(map(printable, text.decode().split("\n"))).encode()

@@ -1,0 +1,155 @@
+"""The label column: two classes, however they are spelt, or amounts."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hotrow._core import reading
+from hotrow._trainer.input.batch import Batch
+from hotrow._trainer.input.extremes import Extremes
+from hotrow._trainer.input.limits import LONGEST_NAME
+from hotrow._trainer.input.messages import InputError, Tell, plural, quoted
+from hotrow._trainer.input.names import name_key
+
+_MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?", "\\n"}
+_POSITIVE = {"1", "yes", "true"}
+
+Labelled = tuple[Batch, NDArray[np.float64]]
+
+
+def class_key(cell: str) -> str:
+    key = name_key(cell).removesuffix(".").replace("\u2212", "-")
+    if re.fullmatch(r"[+-]?\d{1,15}([.,]\d+)?(e[+-]\d+)?", key):
+        return format(float(key.replace(",", ".")) + 0.0, ".15g")
+    return key
+
+
+def _labelled_rows(
+    batches: Iterable[Batch],
+    encode: Callable[[Batch], NDArray[np.float64]],
+    note: Tell,
+) -> Iterator[Labelled]:
+    """`encode` gives NaN for a row with no label."""
+    unlabelled, first = 0, ""
+    for batch in batches:
+        labels = encode(batch)
+        missing = np.isnan(labels)
+        if missing.any():
+            unlabelled += int(missing.sum())
+            first = first or batch.where(int(missing.argmax()))
+            batch, labels = batch.filter(~missing), labels[~missing]
+        if len(labels):
+            yield batch, labels
+    if unlabelled:
+        note(f"skipped {plural(unlabelled, 'row')} with no label, first at {first}")
+
+
+class Amounts:
+    """The label of a regression."""
+
+    def __init__(self, column: str) -> None:
+        self.column = column
+
+    @staticmethod
+    def is_class(cell: str) -> bool:
+        """Whether the cell could be a label."""
+        return reading.is_number(cell)
+
+    def attach(self, batches: Iterable[Batch], note: Tell) -> Iterator[Labelled]:
+        """The rows that have a label, with their amounts."""
+        extremes = Extremes(self.column)
+        for batch, amounts in _labelled_rows(batches, self._parse, note):
+            extremes.add(batch, amounts)
+            yield batch, amounts
+        extremes.tell(note)
+
+    def _parse(self, batch: Batch) -> NDArray[np.float64]:
+        assert batch.label_cells is not None
+        amounts, row = batch.label().numbers(0)
+        if row is not None:
+            raise InputError(
+                f"{batch.where(row)}: the label {quoted(self.column)} is "
+                f"{quoted(batch.label_cells[row].as_py().strip())}, but regression needs a number"
+            )
+        return amounts
+
+
+class Labels:
+    """Numbers the classes 0 and 1, in order of arrival after those that are given."""
+
+    def __init__(
+        self, column: str, classes: Iterable[str] = (), positive: str | None = None
+    ) -> None:
+        self.column = column
+        self._chosen = positive
+        self._pinned: int | None = None
+        self.classes = list(classes)
+        self.counts = [0, 0]
+        self._numbers = {class_key(name): i for i, name in enumerate(self.classes)}
+
+    def is_class(self, cell: str) -> bool:
+        return class_key(cell) in self._numbers
+
+    def attach(self, batches: Iterable[Batch], note: Tell) -> Iterator[Labelled]:
+        """The rows that have a label, with their classes' numbers."""
+        for batch, labels in _labelled_rows(batches, self._encode, note):
+            ones = int(np.count_nonzero(labels))
+            self.counts = [self.counts[0] + len(labels) - ones, self.counts[1] + ones]
+            yield batch, labels
+
+    def pin(self) -> int:
+        """Settles the positive class's number from the rows so far, which may all be of one."""
+        if len(self.classes) == 1 and self._pinned is None:
+            positives = _POSITIVE if self._chosen is None else {class_key(self._chosen)}
+            self._pinned = 0 if class_key(self.classes[0]) in positives else 1
+        elif self._pinned is None:
+            self._pinned = self.positive()
+        return self._pinned
+
+    def positive(self) -> int:
+        """The positive class's number: the chosen one; 1, yes or true; or else the rarer one."""
+        if len(self.classes) < 2:
+            found = f"one class only, {quoted(self.classes[0])}" if self.classes else "no class"
+            raise InputError(f"the label {quoted(self.column)} has {found}; training needs two")
+        if self._chosen is not None:
+            if not self.is_class(self._chosen):
+                raise InputError(
+                    f"--positive {quoted(self._chosen)}: the classes of {quoted(self.column)} are "
+                    f"{quoted(self.classes[0])} and {quoted(self.classes[1])}"
+                )
+            return self._numbers[class_key(self._chosen)]
+        if self._pinned is not None:
+            return self._pinned
+        keys = list(self._numbers)
+        return max((0, 1), key=lambda i: (keys[i] in _POSITIVE, -self.counts[i], keys[i]))
+
+    def _encode(self, batch: Batch) -> NDArray[np.float64]:
+        cells, spellings = batch.label().distinct(0)
+        numbers = np.full(len(cells), np.nan)
+        for i, cell in enumerate(cells):
+            key = class_key(cell)
+            if key in _MISSING:
+                continue
+            if key not in self._numbers:
+                where = batch.where(int((spellings == i).argmax()))
+                if len(self.classes) == 2:
+                    raise self._third_class(cell, where)
+                if len(cell.strip()) > LONGEST_NAME:
+                    raise InputError(
+                        f"{where}: the class {quoted(cell)} has more than {LONGEST_NAME:,} "
+                        "characters, the limit"
+                    )
+                self._numbers[key] = len(self.classes)
+                self.classes.append(cell.strip())
+            numbers[i] = self._numbers[key]
+        return numbers[spellings]
+
+    def _third_class(self, cell: str, where: str) -> InputError:
+        amounts = all(map(reading.is_number, [cell, *self.classes]))
+        return InputError(
+            f"{where}: the label {quoted(self.column)} has a third class, {quoted(cell.strip())}, "
+            f"beside {quoted(self.classes[0])} and {quoted(self.classes[1])}"
+            + (". To predict an amount, train with --task regression" if amounts else "")
+        )

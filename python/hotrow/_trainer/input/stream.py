@@ -1,0 +1,105 @@
+"""Several files as one stream of batches, parsed while the previous batch is in use."""
+
+import errno
+import glob
+import os
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from contextvars import copy_context
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+from hotrow import get_num_threads
+from hotrow._trainer.input.batch import Batch, Table
+from hotrow._trainer.input.dialect import Expected
+from hotrow._trainer.input.memory import MemorySource
+from hotrow._trainer.input.messages import InputError, Tell
+from hotrow._trainer.input.table import TextTable
+from hotrow._trainer.input.text import PARQUET_SIGNATURE
+
+_Item = TypeVar("_Item")
+Source = str | MemorySource
+"""A path, "-" for standard input, or a table in memory."""
+
+
+def expand_patterns(paths: Sequence[str]) -> list[str]:
+    """For patterns that no shell expanded. A file's own name wins, brackets and all."""
+    expanded = []
+    for path in paths:
+        matches = [] if path == "-" or Path(path).exists() else glob.glob(path, recursive=True)  # noqa: PTH207
+        expanded += sorted(match for match in matches if not Path(match).is_dir()) or [path]
+    return expanded
+
+
+def _is_parquet(path: str) -> bool:
+    """Only a regular file can be: Parquet is read from its end."""
+    if path == "-" or not Path(path).is_file():
+        return False
+    with Path(path).open("rb") as file:
+        return file.read(len(PARQUET_SIGNATURE)) == PARQUET_SIGNATURE
+
+
+def open_table(path: Source, expected: Expected, note: Tell, stack: ExitStack) -> Table:
+    # The imports are slow, and text files do not need them.
+    if isinstance(path, MemorySource):
+        from hotrow._trainer.input.columnar import ColumnarTable
+
+        return ColumnarTable(path.name, path.table.schema, path.table.num_rows, path.read, note)
+    if _is_parquet(path):
+        from hotrow._trainer.input.parquet import open_parquet
+
+        return open_parquet(path, note, stack)
+    return TextTable(path, expected, note, stack)
+
+
+def check_paths(paths: Sequence[str]) -> None:
+    """Fails now, rather than after the files before the bad one have been read."""
+    if list(paths).count("-") > 1:
+        raise InputError("standard input (-) can be read only once")
+    for path in paths:
+        if path != "-" and not Path(path).exists():
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
+
+
+def read_files(
+    paths: Sequence[Source],
+    expected: Expected,
+    columns: Sequence[str],
+    label: str | None,
+    note: Tell,
+    first: Table | None = None,
+) -> Generator[Batch, None, None]:
+    """`first` is the first of `paths`, if that is already open."""
+    for i, path in enumerate(paths):
+        with ExitStack() as stack:
+            table = first if first and i == 0 else open_table(path, expected, note, stack)
+            for batch in table.batches(columns, label):
+                share = batch.share_read and (i + batch.share_read) / len(paths)
+                yield replace(batch, share_read=share)
+
+
+class Prefetch(Iterator[_Item]):
+    """An iterator that is always one item ahead, which another thread makes. Close it after use."""
+
+    def __init__(self, items: Iterator[_Item]) -> None:
+        self._pool = ThreadPoolExecutor(1)
+        context = copy_context()
+        self._take: Callable[[], _Item | None] = lambda: context.run(lambda: next(items, None))
+        self._pending = self._pool.submit(self._take)
+
+    def __next__(self) -> _Item:
+        if (item := self._pending.result()) is None:
+            raise StopIteration
+        self._pending = self._pool.submit(self._take)
+        if get_num_threads() == 1:
+            self._pending.exception()
+        return item
+
+    def wait(self) -> None:
+        """Returns when nothing more is being read."""
+        self._pending.result()
+
+    def close(self) -> None:
+        self._pool.shutdown()

@@ -1,0 +1,1 @@
+"""A model: what it holds, how it is saved, and how it scores rows."""

@@ -1,0 +1,145 @@
+"""A trained model: saving it, and scoring rows with it."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from hotrow import _storage
+from hotrow._core import trainer as core
+from hotrow._trainer.input.batch import Batch
+from hotrow._trainer.input.cell_warnings import CellWarnings
+from hotrow._trainer.input.messages import InputError, Reporter
+from hotrow._trainer.input.names import name_key
+from hotrow._trainer.input.stream import Prefetch, Source, read_files
+from hotrow._trainer.model import contents
+from hotrow._trainer.model.description import Description
+from hotrow._trainer.model.learner import Arrays, Learner
+from hotrow._trainer.model.options import Options
+from hotrow._trainer.model.recipe import Recipe
+from hotrow._trainer.model.scores import Evaluation, summarise
+from hotrow._trainer.model.terms import values_term
+from hotrow._trainer.ranks.column_shards import ALONE, ColumnShards
+
+KIND = "model"
+REPORT = "report.html"
+
+
+def save_folder(folder: Path, settings: dict[str, Any], arrays: Arrays) -> None:
+    """An earlier model's report goes with it."""
+    _storage.save(folder, KIND, settings, arrays)
+    with suppress(OSError):
+        (folder / REPORT).unlink()
+
+
+@dataclass(frozen=True)
+class Model:
+    """A trained model: its description, its vocabularies and its weights."""
+
+    description: Description
+    encoder: core.Encoder
+    learner: Learner
+    training: dict[str, Any]
+    """Options and results, kept for the record."""
+    serving_bits: int | None = None
+    """32, 8 or 4 in a serving copy, which can only score."""
+
+    @staticmethod
+    def check_destination(folder: Path) -> None:
+        """Raises now what `save` would raise after the training."""
+        _storage.check_destination(folder, KIND)
+
+    def settings(self) -> dict[str, Any]:
+        about = asdict(self.description)
+        return {"model": about, "training": self.training, "serving_bits": self.serving_bits}
+
+    def arrays(self, use: core.Use = core.Use.training) -> Arrays:
+        return {**self.learner.features.arrays(use), **self.learner.arrays(use)}
+
+    def save(self, folder: Path, look: Callable[[Arrays], None] | None = None) -> None:
+        """`look` first gets the arrays that will be saved, if this process has them all."""
+        arrays, shards = self.arrays(), self.learner.shards
+        if look and shards.size == 1:
+            look(arrays)
+        shards.write(arrays, partial(save_folder, folder, self.settings()))
+
+    @classmethod
+    def load(
+        cls, folder: Path, options: Options | None = None, shards: ColumnShards = ALONE
+    ) -> "Model":
+        """`options` are those that it will be trained on with, if it will be."""
+        with _storage.opened(folder, KIND, to_hold=shards.size == 1) as (settings, arrays):
+            return cls.restore(settings, arrays, options, shards)
+
+    @classmethod
+    def restore(
+        cls,
+        settings: dict[str, Any],
+        stored: Mapping[str, NDArray[Any]],
+        options: Options | None = None,
+        shards: ColumnShards = ALONE,
+    ) -> "Model":
+        """From what `settings` and `arrays` gave."""
+        about, bits = contents.description_in(settings), settings["serving_bits"]
+        arrays = contents.arrays_in(stored, about, bits)
+        options = options or Options(about.target.column)
+        sizes = [
+            len(arrays.get(core.layout.keys + values_term(name), ())) for name in about.names()
+        ]
+        encoder = core.Encoder(about.specs(), options.limits(), arrays, shards.native(sizes))
+        features = core.Features(encoder, about.crosses, arrays)
+        learner = Learner(
+            about, features, about.target.task.loss(), Recipe(options, rows=1), "cpu", shards
+        )
+        learner.load(arrays)
+        return cls(about, encoder, learner, settings["training"], bits)
+
+    def evaluate(
+        self, sources: Sequence[Source], reporter: Reporter, skip_bad_rows: bool = False
+    ) -> Evaluation:
+        about = self.description
+        labels, expected = about.target.task.reader(), about.expected(skip_bad_rows)
+        metrics, cell_warnings = core.Metrics(about.target.task.loss()), CellWarnings()
+        files = read_files(sources, expected, about.names(), labels.column, reporter.note)
+        with closing(files), closing(Prefetch(files)) as batches:
+            for batch, targets in labels.attach(batches, reporter.note):
+                scores, reports = self._score(batch)
+                metrics.add(scores, targets)
+                cell_warnings.add(batch, reports)
+                reporter.progress("evaluating", batch.share_read, metrics.rows, None)
+        if metrics.rows == 0:
+            raise InputError(f"{', '.join(map(str, sources))}: there are no data rows with a label")
+        cell_warnings.tell(reporter.note)
+        return summarise(metrics, about.target)
+
+    def predict(
+        self, sources: Sequence[Source], reporter: Reporter, keep: Sequence[str] = ()
+    ) -> Iterator[tuple[NDArray[np.float64], list[pa.Array]]]:
+        """Batch by batch, each row's probability or amount, and the `keep` columns."""
+        about, rows, cell_warnings = self.description, 0, CellWarnings()
+        names = {name_key(name): name for name in about.names()}
+        for name in keep:
+            names.setdefault(name_key(name), name)
+        files = read_files(sources, about.expected(), list(names.values()), None, reporter.note)
+        with closing(files), closing(Prefetch(files)) as batches:
+            for read in batches:
+                batch = read.select(range(len(about.columns)))
+                scores, reports = self._score(batch)
+                cell_warnings.add(batch, reports)
+                rows += len(scores)
+                reporter.progress("predicting", batch.share_read, rows, None)
+                kept = [read.columns[names[name_key(name)]] for name in keep]
+                yield about.target.task.predictions(scores), kept
+        if rows == 0:
+            raise InputError(f"{', '.join(map(str, sources))}: there are no data rows")
+        cell_warnings.tell(reporter.note)
+
+    def _score(self, batch: Batch) -> tuple[NDArray[np.float32], list[core.ColumnReport]]:
+        batch.check_lists(self.description.item_separators)
+        return self.learner.score(batch.cells())

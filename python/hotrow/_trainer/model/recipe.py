@@ -1,0 +1,71 @@
+"""The trainer's defaults. They were chosen on validation rows; docs/command.md explains them."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+
+from hotrow._core import trainer as core
+from hotrow._trainer.model.description import Description
+from hotrow._trainer.model.options import Options
+from hotrow._trainer.model.terms import is_values, resolution_of
+
+DIM = 16
+MOST_EPOCHS = 50
+
+_LEARNING_RATE = 0.05
+_FIRST_MOMENT = 0.5
+_BUCKET_SHARES = {4: 1.5, 16: 0.6, 64: 0.2, 256: 0.1}
+_CROSS_SHARE = 0.6
+_CROSSES_AS_COLUMNS = 12
+"""Many crosses together move a score as far as this many columns do."""
+_USUAL_COLUMNS = 14
+_FACTOR_L2 = 1.5
+_BATCH_ROWS = {"linear": 64, "fm": 128, "dcn": 256}
+_LARGEST_BATCH = 512
+_WARM_UP = 32
+
+
+class Recipe:
+    """The rates, batch sizes and seeds of a run. `rows` counts the examples, or those so far."""
+
+    def __init__(self, options: Options, rows: int) -> None:
+        self.seed = options.seed or 0
+        # A stream's average leans on its end, or a value that came late would count for little.
+        self.recency = 5 if options.epochs == 1 else 2
+        self._options = options
+        self._rows = rows
+
+    def stream(self, use: str, number: int = 0) -> int:
+        """A seed for each use of randomness."""
+        digest = hashlib.sha256(f"{self.seed} {use} {number}".encode()).digest()
+        return int.from_bytes(digest[:8], "little")
+
+    def _lr(self, about: Description) -> float:
+        # Every column's step moves the same score, so a wide table needs smaller ones.
+        usual = _LEARNING_RATE * math.sqrt(_USUAL_COLUMNS / len(about.columns))
+        return self._options.lr or min(usual, 2 * _LEARNING_RATE)
+
+    def _batch_rows(self, about: Description) -> int:
+        usual = max(_BATCH_ROWS[about.model], min(self._rows // 256, _LARGEST_BATCH))
+        return self._options.batch_size or usual
+
+    def steps(self, about: Description, terms: Sequence[core.Term]) -> core.Steps:
+        cross_share = min(_CROSS_SHARE, math.sqrt(_CROSSES_AS_COLUMNS / max(len(about.crosses), 1)))
+
+        def share(term: core.Term) -> float:
+            if (resolution := resolution_of(term.name)) is not None:
+                return _BUCKET_SHARES[resolution]
+            return 1 if is_values(term.name) else cross_share
+
+        rates = [core.Rate(self._lr(about) * share(term), _FIRST_MOMENT) for term in terms]
+        most = self._batch_rows(about)
+        least = most if self._options.batch_size else 32 if about.model == "dcn" else 4
+        return core.Steps(rates, least, most, _WARM_UP)
+
+    def factors(self, about: Description) -> core.FactorOptions:
+        if about.model != "fm":
+            return core.FactorOptions()
+        steps_in_an_epoch = max(1, self._rows / self._batch_rows(about))
+        return core.FactorOptions(
+            about.dim, self._lr(about), _FACTOR_L2, steps_in_an_epoch, self.seed
+        )

@@ -1,0 +1,1 @@
+"""A training run: reading the rows, choosing columns and crosses, the passes, and checkpoints."""

@@ -1,0 +1,99 @@
+"""Where a run starts: afresh, at a checkpoint, or from a saved model."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from hotrow import _storage
+from hotrow._trainer.input.messages import InputError, Reporter, flag, quoted
+from hotrow._trainer.model import contents
+from hotrow._trainer.model.model import KIND, Model
+from hotrow._trainer.model.options import STRUCTURE, Options
+from hotrow._trainer.ranks.column_shards import ColumnShards
+from hotrow._trainer.training.checkpoint import Checkpoint, CheckpointFolder, same_training_rows
+
+
+@dataclass(frozen=True)
+class Start:
+    options: Options
+    checkpoint: Checkpoint
+    base: Model | None = None
+    finished: bool = False
+    """Whether `base` is already the result."""
+
+
+def afresh(options: Options, fingerprint: str | None) -> Start:
+    options.check()
+    return Start(options, Checkpoint(fingerprint, options.given(), base=None))
+
+
+def resume(
+    folder: Path,
+    options: Options,
+    fingerprint: str | None,
+    reporter: Reporter,
+    shards: ColumnShards,
+) -> Start:
+    checkpoint = CheckpointFolder(folder, shards).load()
+    if checkpoint is not None:
+        if checkpoint.fingerprint == fingerprint and (
+            checkpoint.base is None or checkpoint.base == _storage.checksum_of(folder, KIND)
+        ):
+            _refuse_changes(options, checkpoint.options, None, "the interrupted run")
+            options = options.inheriting(checkpoint.options)
+            reporter.note("resuming: the input is that of the interrupted run, so finishing it")
+            return Start(
+                options,
+                checkpoint,
+                Model.load(folder, options, shards) if checkpoint.base else None,
+            )
+        if checkpoint.fingerprint != fingerprint:
+            reporter.note("resuming: the interrupted run had other input, so it is given up")
+
+    saved = _storage.checksum_of(folder, KIND)
+    if saved is None:
+        reporter.note(f"resuming: {folder} holds no model, so training a new one")
+        return afresh(options, fingerprint)
+    with _storage.opened(folder, KIND, verify=False) as (settings, _):
+        about = contents.description_in(settings)
+        record, is_copy = settings["training"], settings["serving_bits"] is not None
+        positive = about.target.task.positive
+        earlier = {**record["options"], "positive": positive, "dim": about.dim or None}
+        same_rows = same_training_rows(fingerprint, record["fingerprint"])
+    if is_copy:
+        raise InputError(f"--resume: {folder} is a serving copy, which cannot be trained")
+    _refuse_changes(options, earlier, STRUCTURE, f"the model in {folder}")
+    finished = same_rows and fingerprint == record["fingerprint"]
+    finished = finished and not options.differences(earlier)
+    if finished:
+        plan = "the model was trained on this input to the end, so there is nothing to do"
+    elif same_rows:
+        plan = (
+            f"going on training the model in {folder} on rows that it has learnt already, so any "
+            "of them that are held out will flatter it. Without --resume it would start afresh"
+        )
+    else:
+        plan = f"going on training the model in {folder} on the new data"
+    reporter.note(f"resuming: {plan}")
+    if about.header:
+        earlier.pop("header", None)
+    start = afresh(options.inheriting(earlier), fingerprint)
+    checkpoint = replace(start.checkpoint, base=saved)
+    return Start(start.options, checkpoint, Model.load(folder, start.options, shards), finished)
+
+
+def _refuse_changes(
+    options: Options, earlier: dict[str, Any], names: tuple[str, ...] | None, owner: str
+) -> None:
+    for name in options.differences(earlier):
+        if name == "label":
+            raise InputError(
+                f"--label {options.label}: {owner} predicts {quoted(earlier['label'])}"
+            )
+        if names is None or name in names:
+            value = earlier.get(name)
+            had = "did not have it" if value is None else f"had {value!r:.300}"
+            raise InputError(
+                f"{flag(name)} cannot change with --resume: {owner} {had}. Leave it out, or "
+                "train a new model without --resume"
+            )

@@ -1,0 +1,150 @@
+"""The training files as labelled rows of text, and what they say of a new model."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from itertools import chain
+
+from hotrow._core import trainer as core
+from hotrow._trainer.input.batch import Table
+from hotrow._trainer.input.dialect import Expected
+from hotrow._trainer.input.labels import Amounts, Labelled, Labels
+from hotrow._trainer.input.messages import InputError, Tell, listed, quoted
+from hotrow._trainer.input.stream import Source, open_table, read_files
+from hotrow._trainer.model.description import Description
+from hotrow._trainer.model.options import Options
+from hotrow._trainer.model.recipe import DIM
+from hotrow._trainer.model.tasks import Target
+from hotrow._trainer.training import columns
+
+
+class TrainingInput:
+    """The training files as batches of labelled text.
+
+    `base` is the model that training goes on from. `stack` must stay open while it is in use.
+    """
+
+    def __init__(
+        self,
+        sources: Sequence[Source],
+        options: Options,
+        base: Description | None,
+        note: Tell,
+        stack: ExitStack,
+    ) -> None:
+        self._options, self._note, self._stack = options, note, stack
+        self._expected = Expected(
+            label=options.label,
+            header=options.header is not False,
+            separator=options.separator,
+            encoding=options.encoding,
+            skip_bad_rows=bool(options.skip_bad_rows),
+        )
+        self.labels: Labels | Amounts
+        self.specs: list[tuple[str, core.Kind, str]]
+        """Each column's name, kind and item separator."""
+        self.asked_crosses: list[list[str]] = []
+        self._left_out: list[str] = []
+        self.rows = self._checked(
+            self._open_after(sources, base) if base else self._open_new(sources)
+        )
+
+    def _open_new(self, sources: Sequence[Source]) -> Iterator[Labelled]:
+        options = self._options
+        first = open_table(sources[0], self._expected, self._note, self._stack)
+        label = first.names.names[first.find(options.label)]
+        regression = options.task == "regression"
+        self.labels = Amounts(label) if regression else Labels(label, positive=options.positive)
+        self._expected = replace(self._expected, label=label, names=first.names.names)
+        choice = columns.choose(first, label, options, self._note)
+        self.asked_crosses = choice.crosses
+        self._asked_for = {*choice.kinds, *chain.from_iterable(choice.crosses)}
+        stream = self._read(sources, choice.columns, first)
+        self.specs, stream, self._sample = columns.infer(
+            choice, stream, first.source, not regression, self._note
+        )
+        return stream
+
+    def _open_after(self, sources: Sequence[Source], about: Description) -> Iterator[Labelled]:
+        self.labels, self.specs = about.target.task.reader(), about.specs()
+        self._expected = replace(
+            self._expected,
+            label=self.labels.column,
+            names=about.file_columns,
+            is_class=self.labels.is_class,
+        )
+        stream = self._read(sources, about.names())
+        if (head := next(stream, None)) is None:
+            raise InputError(f"{sources[0]}: there are no data rows with a label")
+        return chain([head], stream)
+
+    def _read(
+        self, sources: Sequence[Source], names: list[str], first: Table | None = None
+    ) -> Iterator[Labelled]:
+        note = self._note
+        batches = read_files(sources, self._expected, names, self.labels.column, note, first)
+        self._stack.enter_context(closing(batches))
+        return self.labels.attach(batches, note)
+
+    def _checked(self, rows: Iterator[Labelled]) -> Iterator[Labelled]:
+        separators = {name: separator for name, _, separator in self.specs if separator}
+        for batch, labels in rows:
+            batch.check_lists(separators)
+            yield batch, labels
+
+    def validation_rows(self, source: Source) -> Iterator[Labelled]:
+        expected = replace(self._expected, is_class=self.labels.is_class)
+        names = [name for name, *_ in self.specs if name not in self._left_out]
+        labels = self.labels
+        if isinstance(labels, Labels):  # A copy, so that these rows are not among its counts.
+            labels = Labels(labels.column, labels.classes)
+        batches = read_files([source], expected, names, labels.column, self._note)
+        self._stack.enter_context(closing(batches))
+        return self._checked(labels.attach(batches, self._note))
+
+    def continuing(self, base: Description) -> Description:
+        """`base` in this run's format. One file without a header must not change the model's."""
+        return replace(base, separator=self._expected.separator, encoding=self._expected.encoding)
+
+    def leave_out_unique(self, never_repeated: Collection[str]) -> list[str]:
+        """The encoder's counts may have decayed, or been evicted, so the first rows must agree."""
+        self._left_out = [
+            name
+            for name, *_ in self.specs
+            if name in never_repeated
+            and name not in self._asked_for
+            and len(set(self._sample[name].to_pylist())) == len(self._sample)
+        ]
+        del self._sample
+        for name in self._left_out:
+            self._note(f"left out {quoted(name)}: it is different in every row")
+        return self._left_out
+
+    def describe(self, target: Target) -> Description:
+        """A new model, without crosses."""
+        options, note, expected = self._options, self._note, self._expected
+        specs = [spec for spec in self.specs if spec[0] not in self._left_out]
+        if not specs:
+            raise InputError("there is no column to learn from: each is different in every row")
+        for kind in (core.Kind.categorical, core.Kind.numeric, core.Kind.integer):
+            if names := [name for name, own, _ in specs if own is kind]:
+                note(f"{kind.name} columns: {listed(names)}")
+        separators = {name: separator for name, _, separator in specs if separator}
+        for name, separator in separators.items():
+            split = f", split at {separator!r}" if separator.isprintable() else ""
+            note(f"{quoted(name)} holds lists{split}")
+        if target.classes:
+            note(f"the positive class is {quoted(target.classes[1])}, in {target.mean:.1%} of rows")
+        model = options.model or "linear"
+        return Description(
+            target=target,
+            model=model,
+            dim=0 if model == "linear" else options.dim or DIM,
+            columns=[(name, kind.name) for name, kind, _ in specs],
+            item_separators=separators,
+            crosses=[],
+            file_columns=list(expected.names),
+            header=expected.header,
+            separator=options.separator,
+            encoding=options.encoding,
+        )

@@ -1,7 +1,0 @@
-"""The trainer by scikit-learn's conventions. Neither it, pandas nor Polars is needed.
-
-Internal: import the classes from ``hotrow``.
-"""
-
-from hotrow.estimators._classifier import Classifier as Classifier
-from hotrow.estimators._regressor import Regressor as Regressor

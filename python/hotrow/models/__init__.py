@@ -1,1 +1,0 @@
-"""Training, scoring and saving models. Internal: the command and the estimators use it."""

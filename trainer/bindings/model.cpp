@@ -1,0 +1,144 @@
+// `hotrow._core.trainer`, from ids to scores.
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "hotrow/error.h"
+#include "trainer/bindings/arrays.h"
+#include "trainer/bindings/text.h"
+#include "trainer/model/metrics.h"
+#include "trainer/model/residuals.h"
+#include "trainer/model/scoring.h"
+#include "trainer/model/sgd.h"
+
+namespace hotrow::bindings {
+namespace {
+
+using namespace trainer;
+using namespace nb::literals;
+
+nb::object copy_of(const auto& values) {
+  return to_array(std::vector(values.begin(), values.end()));
+}
+
+// `function(ids, offsets, weights, scores, targets)` returns the new scores.
+DenseHead dense_head_of(nb::handle function) {
+  if (function.is_none()) return {};
+  return [function](const MainBags& bags, std::span<float> scores, std::span<const float> targets) {
+    const HeldGil held;
+    const auto result = nb::cast<Vector<float>>(
+        function(copy_of(bags.ids), copy_of(bags.offsets), copy_of(bags.weights), copy_of(scores),
+                 targets.empty() ? nb::none() : copy_of(targets)));
+    if (result.size() != scores.size()) throw ValueError("the dense head must score every row");
+    std::ranges::copy(to_span(result), scores.begin());
+  };
+}
+
+void bind_metrics(nb::module_& module) {
+  nb::class_<LogLoss>(module, "LogLoss").def(nb::init<int, float>(), "positive"_a, "prior"_a);
+  nb::class_<SquaredError>(module, "SquaredError")
+      .def(nb::init<double, double>(), "mean"_a, "deviation"_a);
+  nb::class_<Metrics>(module, "Metrics")
+      .def(nb::init<const Loss&>())
+      .def("add",
+           [](Metrics& metrics, const Vector<float>& scores, const Vector<double>& labels) {
+             metrics.add(to_span(scores), to_span(labels));
+           })
+      .def_prop_ro("rows", &Metrics::rows)
+      .def_prop_ro("mean_loss", &Metrics::mean_loss)
+      .def_prop_ro("constant_loss", &Metrics::constant_loss)
+      .def("auc", &Metrics::auc, WithoutGil())
+      .def("runs", [](Metrics& metrics) {
+        const auto each = [&runs = metrics.runs()](auto member) {
+          std::vector<double> values(runs.size());
+          std::ranges::transform(runs, values.begin(), member);
+          return to_array(std::move(values));
+        };
+        using Run = Metrics::Run;
+        return nb::make_tuple(each(&Run::score), each(&Run::rows), each(&Run::targets));
+      });
+}
+
+auto score_cells(const Model& model, const Cells& cells, nb::handle dense_head) {
+  std::vector<float> all;
+  std::vector<ColumnReport> reports;
+  {
+    const DenseHead other = dense_head_of(dense_head);
+    const ReleasedGil released;
+    Batch rows;
+    reports = model.features().encoder().lookup(cells.batch, rows);
+    score(model, rows, other, [&](const Batch&, std::span<const float> scores) {
+      all.insert(all.end(), scores.begin(), scores.end());
+    });
+  }
+  return std::pair(to_array(std::move(all)), std::move(reports));
+}
+
+Metrics evaluate(const Model& model, Pass& rows, bool counted, nb::handle dense_head) {
+  const DenseHead other = dense_head_of(dense_head);
+  const ReleasedGil released;
+  Metrics metrics(model.loss());
+  score(model, rows, counted, other,
+        [&](const Batch& ids, std::span<const float> scores) { metrics.add(scores, ids.labels); });
+  return metrics;
+}
+
+auto train_on(Model& model, Pass& pass, const Steps& steps, std::int64_t rows,
+              nb::handle dense_head) {
+  const DenseHead other = dense_head_of(dense_head);
+  const ReleasedGil released;
+  const Progress progress = train(model, pass, steps, rows, other);
+  return std::pair(progress.rows, progress.loss);
+}
+
+void bind_model(nb::module_& module) {
+  nb::class_<FactorOptions>(module, "FactorOptions")
+      .def(nb::init<std::int64_t, double, double, double, std::uint64_t>(), "rank"_a = 0,
+           "lr"_a = 1, "l2"_a = 0, "halflife"_a = 1, "seed"_a = 0);
+  nb::class_<Rate>(module, "Rate").def(nb::init<float, float>(), "lr"_a, "start"_a);
+  nb::class_<Steps>(module, "Steps")
+      .def(nb::init<std::vector<Rate>, std::int64_t, std::int64_t, std::int64_t>(), "rates"_a,
+           "least_rows"_a, "most_rows"_a, "warm_up"_a);
+  nb::class_<Model>(module, "Model")
+      .def(nb::init<std::shared_ptr<Features>, const Loss&, double, const FactorOptions&>())
+      .def("follow",
+           [](Model& model) {
+             nb::dict recycled;
+             for (auto& [name, rows] : model.follow()) {
+               recycled[nb::cast(name)] = to_array(std::move(rows));
+             }
+             return recycled;
+           })
+      .def("arrays", &arrays_of<Model>)
+      .def("load", [](Model& model, nb::handle arrays) { model.load(StoredArrays(arrays).views); })
+      .def("train", &train_on, "rows"_a, "steps"_a, "least_rows"_a, "dense_head"_a.none())
+      .def("evaluate", &evaluate, "rows"_a, "counted"_a, "dense_head"_a.none())
+      .def("score", &score_cells, "cells"_a, "dense_head"_a.none());
+}
+
+void bind_residuals(nb::module_& module) {
+  nb::class_<Gain>(module, "Gain")
+      .def_ro("gain", &Gain::gain)
+      .def_ro("spread", &Gain::spread)
+      .def_ro("cells", &Gain::cells);
+  nb::class_<Residuals>(module, "Residuals")
+      .def(nb::init<const Model&, Pass&, const std::vector<std::string>&, double>(), "model"_a,
+           "sample"_a, "terms"_a, "shrink"_a, WithoutGil())
+      .def("gains", &Residuals::gains, WithoutGil());
+}
+
+}  // namespace
+
+void bind_trainer_model(nb::module_& module) {
+  bind_metrics(module);
+  bind_model(module);
+  bind_residuals(module);
+}
+
+}  // namespace hotrow::bindings

@@ -1,0 +1,200 @@
+#include "trainer/features/encoder.h"
+
+#include <algorithm>
+#include <memory>
+#include <numeric>
+#include <utility>
+
+#include "hotrow/error.h"
+#include "runtime/parallel.h"
+#include "trainer/features/column_reader.h"
+
+namespace hotrow::trainer {
+namespace {
+
+constexpr std::int64_t kCellsPerThread = 2048;
+
+static_assert(Budget::kMostStepRows <= CellGroups::kMostRows);
+
+// Calls `visit` with each step of the rows from `begin` up to `end`.
+void for_each_step(const TextBatch& text, std::size_t column, std::int64_t begin, std::int64_t end,
+                   std::int64_t step_rows, const auto& visit) {
+  for (; begin < end; begin += step_rows) {
+    visit(ColumnReader::Step{&text.columns[column], text.decimal_commas[column], begin,
+                             std::min(end, begin + step_rows)});
+  }
+}
+
+// Kept from call to call, since fresh pages would have to be faulted in.
+ColumnReader& own_reader() {
+  thread_local const auto reader = std::make_unique<ColumnReader>();
+  return *reader;
+}
+
+std::int64_t count_unseen(const EncodedColumn& encoded, std::int64_t rows) {
+  if (!encoded.is_bag()) return std::ranges::count(encoded.words, 0);
+  std::int64_t unseen = 0;
+  for (std::int64_t row = 0; row < rows; ++row) {
+    if (std::ranges::max(encoded.of_rows(row, row + 1)) == 0) ++unseen;
+  }
+  return unseen;
+}
+
+}  // namespace
+
+Encoder::Encoder(const ColumnSpecs& specs, const Limits& limits, const Stored* stored,
+                 ColumnShards shards)
+    : limits_(limits), shards_(std::move(shards)), budget_(limits, std::ssize(specs)) {
+  for (const auto& [name, kind, separator] : specs) {
+    if (kind == Kind::kMulti && separator.empty()) {
+      throw ValueError("the column '" + name + "' holds lists, but has no separator");
+    }
+    columns_.push_back({name, kind, separator, Values(budget_.options())});
+    Column& column = columns_.back();
+    column.is_local = shards_.owns_column(columns_.size() - 1);
+    if (column.has_values()) column.codes_at = encoded_count_++;
+    if (column.has_numbers()) column.numbers_at = encoded_count_++;
+    if (stored == nullptr || !column.has_values() || !column.is_local) continue;
+    column.values = Values(budget_.options(), *stored, column.values_name());
+    column.spellings = Spellings(*stored, column.values_name(), column.values.rows() - 1);
+  }
+}
+
+void Encoder::save(State& state, Use use) const {
+  save_each(state, std::ssize(columns_), [&](State& own, std::int64_t i) {
+    const Column& column = columns_[i];
+    if (!column.has_values() || !column.is_read()) return;
+    column.values.save(own, column.values_name(), use != Use::kServing);
+    if (use != Use::kServing) column.spellings.save(own, column.values_name());
+  });
+}
+
+void Encoder::shape(const TextBatch& text, std::size_t columns, Batch& rows) const {
+  if (text.columns.size() != columns) {
+    throw ValueError("the batch has " + std::to_string(text.columns.size()) +
+                     " columns, but the model has " + std::to_string(columns));
+  }
+  rows.labels.assign(text.rows, 0);
+  rows.columns.resize(encoded_count_);
+  for (EncodedColumn& encoded : rows.columns) {
+    encoded.words.resize(text.rows);
+    encoded.starts.clear();
+  }
+  for (const Column& column : columns_) {
+    if (column.kind == Kind::kMulti) {
+      rows.columns[column.codes_at] = {
+          {}, std::vector<std::int64_t>(column.is_local ? 1 : text.rows + 1)};
+    }
+    if (column.is_read()) continue;
+    if (column.has_values()) std::ranges::fill(rows.columns[column.codes_at].words, 0);
+    if (column.has_numbers()) std::ranges::fill(rows.columns[column.numbers_at].words, 0);
+  }
+}
+
+// Every rank but an encoded column's owner has zeros there, so a sum gives it to all.
+void Encoder::share(Batch& rows, std::vector<ColumnReport>& reports) const {
+  if (shards_.size == 1) return;
+  std::vector<Word> words;
+  for (EncodedColumn& encoded : rows.columns) {
+    shards_.sum(encoded.starts);
+    if (encoded.is_bag()) encoded.words.resize(encoded.starts.back());
+    words.insert(words.end(), encoded.words.begin(), encoded.words.end());
+  }
+  shards_.sum(words);
+  auto next = words.begin();
+  for (EncodedColumn& encoded : rows.columns) {
+    next = std::ranges::copy_n(next, std::ssize(encoded.words), encoded.words.begin()).in;
+  }
+
+  std::vector<std::int64_t> counts;
+  for (const auto& [unseen, texts, first] : reports)
+    counts.insert(counts.end(), {unseen, texts, first});
+  shards_.sum(counts);
+  for (std::size_t i = 0; i < reports.size(); ++i) {
+    reports[i] = {counts[3 * i], counts[(3 * i) + 1], counts[(3 * i) + 2]};
+  }
+}
+
+void Encoder::mirror() {
+  for (Column& column : columns_) {
+    if (shards_.size > 1 && column.has_values()) column.values.mirror(shards_, column.is_local);
+  }
+}
+
+// Returns how far the columns may go on their own: to the end, unless the budget may run out.
+std::int64_t Encoder::consult_budget(const TextBatch& text, std::int64_t begin) {
+  if (budget_.is_spent()) return text.rows;
+  std::vector<Values*> growing;
+  for (Column& column : columns_) {
+    if (column.has_values() && column.is_read()) growing.push_back(&column.values);
+  }
+  const auto keys_up_to = [&](std::int64_t end) {
+    std::int64_t keys = 0;
+    for (std::size_t i = 0; i < columns_.size(); ++i) {
+      if (!columns_[i].has_values() || !columns_[i].is_read()) continue;
+      keys += ColumnReader::count_keys(columns_[i], {&text.columns[i], false, begin, end});
+    }
+    return keys;
+  };
+  if (begin == 0 && budget_.has_room(growing, keys_up_to(text.rows), shards_)) return text.rows;
+  const std::int64_t end = std::min(text.rows, begin + budget_.step_rows());
+  budget_.enforce(growing, keys_up_to(end), shards_);
+  return end;
+}
+
+// A column has one owner, so its values are numbered alike at any thread count.
+std::vector<ColumnReport> Encoder::update(const TextBatch& text, Batch& rows) {
+  shape(text, columns_.size(), rows);
+  std::vector<ColumnReport> reports(columns_.size());
+  // The largest first, so that no thread is left with a long task at the end.
+  std::vector<std::size_t> order(columns_.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, std::greater(),
+                    [&](std::size_t i) { return columns_[i].values.rows(); });
+  for (std::int64_t begin = 0, end = 0; begin < text.rows; begin = end) {
+    end = consult_budget(text, begin);
+    const int workers = worker_count((end - begin) * std::ssize(columns_), kCellsPerThread);
+    parallel_tasks(std::ssize(columns_), workers, [&](std::int64_t task, int) {
+      const std::size_t i = order[task];
+      if (!columns_[i].is_read()) return;
+      for_each_step(text, i, begin, end, budget_.step_rows(), [&](const ColumnReader::Step& step) {
+        own_reader().update(columns_[i], step, rows, reports[i]);
+      });
+    });
+  }
+  share(rows, reports);
+  return reports;
+}
+
+std::vector<ColumnReport> Encoder::lookup(const TextBatch& text, Batch& rows) const {
+  std::vector<const Column*> used;
+  for (const Column& column : columns_) {
+    if (!column.left_out) used.push_back(&column);
+  }
+  shape(text, used.size(), rows);
+  std::vector<ColumnReport> reports(used.size());
+  const int workers = worker_count(text.rows * std::ssize(used), kCellsPerThread);
+  parallel_tasks(std::ssize(used), workers, [&](std::int64_t i, int) {
+    const Column& column = *used[i];
+    if (!column.is_local) return;
+    for_each_step(text, i, 0, text.rows, CellGroups::kMostRows,
+                  [&](const ColumnReader::Step& step) {
+                    own_reader().lookup(column, step, rows, reports[i]);
+                  });
+    if (!column.has_values()) return;
+    reports[i].unseen = count_unseen(rows.columns[column.codes_at], text.rows);
+  });
+  share(rows, reports);
+  return reports;
+}
+
+void Encoder::leave_out(const std::string& name) {
+  for (Column& column : columns_) {
+    if (column.name != name) continue;
+    column.left_out = true;
+    column.values = Values(budget_.options());
+    column.spellings = {};
+  }
+}
+
+}  // namespace hotrow::trainer

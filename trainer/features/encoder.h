@@ -1,0 +1,60 @@
+// Turns text cells into encoded rows.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "trainer/features/batch.h"
+#include "trainer/features/budget.h"
+#include "trainer/features/column.h"
+#include "trainer/text/text_batch.h"
+
+namespace hotrow::trainer {
+
+/// Each column's name and kind, and what separates the items in a cell of `Kind::kMulti`.
+using ColumnSpecs = std::vector<std::tuple<std::string, Kind, std::string>>;
+
+/// Has a vocabulary for each column, and turns cells into codes and floats.
+class Encoder {
+ public:
+  /// It starts empty unless `stored` is given.
+  Encoder(const ColumnSpecs& specs, const Limits& limits, const Stored* stored,
+          ColumnShards shards);
+  Encoder(const Encoder&) = delete;
+  Encoder& operator=(const Encoder&) = delete;
+  ~Encoder() = default;
+
+  void save(State& state, Use use) const;
+
+  /// Counts and admits values. `text` has the columns of `columns()`, in order. Labels are zeroed.
+  std::vector<ColumnReport> update(const TextBatch& text, Batch& rows);
+  /// Here `text` lacks the columns that were left out.
+  std::vector<ColumnReport> lookup(const TextBatch& text, Batch& rows) const;
+
+  /// Call after the last `update` before rows are used.
+  void mirror();
+
+  /// Forgets a column's values. Rows keep their encoded columns, so those already encoded stay
+  /// good.
+  void leave_out(const std::string& name);
+
+  [[nodiscard]] std::span<Column> columns() { return columns_; }
+  [[nodiscard]] const Limits& limits() const { return limits_; }
+  [[nodiscard]] const ColumnShards& shards() const { return shards_; }
+
+ private:
+  void shape(const TextBatch& text, std::size_t columns, Batch& rows) const;
+  std::int64_t consult_budget(const TextBatch& text, std::int64_t begin);
+  void share(Batch& rows, std::vector<ColumnReport>& reports) const;
+
+  Limits limits_;
+  ColumnShards shards_;
+  Budget budget_;
+  std::vector<Column> columns_;
+  std::int64_t encoded_count_ = 0;
+};
+
+}  // namespace hotrow::trainer

@@ -1,0 +1,77 @@
+#include "trainer/features/pass.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "common/hash.h"
+
+namespace hotrow::trainer {
+namespace {
+
+constexpr std::int64_t kWindowWords = std::int64_t{4} << 20;
+constexpr std::int64_t kLeastWindowBlocks = 64;
+
+// std::shuffle differs between standard libraries.
+void shuffle(auto& items, std::uint64_t seed) {
+  for (std::size_t i = items.size(); i > 1; --i) {
+    std::swap(items[i - 1], items[(static_cast<__uint128_t>(mix64(seed, i)) * i) >> 64]);
+  }
+}
+
+}  // namespace
+
+bool Selection::has(std::int64_t row) const {
+  const double draw = static_cast<double>(mix64(seed, row) >> 11) * 0x1p-53;
+  return from <= draw && draw < to;
+}
+
+std::int64_t Selection::count(std::int64_t rows) const {
+  std::int64_t selected = 0;
+  for (std::int64_t row = 0; row < rows; ++row) selected += has(row) ? 1 : 0;
+  return selected;
+}
+
+Pass::Pass(const RowStore& store, const Selection& selection, std::optional<std::uint64_t> seed,
+           std::int64_t most_rows)
+    : store_(&store),
+      selection_(selection),
+      seed_(seed),
+      rows_left_(most_rows),
+      blocks_(store.blocks()) {
+  std::iota(blocks_.rbegin(), blocks_.rend(), 0);
+  if (seed_) shuffle(blocks_, *seed_);
+}
+
+std::span<const Word* const> Pass::next(std::int64_t count) {
+  while (given_ == std::ssize(window_) && !blocks_.empty() && rows_left_ > 0) fill_window();
+  count = std::min({count, rows_left_, std::ssize(window_) - given_});
+  rows_left_ -= count;
+  given_ += count;
+  return std::span(window_).subspan(given_ - count, count);
+}
+
+void Pass::skip(std::int64_t rows) {
+  while (const auto skipped = std::ssize(next(rows))) rows -= skipped;
+}
+
+void Pass::fill_window() {
+  const std::int64_t most =
+      std::max(kLeastWindowBlocks, kWindowWords / (store_->words() / store_->blocks()));
+  // Equal windows: a last one of a few blocks would end the pass on one stretch of the file.
+  const std::int64_t windows = (std::ssize(blocks_) + most - 1) / most;
+  buffers_.resize(std::ssize(blocks_) / windows);
+  window_.clear();
+  given_ = 0;
+  for (std::vector<Word>& buffer : buffers_) {
+    const std::span<const Word> words = store_->read(blocks_.back(), buffer);
+    std::int64_t row = blocks_.back() * RowStore::kBlockRows;
+    blocks_.pop_back();
+    for (std::size_t at = 0; at < words.size(); at += store_->length(&words[at])) {
+      if (selection_.has(row++)) window_.push_back(&words[at]);
+    }
+  }
+  if (seed_) shuffle(window_, mix64(*seed_, blocks_.size()));
+}
+
+}  // namespace hotrow::trainer

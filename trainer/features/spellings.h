@@ -1,0 +1,45 @@
+// The text of each of a column's values. Only people need it: the model knows values by key.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "runtime/memory.h"
+#include "trainer/features/stored.h"
+
+namespace hotrow::trainer {
+
+class Spellings {
+ public:
+  /// Longer texts are cut, so that `--max-values` bounds memory whatever the cells hold.
+  static constexpr std::size_t kMostBytes = 100;
+
+  Spellings() = default;
+  /// Blanks, if the arrays are absent.
+  Spellings(const Stored& stored, const std::string& name, std::int64_t values);
+  void save(State& state, const std::string& name) const;
+
+  void set(std::int64_t row, std::string_view text);
+
+ private:
+  struct Place {
+    std::int64_t begin : 56;
+    std::uint8_t size : 8;
+  };
+
+  [[nodiscard]] std::span<Place> places() const {
+    return {reinterpret_cast<Place*>(places_.data()), static_cast<std::size_t>(values_)};
+  }
+  void copy_in_order(std::byte* out) const;
+  void close_gaps();
+
+  Buffer places_;  // From row 1.
+  Buffer text_;    // In order of arrival. A text that was replaced leaves a gap.
+  std::int64_t values_ = 0;
+  std::int64_t text_end_ = 0;
+  std::int64_t gaps_ = 0;  // In bytes.
+};
+
+}  // namespace hotrow::trainer

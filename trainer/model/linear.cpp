@@ -1,0 +1,275 @@
+#include "trainer/model/linear.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <functional>
+#include <tuple>
+#include <utility>
+
+#include "ops/checks.h"
+#include "runtime/parallel.h"
+
+namespace hotrow::trainer {
+namespace {
+
+constexpr std::int64_t kCachedRows = 1024;
+constexpr std::int64_t kIdsPerLinearThread = 16384;
+
+// Calls `visit(row, id, share)` for each id of an encoded column. `row` counts from the slice's
+// start.
+template <class Visit>
+void for_each_id(const Slice& slice, std::int64_t term, const Visit& visit) {
+  const EncodedColumn& encoded = slice.batch->columns[term];
+  const std::int64_t rows = slice.size();
+  if (!encoded.is_bag()) {
+    const Word* ids = encoded.words.data() + slice.begin;
+    std::int64_t row = 0;
+    // Four are read at once, since a load may have to wait for the addresses of earlier stores.
+    for (; row + 4 <= rows; row += 4) {
+      const std::array four{ids[row], ids[row + 1], ids[row + 2], ids[row + 3]};
+#pragma GCC unroll 4
+      for (int i = 0; i < 4; ++i) visit(row + i, four[i], 1.0F);
+    }
+    for (; row < rows; ++row) visit(row, ids[row], 1.0F);
+    return;
+  }
+  for (std::int64_t row = 0; row < rows; ++row) {
+    const auto bag = encoded.of_rows(slice.begin + row, slice.begin + row + 1);
+    const float share = item_share(std::ssize(bag));
+    for (const Word id : bag) visit(row, id, share);
+  }
+}
+
+}  // namespace
+
+Linear::Linear(std::span<const Term> terms, double recency)
+    : terms_(terms), recency_(recency), tables_(terms.size()) {
+  for (std::size_t term = 0; term < terms.size(); ++term) {
+    reserve(term, tables_[term].rows = terms[term].local_rows(), 0);
+  }
+  deal();
+}
+
+void Linear::reserve(std::size_t term, std::int64_t rows, std::int64_t /*most_recycled*/) {
+  tables_[term].memory.grow(rows * static_cast<std::int64_t>(sizeof(Slot)));
+}
+
+void Linear::follow(std::size_t term, const KeyMap& keys, Ids recycled) {
+  tables_[term].rows = keys.rows();
+  for (const std::int64_t row : recycled) tables_[term].slots()[row] = {};
+}
+
+// A term's time grows with its table, so the parts take turns from the largest, to and fro.
+void Linear::deal() {
+  std::vector<std::int64_t> order;
+  for (std::int64_t term = 0; term < std::ssize(terms_); ++term) {
+    if (terms_[term].is_local) order.push_back(term);
+  }
+  std::ranges::sort(order, std::greater(), [&](std::int64_t term) {
+    return std::tuple(terms_[term].values != nullptr, tables_[term].rows, -term);
+  });
+  for (Part& part : parts_) part.terms.clear();
+  for (std::size_t i = 0; i < order.size(); ++i) {
+    const bool is_return = i / kParts % 2 == 1;
+    parts_[is_return ? kParts - 1 - (i % kParts) : i % kParts].terms.push_back(order[i]);
+  }
+}
+
+int Linear::workers(std::int64_t rows) const {
+  const unsigned deserved = worker_count(rows * std::ssize(terms_), kIdsPerLinearThread);
+  return std::min(static_cast<int>(std::bit_floor(deserved)), kParts);
+}
+
+void Linear::for_each_part(std::int64_t rows, const auto& visit) {
+  const int threads = workers(rows);
+  parallel_tasks(threads, threads, [&](std::int64_t first, int) {
+    for (std::int64_t part = first; part < kParts; part += threads) visit(parts_[part]);
+  });
+}
+
+// In a unit that keeps the power within a float, from a few rows to trillions.
+float Linear::settled() const {
+  return static_cast<float>(std::pow(static_cast<double>(rows_seen_) / 1e6, recency_));
+}
+
+float Linear::lag_factor() const { return rows_seen_ == 0 ? 0 : 1 / settled(); }
+
+void Linear::score(const Slice& ids, std::span<float> scores) const {
+  const auto mean = [factor = lag_factor()](const Slot& slot) {
+    return slot.weight - (slot.lag * factor);
+  };
+  float* __restrict out = scores.data();
+  for (std::int64_t term = 0; term < std::ssize(tables_); ++term) {
+    if (!terms_[term].is_local) continue;
+    const Slot* slots = tables_[term].slots();
+    const Slot* by_count_bucket = tables_[term].by_count_bucket.data();
+    for_each_id(ids, term, [&](std::int64_t row, Word id, float share) {
+      out[row] += share * (mean(slots[row_of(id)]) + mean(by_count_bucket[count_bucket_of(id)]));
+    });
+  }
+}
+
+void Linear::score_step(const Slice& ids, std::span<float> scores) {
+  for_each_part(ids.size(), [&](Part& part) {
+    part.scores.assign(ids.size(), 0);
+    float* __restrict out = part.scores.data();
+    for (const std::int64_t term : part.terms) {
+      const Slot* slots = tables_[term].slots();
+      const Slot* by_count_bucket = tables_[term].by_count_bucket.data();
+      if (terms_[term].values == nullptr) {
+        for_each_id(ids, term,
+                    [&](std::int64_t row, Word id, float) { out[row] += slots[id].weight; });
+        continue;
+      }
+      for_each_id(ids, term, [&](std::int64_t row, Word id, float share) {
+        out[row] +=
+            share * (slots[row_of(id)].weight + by_count_bucket[count_bucket_of(id)].weight);
+      });
+    }
+  });
+  for (const Part& part : parts_) {
+    std::ranges::transform(scores, part.scores, scores.begin(), std::plus());
+  }
+}
+
+// Returns an id for each row that got a gradient. A row whose sum passes through 0 is listed twice,
+// and its second step does nothing.
+std::span<const Word> Linear::add_gradients(const Slice& ids, const Slice& coming,
+                                            std::int64_t term, std::span<const float> gradients,
+                                            std::vector<Word>& room) {
+  Slot* const slots = tables_[term].slots();
+  const auto all = ids.batch->columns[term].of_rows(ids.begin, ids.end);
+  if (room.size() < 2 * all.size()) room.resize(2 * all.size());
+  Word* const touched = room.data();
+  Word* const sums_before = touched + all.size();
+  const auto add = [&](const auto& also) {
+    std::size_t i = 0;
+    for_each_id(ids, term, [&](std::int64_t row, Word id, float share) {
+      also(i);
+      float& gradient = slots[row_of(id)].gradient;
+      sums_before[i++] = std::bit_cast<Word>(gradient);
+      gradient += share * gradients[row];
+    });
+  };
+  // This loop finds its rows in the cache, so it can afford to fetch those of the next step.
+  const auto next = coming.batch->columns[term].of_rows(coming.begin, coming.end);
+  if (tables_[term].rows > kCachedRows && next.size() >= all.size()) {
+    add([&](std::size_t i) { __builtin_prefetch(slots + row_of(next[i]), 0, 2); });
+  } else {
+    add([](std::size_t) {});
+  }
+  // With no branch, which could not be predicted; and in a loop of its own, or each of those sums
+  // would wait to learn where the last id went.
+  std::size_t count = 0;
+#pragma GCC unroll 4
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    touched[count] = all[i];
+    count += static_cast<std::size_t>(sums_before[i] == 0);
+  }
+  return {touched, count};
+}
+
+void Linear::update_term(const Slice& ids, const Slice& coming, std::int64_t term,
+                         std::span<const float> gradients, Rate rate, float past,
+                         std::vector<Word>& room) {
+  Slot* slots = tables_[term].slots();
+  const auto step = [=](Slot& slot) {
+    const float gradient = std::exchange(slot.gradient, 0.0F);
+    slot.moment += gradient * gradient;
+    const float change = -rate.lr * gradient / std::sqrt(rate.start + slot.moment);
+    slot.weight += change;
+    slot.lag += change * past;
+    return gradient;
+  };
+
+  if (terms_[term].values == nullptr && tables_[term].rows <= ids.size()) {
+    for_each_id(ids, term,
+                [&](std::int64_t row, Word id, float) { slots[id].gradient += gradients[row]; });
+    for (Slot& slot : std::span(slots, tables_[term].rows)) step(slot);
+    return;
+  }
+
+  const std::span<const Word> touched = add_gradients(ids, coming, term, gradients, room);
+  auto& by_count_bucket = tables_[term].by_count_bucket;
+  if (terms_[term].values == nullptr) {
+    for (const Word id : touched) step(slots[id]);
+    return;
+  }
+  for (const Word id : touched) {
+    by_count_bucket[count_bucket_of(id)].gradient += step(slots[row_of(id)]);
+  }
+  for (Slot& slot : by_count_bucket) step(slot);
+}
+
+void Linear::update(const Slice& ids, const Slice& coming, std::span<const float> gradients,
+                    std::span<const Rate> rates) {
+  const float past = settled();
+  for_each_part(ids.size(), [&](Part& part) {
+    for (const std::int64_t term : part.terms) {
+      update_term(ids, coming, term, gradients, rates[term], past, part.touched);
+    }
+  });
+  rows_seen_ += ids.size();
+}
+
+void Linear::save_slots(State& state, const std::string& name, std::span<const Slot> slots,
+                        Use use) const {
+  const auto put_each = [&](const std::string& prefix, const auto& number) {
+    const auto numbers = put_zeros<float>(state, prefix + name, std::ssize(slots));
+    std::ranges::transform(slots, numbers.begin(), number);
+  };
+  const float factor = use == Use::kCheckpoint ? 0 : lag_factor();
+  put_each(layout::kWeights, [&](const Slot& slot) { return slot.weight - (slot.lag * factor); });
+  if (use != Use::kServing) put_each(layout::kMoments, &Slot::moment);
+  if (use == Use::kCheckpoint) put_each(layout::kLags, &Slot::lag);
+}
+
+void Linear::save(State& state, Use use) const {
+  save_each(state, std::ssize(tables_), [&](State& own, std::int64_t i) {
+    const Table& table = tables_[i];
+    const Term& term = terms_[i];
+    if (!term.is_local) return;
+    save_slots(own, term.name, {table.slots(), table.slots() + table.rows}, use);
+    if (term.values == nullptr) return;
+    save_slots(own, layout::kCounts + term.name, table.by_count_bucket, use);
+    if (use != Use::kServing) return;
+    // Counts will change no more, so each value takes its count weight into its own.
+    auto* weights = own.at(layout::kWeights + term.name).view.as<float>();
+    auto* by_count_bucket =
+        own.at(layout::kWeights + (layout::kCounts + term.name)).view.as<float>();
+    for (std::int64_t row = 0; row < table.rows; ++row) {
+      weights[row] += by_count_bucket[term.values->row_count_bucket(row)];
+    }
+    std::fill_n(by_count_bucket, kCountBuckets, 0);
+  });
+  if (use == Use::kCheckpoint) put(state, layout::kRowsSeen, std::vector{rows_seen_});
+}
+
+void Linear::load_slots(const Stored& stored, const std::string& name, std::span<Slot> slots) {
+  const auto get_each = [&](const std::string& prefix, float Slot::* member) {
+    const std::string array = prefix + name;
+    const auto numbers = get<float>(stored, array, {std::ssize(slots)});
+    check_numbers(array, numbers, member == &Slot::moment ? Sign::kNotNegative : Sign::kAny);
+    for (std::size_t row = 0; row < slots.size(); ++row) slots[row].*member = numbers[row];
+  };
+  std::ranges::fill(slots, Slot{});
+  get_each(layout::kWeights, &Slot::weight);
+  if (stored.contains(layout::kMoments + name)) get_each(layout::kMoments, &Slot::moment);
+  if (stored.contains(layout::kRowsSeen)) get_each(layout::kLags, &Slot::lag);
+}
+
+void Linear::load(const Stored& stored) {
+  for (std::size_t i = 0; i < tables_.size(); ++i) {
+    if (!terms_[i].is_local) continue;
+    Table& table = tables_[i];
+    load_slots(stored, terms_[i].name, {table.slots(), table.slots() + table.rows});
+    if (terms_[i].values != nullptr)
+      load_slots(stored, layout::kCounts + terms_[i].name, table.by_count_bucket);
+  }
+  rows_seen_ =
+      stored.contains(layout::kRowsSeen) ? get<std::int64_t>(stored, layout::kRowsSeen, {1})[0] : 0;
+  Checks("the model").step("rows_seen", rows_seen_);
+}
+
+}  // namespace hotrow::trainer

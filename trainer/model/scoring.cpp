@@ -1,0 +1,80 @@
+#include "trainer/model/scoring.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "runtime/parallel.h"
+
+namespace hotrow::trainer {
+namespace {
+
+constexpr std::int64_t kPieceRows = 512;
+constexpr std::int64_t kRoundRows = 16 * kPieceRows;
+
+class Scorer {
+ public:
+  Scorer(const Model& model, bool counted, const DenseHead& dense_head, const ScoreSink& sink)
+      : model_(&model), counted_(counted), dense_head_(&dense_head), sink_(&sink) {}
+
+  /// `fetch(begin, end, scratch)` gives a `Slice` of those encoded rows.
+  void run(std::int64_t rows, const auto& fetch) {
+    const std::int64_t count = (rows + kPieceRows - 1) / kPieceRows;
+    pieces_.resize(count);
+    const bool alone = model_->features().shards().size == 1;  // Ranks must sum in one order.
+    parallel_tasks(count, worker_count(rows, kPieceRows), [&](std::int64_t i, int) {
+      auto& [encoded, ids, scores, work] = pieces_[i];
+      const Slice slice = fetch(i * kPieceRows, std::min(rows, (i + 1) * kPieceRows), encoded);
+      model_->features()(slice, counted_, ids);
+      scores.resize(ids.size());
+      if (alone) model_->score({&ids, 0, ids.size()}, work, scores);
+    });
+    for (auto& [encoded, ids, scores, work] : pieces_) {
+      if (!alone) model_->score({&ids, 0, ids.size()}, work, scores);
+      if (*dense_head_) {
+        work.bags.fill(model_->features().terms(), {&ids, 0, ids.size()});
+        (*dense_head_)(work.bags, scores, {});
+      }
+      (*sink_)(ids, scores);
+    }
+  }
+
+ private:
+  struct Piece {
+    Batch encoded;
+    Batch ids;
+    std::vector<float> scores;
+    Model::Workspace work;
+  };
+
+  const Model* model_;
+  bool counted_;
+  const DenseHead* dense_head_;
+  const ScoreSink* sink_;
+  std::vector<Piece> pieces_;
+};
+
+}  // namespace
+
+void score(const Model& model, const Batch& encoded, const DenseHead& dense_head,
+           const ScoreSink& sink) {
+  Scorer scorer(model, false, dense_head, sink);
+  for (std::int64_t first = 0; first < encoded.size(); first += kRoundRows) {
+    scorer.run(std::min(kRoundRows, encoded.size() - first),
+               [&](std::int64_t begin, std::int64_t end, Batch&) {
+                 return Slice{&encoded, first + begin, first + end};
+               });
+  }
+}
+
+void score(const Model& model, Pass& pass, bool counted, const DenseHead& dense_head,
+           const ScoreSink& sink) {
+  Scorer scorer(model, counted, dense_head, sink);
+  for (auto rows = pass.next(kRoundRows); !rows.empty(); rows = pass.next(kRoundRows)) {
+    scorer.run(std::ssize(rows), [&](std::int64_t begin, std::int64_t end, Batch& scratch) {
+      pass.store().unpack(rows.subspan(begin, end - begin), scratch);
+      return Slice{&scratch, 0, scratch.size()};
+    });
+  }
+}
+
+}  // namespace hotrow::trainer
