@@ -15,6 +15,7 @@ namespace nb = nanobind;
 // When the interpreter is shutting down, Python ends a daemon thread that asks for the lock. That
 // would unwind through C++, and abort the process. With these the thread sleeps until the end.
 
+/// Releases the GIL for a scope.
 class ReleasedGil {
  public:
   ReleasedGil() : state_(PyEval_SaveThread()) {}
@@ -26,6 +27,7 @@ class ReleasedGil {
   PyThreadState* state_;
 };
 
+/// Takes the GIL back for a scope.
 class HeldGil {
  public:
   HeldGil();

@@ -9,6 +9,7 @@
 
 namespace hotrow::bindings {
 
+/// Python's integers or strings, as a batch of keys.
 class Keys {
  public:
   Keys(Name name, nb::handle source);

@@ -10,6 +10,7 @@
 
 namespace hotrow {
 
+/// The sizes of an array's dimensions.
 class Shape {
  public:
   static constexpr int kMaxRank = 64;  // NumPy's limit

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 
 class _Torch:
+    """How to make and name torch's arrays on a GPU."""
+
     def __init__(self, index: int) -> None:
         self._torch = sys.modules["torch"]
         self._device = self._torch.device("cuda", index)
@@ -29,6 +31,8 @@ class _Torch:
 
 
 class _CuPy:
+    """How to make and name CuPy's arrays."""
+
     def __init__(self, index: int) -> None:
         self._cupy, self._index = sys.modules["cupy"], index
         self._captured: list[object] = []

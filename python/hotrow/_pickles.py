@@ -35,7 +35,7 @@ def check_version(owner: object, version: object) -> None:
 
 
 class PickledAsArguments:
-    """For a dataclass. A field that is added later takes its default in an older pickle."""
+    """A dataclass that is pickled as its arguments. A field added later takes its default."""
 
     def __getstate__(self: Any) -> dict[str, Any]:
         return stamped(

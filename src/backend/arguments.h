@@ -9,9 +9,9 @@
 #include <string_view>
 #include <vector>
 
+#include "common/addends.h"
 #include "common/bags.h"
 #include "common/optimizers.h"
-#include "common/terms.h"
 #include "hotrow/view.h"
 
 namespace hotrow {
@@ -44,10 +44,10 @@ struct BagGradient {
   ConstView grad;
 };
 
-/// A gradient: term `i` goes to row `ids[i]`, unless that id is `skip`.
-struct RowTerms {
+/// A gradient: addend `i` goes to row `ids[i]`, unless that id is `skip`.
+struct RowAddends {
   Ids ids = {};
-  Terms terms = {};
+  Addends addends = {};
   std::int64_t skip = kNoId;
   bool is_distinct = false;  ///< A promise that no id repeats, which spares the sort
   /// A GPU cannot tell, without waiting, which ids of a batch of bags are one table's. There `ids`
@@ -58,15 +58,15 @@ struct RowTerms {
 };
 
 /// The gradient of each table of a batch of bags, and the memory that those point to.
-struct BagTerms {
-  std::vector<RowTerms> tables;
+struct BagAddends {
+  std::vector<RowAddends> tables;
   std::vector<std::shared_ptr<const void>> kept;
 };
 
 /// A `[outer, size, inner]` array, whose middle dimension the ids index.
 struct Slabs {
   std::byte* data;
-  DType dtype;  ///< The terms' own, or a 16-bit type for float32 terms
+  DType dtype;  ///< The addends' own, or a 16-bit type for float32 addends
   std::int64_t outer;
   std::int64_t size;
   std::int64_t inner;
@@ -76,14 +76,14 @@ struct Slabs {
 
 /// What the target of a sum holds beforehand.
 enum class Start : std::uint8_t {
-  kTarget,  ///< Numbers of the terms' type, to which those are added
+  kTarget,  ///< Numbers of the addends' type, to which those are added
   kZeros,
   kUnset,  ///< Anything: it is cleared first
 };
 
 struct TableSum {
   Slabs target;
-  RowTerms gradient;
+  RowAddends gradient;
   Start start;
 };
 
@@ -96,7 +96,7 @@ struct Merged {
 };
 
 struct TableMerge {
-  RowTerms gradient;
+  RowAddends gradient;
   std::int64_t height;
   std::function<Merged(std::int64_t size)> out;  ///< Called once, from any thread
   std::int64_t size = 0;                         ///< Receives the number of distinct rows
@@ -112,15 +112,15 @@ struct TableUpdate {
   std::byte* weights;
   DType dtype;
   std::int64_t height;
-  RowTerms gradient;
+  RowAddends gradient;
   Update update;
-  double largest_term;  ///< From `check_magnitudes`
+  double largest_addend;  ///< From `check_magnitudes`
   /// If not null, the device counts the table's steps here, and calls `update.start_step` itself.
   std::int64_t* steps = nullptr;
 
   /// No row's summed gradient is larger.
   [[nodiscard]] double largest_sum() const {
-    return largest_term * static_cast<double>(gradient.ids.size());
+    return largest_addend * static_cast<double>(gradient.ids.size());
   }
 
   /// `update`, which saturates the gradients if their squares could overflow.
@@ -135,8 +135,8 @@ bool share_memory(std::span<const TableUpdate> tables);
 struct ScratchNeeds {
   double bytes = 0;        ///< That the operator will `allocate`
   double tables = 0;       ///< And features
-  double grouped_ids = 0;  ///< Whose terms are summed, or that are counted
-  double row_bytes = 0;    ///< The most that the terms of one id add up to
+  double grouped_ids = 0;  ///< Whose addends are summed, or that are counted
+  double row_bytes = 0;    ///< The most that the addends of one id add up to
 };
 
 }  // namespace hotrow

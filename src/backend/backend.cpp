@@ -35,7 +35,8 @@ bool share_memory(std::span<const TableUpdate> tables) {
   std::vector<std::pair<std::uintptr_t, std::uintptr_t>> spans;
   for (const TableUpdate& job : tables) {
     const auto begin = reinterpret_cast<std::uintptr_t>(job.weights);
-    spans.emplace_back(begin, begin + (job.height * job.gradient.terms.width * size_of(job.dtype)));
+    spans.emplace_back(begin,
+                       begin + (job.height * job.gradient.addends.width * size_of(job.dtype)));
   }
   std::ranges::sort(spans);
   const auto meet = [](const auto& a, const auto& b) { return b.first < a.second; };

@@ -66,13 +66,13 @@ class Backend {
   /// `x` may have any strides.
   virtual void gather(const ConstView& x, int dim, Ids ids, const View& out) const = 0;
 
-  /// Sets each row that the gradient names to its start plus its terms, in order. Slab `k` of the
-  /// target takes the terms that follow those of the slabs before it. Several tables are of one
+  /// Sets each row that the gradient names to its start plus its addends, in order. Slab `k` of the
+  /// target takes the addends that follow those of the slabs before it. Several tables are of one
   /// batch of bags.
   virtual void sum_rows(std::span<const TableSum> tables) const = 0;
   /// Writes the distinct rows of each table, sorted, and their sums. Several are as above.
   virtual void merge_rows(std::span<TableMerge> tables) const = 0;
-  /// Sums each row's terms, which are of its table's `sum_type`, and applies the rule. It checks
+  /// Sums each row's addends, which are of its table's `sum_type`, and applies the rule. It checks
   /// that the sums are finite.
   virtual void update_rows(std::span<const TableUpdate> tables) const = 0;
   /// The rows are `ids`, which are distinct, or if that is null `first`, `first + 1`, ...
@@ -83,9 +83,9 @@ class Backend {
   virtual void pool(std::span<const Feature> features, const BagList& bags,
                     const View& out) const = 0;
   /// Points each id at the gradient of its bag. `grad` is of the type of sums.
-  [[nodiscard]] virtual BagTerms bag_backward(std::span<const Feature> features,
-                                              std::int64_t tables, const BagList& bags,
-                                              const ConstView& grad) const = 0;
+  [[nodiscard]] virtual BagAddends bag_backward(std::span<const Feature> features,
+                                                std::int64_t tables, const BagList& bags,
+                                                const ConstView& grad) const = 0;
   /// For each id, the product of its row and the gradient of its bag.
   virtual void dot_bags(std::span<const Feature> features, const BagList& bags,
                         const ConstView& grad, const View& out) const = 0;

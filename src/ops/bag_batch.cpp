@@ -144,7 +144,7 @@ Operand BagBatch::gradient(const ConstView& grad) const {
   return {device_, grad, sum_dtype()};
 }
 
-BagTerms BagBatch::terms(const Operand& grad) const {
+BagAddends BagBatch::addends(const Operand& grad) const {
   return device_.bag_backward(features_, std::ssize(tables_), list_, grad.view());
 }
 

@@ -38,6 +38,7 @@ Shape pooled_shape(const Checks& check, std::span<const BagTable> tables, Ids fe
 ScratchNeeds needs_of_bags(std::span<const BagTable> tables, Ids features, const Bags& bags,
                            const BagOptions& options, const ConstView* grad);
 
+/// The ids, offsets and weights of a call, checked.
 class BagBatch {
  public:
   /// Feature `f` reads `tables[features[f]]`. The tables have one type, and outlive the batch.
@@ -54,8 +55,8 @@ class BagBatch {
   /// Checks the gradient of the pooled result, and returns it in the type of sums.
   [[nodiscard]] Operand gradient(const ConstView& grad) const;
   /// For each table, its ids and what they add to its rows. Valid while `grad` and the batch are.
-  [[nodiscard]] BagTerms terms(const Operand& grad) const;
-  /// Refuses a gradient or weights that are not finite. Returns a bound on the size of a term.
+  [[nodiscard]] BagAddends addends(const Operand& grad) const;
+  /// Refuses a gradient or weights that are not finite. Returns a bound on the size of an addend.
   [[nodiscard]] double check_finite(const Operand& grad) const;
   /// The gradient of the weights, in the type of the tables.
   void weights_gradient(const Operand& grad, const View& out) const;

@@ -20,6 +20,7 @@ struct Argument {
   const ConstView& view;
 };
 
+/// The checks of one operator's arguments. Each error names the operator.
 class Checks {
  public:
   explicit Checks(std::string_view op) : op_(op) {}

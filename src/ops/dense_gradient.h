@@ -5,16 +5,16 @@
 
 namespace hotrow {
 
-/// The sum that sets each row of `out` (`[rows, width]`) to that of its terms, or to zeros.
-inline TableSum dense_sum(const RowTerms& terms, const View& out, bool out_is_zero) {
+/// The sum that sets each row of `out` (`[rows, width]`) to that of its addends, or to zeros.
+inline TableSum dense_sum(const RowAddends& addends, const View& out, bool out_is_zero) {
   return {{out.data(), out.dtype(), 1, out.dim(0), out.dim(1)},
-          terms,
+          addends,
           out_is_zero ? Start::kZeros : Start::kUnset};
 }
 
-inline void write_dense(const Backend& device, const RowTerms& terms, const View& out,
+inline void write_dense(const Backend& device, const RowAddends& addends, const View& out,
                         bool out_is_zero) {
-  const TableSum sum = dense_sum(terms, out, out_is_zero);
+  const TableSum sum = dense_sum(addends, out, out_is_zero);
   device.sum_rows({&sum, 1});
 }
 

@@ -41,7 +41,7 @@ void embedding_bag_grad(const Context& context, const ConstView& grad, const Con
   batch.check_output({"out", out}, table.dtype(), table.shape());
   check.writable({"out", out}, {{"grad", grad}});
   const Operand pooled = batch.gradient(grad);
-  write_dense(*device, batch.terms(pooled).tables.front(), out, options.out_is_zero);
+  write_dense(*device, batch.addends(pooled).tables.front(), out, options.out_is_zero);
 }
 
 std::int64_t embedding_bag_sparse_grad(const Context& context, const ConstView& grad,
@@ -58,8 +58,8 @@ std::int64_t embedding_bag_sparse_grad(const Context& context, const ConstView& 
   check.writable({"out_rows", out_rows}, {{"grad", grad}});
   check.writable({"out_values", out_values}, {{"grad", grad}, {"out_rows", out_rows}});
   const Operand pooled = batch.gradient(grad);
-  const BagTerms terms = batch.terms(pooled);
-  TableMerge merge{terms.tables.front(), table.dim(0),
+  const BagAddends addends = batch.addends(pooled);
+  TableMerge merge{addends.tables.front(), table.dim(0),
                    always({out_rows.as<std::int64_t>(), out_values.data(), table.dtype()})};
   device->merge_rows({&merge, 1});
   return merge.size;

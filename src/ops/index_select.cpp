@@ -29,12 +29,12 @@ void add_slices(const Checks& check, const Backend& device, const Argument& targ
   check.writable(target_name, {{"index", index}, source});
   device.expect(needs_of_sum(index, source.view, target.dtype()));
   const Operand ids = check.ids_below(device, {"index", index}, target.dim(axis), axis);
-  const Operand terms(device, source.view);
+  const Operand addends(device, source.view);
 
   const std::int64_t outer = target.shape().slice(0, axis).size();
   const std::int64_t inner = target.shape().slice(axis + 1, target.rank()).size();
   const TableSum sum{{target.data(), target.dtype(), outer, target.dim(axis), inner},
-                     {ids.ids(), terms.terms(inner)},
+                     {ids.ids(), addends.addends(inner)},
                      start};
   device.sum_rows({&sum, 1});
 }

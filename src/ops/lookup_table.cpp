@@ -46,8 +46,8 @@ void lookup_table_grad(const Context& context, const ConstView& grad, const Cons
   const std::int64_t skip = check.padding(options.padding_idx, out.dim(0));
   device->expect(needs_of_sum(ids, grad, grad.dtype()));
   const Operand rows = check.ids_below(*device, {"ids", ids}, out.dim(0));
-  const Operand terms(*device, grad);
-  write_dense(*device, {rows.ids(), terms.terms(out.dim(1)), skip}, out, options.out_is_zero);
+  const Operand addends(*device, grad);
+  write_dense(*device, {rows.ids(), addends.addends(out.dim(1)), skip}, out, options.out_is_zero);
 }
 
 std::int64_t lookup_table_sparse_grad(const Context& context, const ConstView& grad,

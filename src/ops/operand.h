@@ -66,7 +66,7 @@ class Operand {
   [[nodiscard]] const ConstView& view() const { return view_; }
   [[nodiscard]] Ids ids() const { return ids_in(view_); }
   /// As one gradient row of `width` elements for each id.
-  [[nodiscard]] Terms terms(std::int64_t width) const {
+  [[nodiscard]] Addends addends(std::int64_t width) const {
     return {.data = view_.data(), .dtype = view_.dtype(), .width = width};
   }
 
@@ -75,15 +75,15 @@ class Operand {
   ConstView view_;
 };
 
-/// What it takes to group `ids`, and to sum the `terms` that they share as operands of type
+/// What it takes to group `ids`, and to sum the `addends` that they share as operands of type
 /// `dtype`.
-inline ScratchNeeds needs_of_sum(const ConstView& ids, const ConstView& terms, DType dtype) {
+inline ScratchNeeds needs_of_sum(const ConstView& ids, const ConstView& addends, DType dtype) {
   const auto count = static_cast<double>(ids.size());
   const auto sum_bytes = static_cast<double>(std::max<std::int64_t>(size_of(dtype), 4));
-  return {.bytes = Operand::bytes_for(ids, DType::kInt64) + Operand::bytes_for(terms, dtype),
+  return {.bytes = Operand::bytes_for(ids, DType::kInt64) + Operand::bytes_for(addends, dtype),
           .tables = 1,
           .grouped_ids = count,
-          .row_bytes = sum_bytes * static_cast<double>(terms.size()) / std::max(count, 1.0)};
+          .row_bytes = sum_bytes * static_cast<double>(addends.size()) / std::max(count, 1.0)};
 }
 
 }  // namespace hotrow

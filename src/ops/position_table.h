@@ -9,6 +9,7 @@
 
 namespace hotrow {
 
+/// A hash table from a value to its position in a list.
 class PositionTable {
  public:
   /// `values` is not empty. One that is listed twice gets its last position.

@@ -45,8 +45,8 @@ void rowwise_adagrad(const Context& context, const View& table, const View& mome
     update.counts = options.counter->data();
     update.counts_stride = options.counter->strides()[0];
   }
-  const TableUpdate job{check.op(),       table.data(), table.dtype(),     table.dim(0),
-                        gradient.terms(), update,       gradient.largest()};
+  const TableUpdate job{check.op(),         table.data(), table.dtype(),     table.dim(0),
+                        gradient.addends(), update,       gradient.largest()};
   device->update_rows({&job, 1});
 }
 

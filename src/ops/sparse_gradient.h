@@ -5,14 +5,14 @@
 
 namespace hotrow {
 
-/// Checks a formed gradient for `table`, finiteness included, and holds it as terms.
+/// Checks a formed gradient for `table`, finiteness included, and holds it as addends.
 class SparseGradient {
  public:
   SparseGradient(const Checks& check, const Backend& device, const View& table,
                  const SparseRows& grad);
 
-  [[nodiscard]] RowTerms terms() const {
-    return {rows_.ids(), values_.terms(values_.view().dim(1))};
+  [[nodiscard]] RowAddends addends() const {
+    return {rows_.ids(), values_.addends(values_.view().dim(1))};
   }
 
   [[nodiscard]] double largest() const { return largest_; }

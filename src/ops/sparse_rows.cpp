@@ -16,8 +16,8 @@ std::int64_t merge_rows(const Context& context, const SparseRows& sparse, const 
                {{"rows", sparse.rows}, {"values", sparse.values}});
   check.output({"the merged values", values}, sparse.values.dtype(), sparse.values.shape(),
                {{"rows", sparse.rows}, {"values", sparse.values}, {"the merged rows", rows}});
-  const Operand terms(*device, sparse.values);
-  TableMerge merge{{ids.ids(), terms.terms(values.dim(1))},
+  const Operand addends(*device, sparse.values);
+  TableMerge merge{{ids.ids(), addends.addends(values.dim(1))},
                    sparse.height,
                    always({rows.as<std::int64_t>(), values.data(), values.dtype()})};
   device->merge_rows({&merge, 1});
@@ -39,8 +39,8 @@ void to_dense(const Context& context, const SparseRows& sparse, const View& out,
                {{"rows", sparse.rows}, {"values", sparse.values}});
   device->expect(needs_of_sum(sparse.rows, sparse.values, sparse.values.dtype()));
   const Operand ids = check.sparse_rows(*device, sparse);
-  const Operand terms(*device, sparse.values);
-  write_dense(*device, {ids.ids(), terms.terms(out.dim(1))}, out, out_is_zero);
+  const Operand addends(*device, sparse.values);
+  write_dense(*device, {ids.ids(), addends.addends(out.dim(1))}, out, out_is_zero);
 }
 
 }  // namespace hotrow

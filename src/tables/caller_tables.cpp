@@ -30,11 +30,11 @@ void pool_tables(const BagCall& call, DType dtype, const View& out) {
 void merged_gradients(const BagCall& call, const ConstView& grad,
                       std::span<const std::size_t> wanted, const MergedMaker& make) {
   with_gradient(call, grad, [&](const Backend& device, const BagBatch& batch, const Operand& own) {
-    const BagTerms terms = batch.terms(own);
+    const BagAddends addends = batch.addends(own);
     std::vector<TableMerge> jobs;
     jobs.reserve(wanted.size());
     for (const std::size_t t : wanted) {
-      jobs.push_back({terms.tables.at(t), call.tables[t].rows(),
+      jobs.push_back({addends.tables.at(t), call.tables[t].rows(),
                       [&make, k = jobs.size()](std::int64_t size) { return make(k, size); }});
     }
     device.merge_rows(jobs);
@@ -44,11 +44,11 @@ void merged_gradients(const BagCall& call, const ConstView& grad,
 void dense_gradients(const BagCall& call, const ConstView& grad,
                      std::span<const DenseGradient> wanted) {
   with_gradient(call, grad, [&](const Backend& device, const BagBatch& batch, const Operand& own) {
-    const BagTerms terms = batch.terms(own);
+    const BagAddends addends = batch.addends(own);
     std::vector<TableSum> sums;
     sums.reserve(wanted.size());
     for (const auto& [table, out, out_is_zero] : wanted) {
-      sums.push_back(dense_sum(terms.tables.at(table), out, out_is_zero));
+      sums.push_back(dense_sum(addends.tables.at(table), out, out_is_zero));
     }
     device.sum_rows(sums);
   });
@@ -77,8 +77,8 @@ void merged_lookup_gradient(const Checks& check, const Context& context, const C
   const auto device = backend_for(context);
   device->expect(needs_of_sum(ids, grad, sums));
   const Operand rows = check.ids_below(*device, {"ids", ids}, shape[0]);
-  const Operand terms(*device, grad, sums);
-  TableMerge job{{rows.ids(), terms.terms(shape[1]), skip}, shape[0], [&](std::int64_t size) {
+  const Operand addends(*device, grad, sums);
+  TableMerge job{{rows.ids(), addends.addends(shape[1]), skip}, shape[0], [&](std::int64_t size) {
                    return make(0, size);
                  }};
   device->merge_rows({&job, 1});

@@ -170,12 +170,12 @@ class StepJobs {
     const BagBatch& batch = batches_.emplace_back(own.check, device_, own.tables, own.features,
                                                   own.bags, own.options, &own.grad);
     const Operand& grad = operands_.emplace_back(batch.gradient(own.grad));
-    const double largest_term = batch.check_finite(grad);
-    const BagTerms& terms = terms_.emplace_back(batch.terms(grad));
+    const double largest_addend = batch.check_finite(grad);
+    const BagAddends& addends = addends_.emplace_back(batch.addends(grad));
     for (std::size_t t = 0, job = first; t < own.trainees.size(); ++t) {
       if (!own.trainees[t]) continue;
-      jobs_[job].gradient = terms.tables[t];
-      jobs_[job++].largest_term = largest_term;
+      jobs_[job].gradient = addends.tables[t];
+      jobs_[job++].largest_addend = largest_addend;
     }
   }
 
@@ -184,15 +184,15 @@ class StepJobs {
     TableUpdate& job = start(own.trainee, {{"rows", own.grad.rows}, {"values", own.grad.values}});
     const SparseGradient& gradient =
         gradients_.emplace_back(check, device_, own.trainee.state.weights, own.grad);
-    job.gradient = gradient.terms();
+    job.gradient = gradient.addends();
     if (StaleRows* stale = own.trainee.state.stale) stale->catch_up(job.gradient.ids);
     job.gradient.skip = check.padding(own.padding_idx, job.height);
     job.gradient.is_distinct = own.is_distinct;
-    job.largest_term = gradient.largest();
+    job.largest_addend = gradient.largest();
     if (!own.counts) return;
     check.dtype({"counts", *own.counts}, DType::kFloat64);
     check.shape({"counts", *own.counts}, own.grad.rows.shape());
-    job.gradient.terms.times = operands_.emplace_back(device_, *own.counts).view().as<double>();
+    job.gradient.addends.times = operands_.emplace_back(device_, *own.counts).view().as<double>();
   }
 
   void run(std::int64_t* steps_taken) const {
@@ -228,7 +228,7 @@ class StepJobs {
   std::vector<std::pair<std::size_t, StaleRows*>> stale_;  // With the numbers of their jobs
   Arena arena_;
   std::pmr::list<BagBatch> batches_{arena_.get()};
-  std::pmr::list<BagTerms> terms_{arena_.get()};
+  std::pmr::list<BagAddends> addends_{arena_.get()};
   std::pmr::list<SparseGradient> gradients_{arena_.get()};
   std::pmr::list<Operand> operands_{arena_.get()};
 };

@@ -24,9 +24,9 @@ std::vector<Bytes> check_bags(DType dtype, const Way& way, int64_t rows, int64_t
   const ConstView table(storage.data(), dtype, {rows, width}, {2 * width * size, size});
   const Values values = reference::index_select(spread, {rows, 2, width}, {0});
   const DType grad_type = kFloats.at(random.below(4));
-  const Values terms = random.values(count * width, grad_type);
-  const Array grad(grad_type, {count, width}, terms, random.below(2) * random.below(64));
-  const auto expected = reference::embedding_bag(values, width, bags.plain(padding), terms);
+  const Values addends = random.values(count * width, grad_type);
+  const Array grad(grad_type, {count, width}, addends, random.below(2) * random.below(64));
+  const auto expected = reference::embedding_bag(values, width, bags.plain(padding), addends);
   const auto check = [&](const Array& actual, const Values& wanted) {
     EXPECT_TRUE(close(actual.values(), wanted, last_place(dtype) + 1e-6, 1e-4));
   };

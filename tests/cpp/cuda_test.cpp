@@ -141,10 +141,10 @@ TEST_F(EmulatedGpu, SumsRunsThatSpanSeveralLevelsOfChunks) {
     Ids ids(lead, 0);
     ids.resize(lead + 35'000, 1);
     ids.resize(ids.size() + 64, 2);
-    const Values terms = random.values(std::ssize(ids), DType::kInt64);
+    const Values addends = random.values(std::ssize(ids), DType::kInt64);
     const Array sums(DType::kInt64, {3, 1});
-    lookup_table_grad(kEmulated, Array(DType::kInt64, {std::ssize(ids), 1}, terms), ids, sums);
-    EXPECT_EQ(sums.values(), reference::index_add<double>(Values(3), {1, 3, 1}, ids, terms));
+    lookup_table_grad(kEmulated, Array(DType::kInt64, {std::ssize(ids), 1}, addends), ids, sums);
+    EXPECT_EQ(sums.values(), reference::index_add<double>(Values(3), {1, 3, 1}, ids, addends));
   }
 }
 
@@ -266,8 +266,9 @@ TEST_F(EmulatedGpu, SortsRowsBeyond32Bits) {
   const int64_t far = int64_t{1} << 40;
   Ids rows(4);
   const Array sums(DType::kFloat32, {4, 1}, Values(4));
-  const Array terms(DType::kFloat32, {4, 1}, Values{1, 2, 4, 8});
-  EXPECT_EQ(merge_rows(kEmulated, {Ids{far + 5, 5, far + 5, far}, terms, 2 * far}, rows, sums), 3);
+  const Array addends(DType::kFloat32, {4, 1}, Values{1, 2, 4, 8});
+  EXPECT_EQ(merge_rows(kEmulated, {Ids{far + 5, 5, far + 5, far}, addends, 2 * far}, rows, sums),
+            3);
   EXPECT_EQ(rows, (Ids{5, far, far + 5, 0}));
   EXPECT_EQ(sums.values(), (Values{2, 8, 5, 0}));
 }
@@ -307,10 +308,10 @@ class ManyTables {
   }
 
   void sparse_backward() {
-    backward([&](const Backend& own, const BagTerms& terms) {
+    backward([&](const Backend& own, const BagAddends& addends) {
       for (const int64_t t : features_) {
         const Merged out{part(rows_, t).as<int64_t>(), part(sums_, t).data(), DType::kFloat32};
-        merges_.push_back({terms.tables[t], kRows, always(out)});
+        merges_.push_back({addends.tables[t], kRows, always(out)});
       }
       own.merge_rows(merges_);
     });
@@ -328,10 +329,10 @@ class ManyTables {
   }
 
   void dense_backward() {
-    backward([&](const Backend& own, const BagTerms& terms) {
+    backward([&](const Backend& own, const BagAddends& addends) {
       std::vector<TableSum> sums;
       for (const int64_t t : features_)
-        sums.push_back(dense_sum(terms.tables[t], part(sums_, t), false));
+        sums.push_back(dense_sum(addends.tables[t], part(sums_, t), false));
       own.sum_rows(sums);
     });
   }
@@ -379,11 +380,11 @@ class ManyTables {
     return backend_for(context_);
   }
 
-  void backward(const std::function<void(const Backend&, const BagTerms&)>& body) {
+  void backward(const std::function<void(const Backend&, const BagAddends&)>& body) {
     const auto own = device();
     const ConstView grad = grad_;
     const BagBatch batch(check_, *own, read_, features_, bags_, {}, &grad);
-    body(*own, batch.terms(batch.gradient(grad)));
+    body(*own, batch.addends(batch.gradient(grad)));
   }
 
   Context context_;

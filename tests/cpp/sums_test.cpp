@@ -23,16 +23,16 @@ void check_sums(Random& random, DType dtype, Split split, const Ids& index) {
   const Shape source_shape{split.outer, std::ssize(index), split.inner};
   SCOPED_TRACE(describe(dtype, source_shape) + " into " + to_string(shape));
   const Values start = random.values(shape.size(), dtype);
-  const Values terms = random.values(source_shape.size(), dtype);
-  const Array source(dtype, source_shape, terms, random.below(2) * random.below(64));
+  const Values addends = random.values(source_shape.size(), dtype);
+  const Array source(dtype, source_shape, addends, random.below(2) * random.below(64));
   // A GPU adds a long run in chunks.
   const bool chunked = on_gpu() && std::ranges::count(kFloats, dtype) > 0 && index.size() >= 32;
   const double relative = chunked ? last_place(dtype) : 0;
   const double absolute = chunked ? 1e-7 * static_cast<double>(index.size()) : 0;
-  const Values added = expected_sum(dtype, start, split, index, terms);
-  const Values summed = size_of(dtype) == 8
-                            ? reference::sum_in_pieces<double>(split, index, terms)
-                            : rounded(reference::sum_in_pieces<float>(split, index, terms), dtype);
+  const Values added = expected_sum(dtype, start, split, index, addends);
+  const Values summed =
+      size_of(dtype) == 8 ? reference::sum_in_pieces<double>(split, index, addends)
+                          : rounded(reference::sum_in_pieces<float>(split, index, addends), dtype);
   at_each_thread_count([&] {
     const Array target(dtype, shape, start, random.aligned_offset(dtype));
     index_add(here(), target, random.id_array(index), source, 1);
@@ -120,10 +120,10 @@ TEST(MergeRows, SortsAndSumsIdsOfAnyMagnitude) {
       Ids pool = random.ids(1 + (count / 2), height);
       pool[0] = height - 1;
       const Ids ids = reference::index_select(pool, {1, 0, 1}, random.ids(count, std::ssize(pool)));
-      const Values terms = random.values(count, DType::kFloat32);
-      const Array grad(DType::kFloat32, {count, 1}, terms);
+      const Values addends = random.values(count, DType::kFloat32);
+      const Array grad(DType::kFloat32, {count, 1}, addends);
       std::map<int64_t, Values> by_row;
-      for (int64_t i = 0; i < count; ++i) by_row[ids[i]].push_back(terms[i]);
+      for (int64_t i = 0; i < count; ++i) by_row[ids[i]].push_back(addends[i]);
       std::map<int64_t, double> sums;
       for (const auto& [row, own] : by_row) {
         sums[row] = reference::sum_in_pieces<float>({1, 1, 1}, Ids(own.size()), own)[0];
@@ -147,8 +147,8 @@ TEST(MergeRows, SortsAndSumsIdsOfAnyMagnitude) {
 void check_adagrad(Random& random, DType dtype, int64_t height, int64_t width, const Ids& rows) {
   SCOPED_TRACE(describe(dtype, {height, width}));
   const Values start = random.values(height * width, dtype);
-  const Values terms = random.values(std::ssize(rows) * width, dtype);
-  const Array grad(dtype, {std::ssize(rows), width}, terms, random.below(2) * random.below(64));
+  const Values addends = random.values(std::ssize(rows) * width, dtype);
+  const Array grad(dtype, {std::ssize(rows), width}, addends, random.below(2) * random.below(64));
   Values counts(height);
   Values decay(height);
   for (int64_t row = 0; row < height; ++row) {
@@ -157,7 +157,7 @@ void check_adagrad(Random& random, DType dtype, int64_t height, int64_t width, c
   }
   Values expected = start;
   Values expected_moment(height, 0.5);
-  reference::rowwise_adagrad(expected, expected_moment, rows, terms, decay, 0.1, 1e-8);
+  reference::rowwise_adagrad(expected, expected_moment, rows, addends, decay, 0.1, 1e-8);
 
   std::set<Bytes> outcomes;
   at_each_thread_count([&] {
@@ -211,9 +211,9 @@ TEST(RowwiseAdagrad, FindsANonFiniteGradientAtEveryPosition) {
     const Array moment(DType::kFloat32, {2}, Values(2));
     for (const double bad : {kNan, kInfinity, -kInfinity}) {
       for (int position = 0; position < 38; ++position) {
-        Values terms(38, 1);
-        terms[position] = bad;
-        const Array grad(dtype, {2, 19}, terms);
+        Values addends(38, 1);
+        addends[position] = bad;
+        const Array grad(dtype, {2, 19}, addends);
         EXPECT_THROW(rowwise_adagrad(here(), table, moment, {Ids{0, 1}, grad, 2}, {}), ValueError);
       }
     }

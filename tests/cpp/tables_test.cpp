@@ -43,8 +43,8 @@ Bytes check_step(const char* rule, DType dtype, const Way& way, int64_t rows, in
     return reference::index_select(by_feature, {1, 2 * batch, width}, order);
   };
   const DType grad_type = kFloats.at(random.below(4));
-  const Values terms = random.values(2 * batch * width, grad_type);
-  const auto pooled = reference::embedding_bag(expected, width, bags.plain(), terms);
+  const Values addends = random.values(2 * batch * width, grad_type);
+  const auto pooled = reference::embedding_bag(expected, width, bags.plain(), addends);
 
   const Array out(tables.output_dtype(), tables.output_shape(bags),
                   random.aligned_offset(tables.output_dtype()));
@@ -67,7 +67,7 @@ Bytes check_step(const char* rule, DType dtype, const Way& way, int64_t rows, in
   }
   tables.update(
       here(),
-      Array(grad_type, {batch, 2 * width}, by_sample(terms), random.below(2) * random.below(64)),
+      Array(grad_type, {batch, 2 * width}, by_sample(addends), random.below(2) * random.below(64)),
       bags);
   EXPECT_TRUE(close(values_of(tables.weights(1)), expected, last_place(dtype), 1e-5));
   EXPECT_TRUE(close(values_of(tables.counter(1)), counts, 1e-12));
@@ -102,9 +102,9 @@ TEST(Tables, FindsANonFiniteGradientAtEveryPosition) {
   const Bytes before = bytes_of(tables.weights(0));
   for (const DType dtype : kFloats) {
     for (int position = 0; position < 38; ++position) {
-      Values terms(38, 1);
-      terms[position] = position % 2 == 0 ? kNan : -kInfinity;
-      const Array grad(dtype, {2, 19}, terms);
+      Values addends(38, 1);
+      addends[position] = position % 2 == 0 ? kNan : -kInfinity;
+      const Array grad(dtype, {2, 19}, addends);
       EXPECT_THROW(tables.update(here(), grad, {Ids{0, 1, 0, 1}, Ids{0, 1, 2, 3, 4}}), ValueError);
     }
   }

@@ -34,9 +34,9 @@ reference::Split split_at(const Shape& shape, int64_t dim) {
   return {shape.slice(0, at).size(), shape[at], shape.slice(at + 1, shape.rank()).size()};
 }
 
-Values summed(const Shape& shape, int64_t dim, const Array& index, const Array& terms) {
+Values summed(const Shape& shape, int64_t dim, const Array& index, const Array& addends) {
   return reference::index_add<double>(Values(shape.size()), split_at(shape, dim), index.ids(),
-                                      terms.values());
+                                      addends.values());
 }
 
 /// The first `count` of the rows, which rise, and of their values, as a whole matrix.

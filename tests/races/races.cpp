@@ -100,10 +100,10 @@ void share_out_small_tables(const List& ids) {
 
   List rows(kIds);
   const Zeros<float> sums({kIds});
-  const Terms terms{.data = grad.view.data(), .dtype = DType::kFloat32, .width = 1};
+  const Addends addends{.data = grad.view.data(), .dtype = DType::kFloat32, .width = 1};
   std::vector<TableMerge> merges;
   for (int64_t at = 0; at < kIds; at += kEach) {
-    merges.push_back({{std::span(ids).subspan(at, kEach), terms},
+    merges.push_back({{std::span(ids).subspan(at, kEach), addends},
                       kHeight,
                       always({&rows[at], sums.view.data() + (4 * at), DType::kFloat32})});
   }

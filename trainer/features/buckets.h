@@ -12,6 +12,7 @@
 
 namespace hotrow::trainer {
 
+/// The quantile buckets of a column of numbers.
 class Buckets {
  public:
   static constexpr std::array kResolutions{4, 16, 64, 256};

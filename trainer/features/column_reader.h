@@ -11,6 +11,7 @@
 
 namespace hotrow::trainer {
 
+/// Turns one column's cells into keys and numbers.
 class ColumnReader {
  public:
   /// Some rows of a column: `CellGroups::kMostRows` at most.

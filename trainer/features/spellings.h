@@ -11,6 +11,7 @@
 
 namespace hotrow::trainer {
 
+/// The text of each of a column's values, for reports.
 class Spellings {
  public:
   /// Longer texts are cut, so that `--max-values` bounds memory whatever the cells hold.

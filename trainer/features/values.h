@@ -24,6 +24,7 @@ inline constexpr int kCountBuckets = 8;
 inline Word row_of(Word word) { return word & ((Word{1} << kRowBits) - 1); }
 inline Word count_bucket_of(Word id) { return id >> kRowBits; }
 
+/// The vocabulary of one column or cross.
 class Values {
  public:
   explicit Values(const KeyMapOptions& options) : vocabulary_(options) {}

@@ -33,6 +33,7 @@ struct Skipped {
   std::optional<BadRow> first_bad_row;  ///< Reading stops here, unless bad rows are skipped.
 };
 
+/// Cuts chunks of delimited text into batches of cells.
 class RecordReader {
  public:
   /// `wanted` are the columns to keep, by position.

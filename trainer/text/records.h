@@ -22,6 +22,7 @@ struct RawCell {
   char* copy_to(char* out) const;
 };
 
+/// The cells of one record of delimited text.
 class Record {
  public:
   enum class State : std::uint8_t { kWhole, kUnfinished, kBadQuote };

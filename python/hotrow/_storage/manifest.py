@@ -18,6 +18,8 @@ Manifest = dict[str, Any]
 
 
 class Format(NamedTuple):
+    """A kind of saved folder, as its manifest names it."""
+
     version: int
     manifest: str
     noun: str

@@ -44,6 +44,8 @@ def _bounds(bags: Bags) -> Any:
 
 
 class CollectionShard(LayerShard):
+    """One rank's share of a layer whose tables have fixed heights."""
+
     def __init__(self, comm: Communicator, name: str, number: int, heights: Sequence[int]) -> None:
         super().__init__(comm, name, number)
         self.heights = list(heights)

@@ -32,7 +32,7 @@ _ERRORS = (
 
 
 class Communicator:
-    """Without a process group it is one rank, and sends nothing."""
+    """The collectives of a process group. Without a group it is one rank, and sends nothing."""
 
     def __init__(self, group: "dist.ProcessGroup | None") -> None:
         self.group, self.rank, self.size = group, 0, 1

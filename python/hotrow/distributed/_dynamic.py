@@ -23,6 +23,8 @@ _KINDS = ("integers", "strings")
 
 
 class DynamicShard(LayerShard):
+    """One rank's share of a ``DynamicEmbedding``."""
+
     def __init__(self, comm: Communicator, name: str, number: int) -> None:
         super().__init__(comm, name, number)
         # Both are of the whole vocabulary: this rank may have a share of max_rows, and no key yet.

@@ -61,6 +61,8 @@ def pool_fetched(fetch: Fetch, bags: Bags) -> Tensor:
 
 
 class _Pool(torch.autograd.Function):
+    """Autograd's node for pooling rows that other ranks sent."""
+
     @staticmethod
     def forward(
         ctx: Any, fetch: Fetch, bags: Bags, weights: Tensor | None, *tables: Tensor

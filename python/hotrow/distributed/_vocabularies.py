@@ -16,6 +16,8 @@ _WAITING = ("waiting_keys", "waiting_counts", "waiting_steps")
 
 
 class Share(NamedTuple):
+    """The keys that one rank owns, and the saved rows that they had."""
+
     vocabulary: hotrow.Vocabulary
     rows: list[NDArray[np.int64]]
     """For each of the earlier vocabularies, its rows that follow in the new one, from row 1."""

@@ -62,7 +62,7 @@ class DynamicEmbeddingBag(DynamicEmbedding):
         if self._shard is None and (is_traced() or is_exporting()):
             return self._pool_in_graph(self._in_graph(keys), offsets, per_sample_weights)
         shard: Any = self._shard
-        with nullcontext() if shard is None else shard.peers.preparing(self._op):
+        with nullcontext() if shard is None else shard.comm.preparing(self._op):
             bags = self._checked_bags(keys, offsets, per_sample_weights)
         weights = bags.weights
         if shard is None and self.mode != "max" and (weights is None or not weights.requires_grad):

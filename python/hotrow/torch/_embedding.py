@@ -38,6 +38,8 @@ def _bags_of(nested: Any, name: str) -> tuple[Tensor, Tensor]:
 
 
 class _Table(TableLayer):
+    """What ``Embedding`` and ``EmbeddingBag`` share."""
+
     weight: Tensor
     max_norm: float | None
     norm_type: float

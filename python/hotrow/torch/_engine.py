@@ -88,6 +88,8 @@ forward_outside_graphs = torch.compiler.disable(forward)
 
 
 class _Pool(torch.autograd.Function):
+    """Autograd's node for one call of a layer."""
+
     @staticmethod
     def forward(ctx: Any, call: Any, weights: Tensor | None, *_: Tensor) -> Any:
         (tables, sources, bags, sparse), needed = call, ctx.needs_input_grad

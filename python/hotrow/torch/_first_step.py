@@ -30,6 +30,8 @@ class OldRows:
 
 
 class FirstStep:
+    """The rows that a first fused step changed, kept so that it can be undone."""
+
     def __init__(self) -> None:
         self._old: list[OldRows] = []
         self._over = False

@@ -27,7 +27,10 @@ def keys_in(vocabulary: hotrow.Vocabulary, rows: Tensor | None = None) -> Tensor
 
 
 class Growth:
-    """A row starts from ``seed`` and its key, whichever rank holds it and whenever it arrives."""
+    """A layer's tie to its vocabulary.
+
+    A row starts from ``seed`` and its key, whichever rank holds it and whenever it arrives.
+    """
 
     def __init__(self, vocabulary: hotrow.Vocabulary, seed: int, scale: float) -> None:
         self.vocabulary, self.seed, self._scale = vocabulary, seed, scale

@@ -132,6 +132,8 @@ def _is_for_graphs(function: Any) -> bool:
 
 
 class _Watched:
+    """A table with stale rows, which catch up before any operator sees them."""
+
     @classmethod
     def __torch_function__(
         cls, function: Any, _types: object, args: Any = (), kwargs: Any = None

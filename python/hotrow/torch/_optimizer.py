@@ -68,6 +68,8 @@ def _keys_of(table: Tensor) -> Tensor | None:
 
 
 class FusedOptimizer(torch.optim.Optimizer):
+    """A torch optimiser that updates all its parameters in one native call."""
+
     _settings_type: ClassVar[type[Settings]]
 
     def __init__(self, params: Any, **defaults: Any) -> None:

@@ -20,6 +20,8 @@ class Shard(Protocol):
 
 
 class FixedShard(Shard, Protocol):
+    """The shard of a layer whose tables have fixed heights."""
+
     def reset(self, layer: Any) -> None: ...
 
 

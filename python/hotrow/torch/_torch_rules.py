@@ -9,10 +9,12 @@ Group = dict[str, Any]
 
 
 class NoRuleError(ValueError):
-    """Its message says why the table is left to torch."""
+    """hotrow has no rule for a table's optimiser. The message says why."""
 
 
 class Rule(NamedTuple):
+    """One of torch's optimisers, as a rule of hotrow's."""
+
     settings: dict[str, Any]  # as the extension takes them
     moments: tuple[str, ...] = ()  # their names in torch's state
     step: type | None = None  # the type of torch's count of the steps, if it has one

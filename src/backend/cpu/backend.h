@@ -27,6 +27,7 @@ inline bool is_streamed(std::int64_t bytes, int workers) {
 /// The flat position of the first float that is NaN, or of a size above `limit`; else the size.
 std::int64_t find_above(const ConstView& values, double limit);
 
+/// The back end for host memory: it shares each call among threads.
 class CpuBackend final : public Backend {
  public:
   [[nodiscard]] bool is_host() const override { return true; }
@@ -60,8 +61,8 @@ class CpuBackend final : public Backend {
                   std::int64_t count) const override;
 
   void pool(std::span<const Feature> features, const BagList& bags, const View& out) const override;
-  [[nodiscard]] BagTerms bag_backward(std::span<const Feature> features, std::int64_t tables,
-                                      const BagList& bags, const ConstView& grad) const override;
+  [[nodiscard]] BagAddends bag_backward(std::span<const Feature> features, std::int64_t tables,
+                                        const BagList& bags, const ConstView& grad) const override;
   void dot_bags(std::span<const Feature> features, const BagList& bags, const ConstView& grad,
                 const View& out) const override;
   void quantize(const ConstView& table, int bits, const View& out) const override;

@@ -1,4 +1,4 @@
-// Turns the gradient of pooled rows into terms for the rows of each table.
+// Turns the gradient of pooled rows into addends for the rows of each table.
 #include <numeric>
 
 #include "backend/cpu/bag_work.h"
@@ -23,7 +23,7 @@ struct Placements {
   std::vector<std::int64_t> in_table;  ///< For each feature
 };
 
-/// The arrays of `Terms`, for all tables, to be filled. Null ones are not wanted.
+/// The arrays of `Addends`, for all tables, to be filled. Null ones are not wanted.
 struct Spread {
   std::int64_t* ids;
   std::int64_t* offsets;
@@ -94,9 +94,9 @@ void fill(const Backend& device, std::span<const Feature> features, const Placem
 
 }  // namespace
 
-BagTerms CpuBackend::bag_backward(std::span<const Feature> features, std::int64_t tables,
-                                  const BagList& bags, const ConstView& grad) const {
-  BagTerms result{.tables = std::vector<RowTerms>(tables), .kept = {}};
+BagAddends CpuBackend::bag_backward(std::span<const Feature> features, std::int64_t tables,
+                                    const BagList& bags, const ConstView& grad) const {
+  BagAddends result{.tables = std::vector<RowAddends>(tables), .kept = {}};
   const auto keep = [&](std::int64_t bytes) {
     const Memory memory = allocate(bytes);
     result.kept.push_back(memory);
@@ -121,14 +121,14 @@ BagTerms CpuBackend::bag_backward(std::span<const Feature> features, std::int64_
     const std::int64_t end = placements.table_starts[feature.number + 1];
     result.tables[feature.number] = {
         .ids = Ids((in_order ? bags.ids : spread.ids) + start, end - start),
-        .terms = {.data = grad.data(),
-                  .dtype = grad.dtype(),
-                  .width = feature.width,
-                  .offsets = spread.offsets + start,
-                  .offset_limit = grad.size(),
-                  .scales = is_scaled(bags, feature.mode) ? spread.scales + (start * scale_bytes)
-                                                          : nullptr,
-                  .winners = feature.mode == Pooling::kMax ? spread.winners : nullptr},
+        .addends = {.data = grad.data(),
+                    .dtype = grad.dtype(),
+                    .width = feature.width,
+                    .offsets = spread.offsets + start,
+                    .offset_limit = grad.size(),
+                    .scales = is_scaled(bags, feature.mode) ? spread.scales + (start * scale_bytes)
+                                                            : nullptr,
+                    .winners = feature.mode == Pooling::kMax ? spread.winners : nullptr},
         .skip = feature.skip};
   }
   return result;

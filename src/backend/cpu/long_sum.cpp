@@ -5,31 +5,31 @@
 
 namespace hotrow::cpu {
 
-LongSum::LongSum(const Terms& terms, std::int64_t row, std::int64_t count)
-    : terms_(terms),
+LongSum::LongSum(const Addends& addends, std::int64_t row, std::int64_t count)
+    : addends_(addends),
       row_(row),
       count_(count),
-      sums_(pieces() * terms.width * size_of(terms.dtype)),
+      sums_(pieces() * addends.width * size_of(addends.dtype)),
       times_(pieces()),
       unfinished_(pieces()) {}
 
 bool LongSum::sum_piece(std::int64_t piece, Groups listed) {
   const auto sum_groups = kernels().sum_groups;
-  const std::int64_t row_bytes = terms_.width * size_of(terms_.dtype);
+  const std::int64_t row_bytes = addends_.width * size_of(addends_.dtype);
   const std::array<std::int64_t, 2> bounds{0, size_of_piece(piece)};
   listed.starts = bounds.data();
   listed.count = 1;
-  sum_groups(listed, 0, 1, terms_, SumInto::kList, sums_.data() + (piece * row_bytes),
-             terms_.dtype);
-  times_[piece] = listed.ids_in(0, terms_.times);
+  sum_groups(listed, 0, 1, addends_, SumInto::kList, sums_.data() + (piece * row_bytes),
+             addends_.dtype);
+  times_[piece] = listed.ids_in(0, addends_.times);
   if (unfinished_.fetch_sub(1, std::memory_order_acq_rel) > 1) return false;
 
-  Terms later = total();
+  Addends later = total();
   for (std::int64_t next = 1; next < pieces(); ++next) {
     later.data += row_bytes;
     Groups first_row = group();
     first_row.rows = first_row.starts;
-    sum_groups(first_row, 0, 1, later, SumInto::kAddToRows, sums_.data(), terms_.dtype);
+    sum_groups(first_row, 0, 1, later, SumInto::kAddToRows, sums_.data(), addends_.dtype);
     times_[0] += times_[next];
   }
   return true;
@@ -41,9 +41,11 @@ Groups LongSum::group() const {
   return {.rows = &row_, .starts = kBounds.data(), .entries = &kPosition, .count = 1};
 }
 
-Terms LongSum::total() const {
-  return {
-      .data = sums_.data(), .dtype = terms_.dtype, .width = terms_.width, .times = times_.data()};
+Addends LongSum::total() const {
+  return {.data = sums_.data(),
+          .dtype = addends_.dtype,
+          .width = addends_.width,
+          .times = times_.data()};
 }
 
 }  // namespace hotrow::cpu

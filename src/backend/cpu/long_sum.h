@@ -7,29 +7,29 @@
 
 namespace hotrow::cpu {
 
-/// Any thread may sum any piece of the row's terms. The pieces are those of `kPieceTerms`, so the
-/// bits are the ones that a single owner would get.
+/// Any thread may sum any piece of the row's addends. The pieces are those of `kPieceAddends`, so
+/// the bits are the ones that a single owner would get.
 class LongSum {
  public:
-  /// Terms of 16 bits have no kernel that leaves their sums unrounded.
-  static bool can_share(const Terms& terms) { return size_of(terms.dtype) >= 4; }
+  /// Addends of 16 bits have no kernel that leaves their sums unrounded.
+  static bool can_share(const Addends& addends) { return size_of(addends.dtype) >= 4; }
 
-  LongSum(const Terms& terms, std::int64_t row, std::int64_t count);
+  LongSum(const Addends& addends, std::int64_t row, std::int64_t count);
 
-  [[nodiscard]] std::int64_t pieces() const { return (count_ + kPieceTerms - 1) / kPieceTerms; }
+  [[nodiscard]] std::int64_t pieces() const { return (count_ + kPieceAddends - 1) / kPieceAddends; }
   [[nodiscard]] std::int64_t size_of_piece(std::int64_t piece) const {
-    return std::min(kPieceTerms, count_ - (piece * kPieceTerms));
+    return std::min(kPieceAddends, count_ - (piece * kPieceAddends));
   }
 
   /// `listed` has the piece's entries, and says how to read them. True for the last to finish.
   bool sum_piece(std::int64_t piece, Groups listed);
 
-  /// The row and its whole sum, as a gradient of one term.
+  /// The row and its whole sum, as a gradient of one addend.
   [[nodiscard]] Groups group() const;
-  [[nodiscard]] Terms total() const;
+  [[nodiscard]] Addends total() const;
 
  private:
-  Terms terms_;
+  Addends addends_;
   std::int64_t row_;
   std::int64_t count_;
   Buffer sums_;

@@ -17,18 +17,18 @@ struct MergeTask {
   std::int64_t piece = 0;
 };
 
-/// Tasks of about `share` terms each. `sums` receives those of the rows that have more.
-std::vector<MergeTask> split(const Groups& groups, const Terms& terms, std::int64_t share,
+/// Tasks of about `share` addends each. `sums` receives those of the rows that have more.
+std::vector<MergeTask> split(const Groups& groups, const Addends& addends, std::int64_t share,
                              std::list<LongSum>& sums) {
   const std::int64_t* starts = groups.starts;
   std::vector<MergeTask> tasks;
   for (std::int64_t first = 0, last = 0; first < groups.count; first = last) {
     last = std::lower_bound(starts + first, starts + groups.count, starts[first] + share) - starts;
     const std::int64_t size = starts[last] - starts[last - 1];
-    const bool is_shared = size > std::max(share, kPieceTerms) && LongSum::can_share(terms);
+    const bool is_shared = size > std::max(share, kPieceAddends) && LongSum::can_share(addends);
     tasks.push_back({first, is_shared ? last - 1 : last});
     if (!is_shared) continue;
-    LongSum& sum = sums.emplace_back(terms, groups.rows[last - 1], size);
+    LongSum& sum = sums.emplace_back(addends, groups.rows[last - 1], size);
     for (std::int64_t piece = 0; piece < sum.pieces(); ++piece) {
       tasks.push_back({last - 1, last, &sum, piece});
     }
@@ -37,7 +37,7 @@ std::vector<MergeTask> split(const Groups& groups, const Terms& terms, std::int6
 }
 
 void merge_one(TableMerge& job) {
-  const Terms& terms = job.gradient.terms;
+  const Addends& addends = job.gradient.addends;
   const std::int64_t count = std::ssize(job.gradient.ids);
   const SortedGroups grouped(job.gradient, job.height);
   const Groups& groups = grouped.groups();
@@ -46,12 +46,12 @@ void merge_one(TableMerge& job) {
   const auto kernel = kernels().sum_groups;
   const auto run = [&](const MergeTask& task) {
     const auto [first, last, sum, piece] = task;
-    std::byte* sums = out.sums + (first * terms.width * size_of(out.dtype));
+    std::byte* sums = out.sums + (first * addends.width * size_of(out.dtype));
     if (sum == nullptr) {
-      kernel(groups, first, last, terms, SumInto::kList, sums, out.dtype);
+      kernel(groups, first, last, addends, SumInto::kList, sums, out.dtype);
     } else {
       Groups listed = groups;
-      listed.entries += groups.starts[first] + (piece * kPieceTerms);
+      listed.entries += groups.starts[first] + (piece * kPieceAddends);
       if (!sum->sum_piece(piece, listed)) return;
       kernel(sum->group(), 0, 1, sum->total(), SumInto::kList, sums, out.dtype);
     }
@@ -60,10 +60,10 @@ void merge_one(TableMerge& job) {
       out.counts[group] = groups.ids_in(group, nullptr);
     }
   };
-  const int workers = worker_count(count, row_grain(terms.width * size_of(terms.dtype)));
+  const int workers = worker_count(count, row_grain(addends.width * size_of(addends.dtype)));
   if (workers == 1) return run({0, groups.count});
   std::list<LongSum> sums;
-  const auto tasks = split(groups, terms, (count / (std::int64_t{8} * workers)) + 1, sums);
+  const auto tasks = split(groups, addends, (count / (std::int64_t{8} * workers)) + 1, sums);
   parallel_tasks(std::ssize(tasks), workers, [&](std::int64_t i, int) { run(tasks[i]); });
 }
 

@@ -1,4 +1,4 @@
-// An id and the place of its term, in one word.
+// An id and the place of its addend, in one word.
 #pragma once
 
 #include <algorithm>
@@ -15,13 +15,13 @@ inline int bits_for(std::int64_t value) {
 /// Makes the entries of `Groups` for a gradient. A skipped id becomes the table's height.
 class Packing {
  public:
-  Packing(const RowTerms& gradient, std::int64_t height)
+  Packing(const RowAddends& gradient, std::int64_t height)
       : ids_(gradient.ids.data()),
-        offsets_(is_plain(gradient.terms) ? gradient.terms.offsets : nullptr),
+        offsets_(is_plain(gradient.addends) ? gradient.addends.offsets : nullptr),
         skip_(gradient.skip),
         height_(height),
         position_bits_(
-            bits_for(by_offset() ? gradient.terms.offset_limit : std::ssize(gradient.ids))) {}
+            bits_for(by_offset() ? gradient.addends.offset_limit : std::ssize(gradient.ids))) {}
 
   [[nodiscard]] bool fits() const { return id_bits() + position_bits_ <= 64; }
   [[nodiscard]] int id_bits() const {
@@ -39,9 +39,10 @@ class Packing {
   }
 
  private:
-  /// Where a term needs nothing but its offset, carrying that along saves looking it up at random.
-  static bool is_plain(const Terms& terms) {
-    return terms.scales == nullptr && terms.winners == nullptr && terms.times == nullptr;
+  /// Where an addend needs nothing but its offset, carrying that along saves looking it up at
+  /// random.
+  static bool is_plain(const Addends& addends) {
+    return addends.scales == nullptr && addends.winners == nullptr && addends.times == nullptr;
   }
 
   const std::int64_t* ids_;

@@ -27,8 +27,8 @@ class HotRows {
 
   /// Each slot holds a majority vote among the ids that hash to it.
   void find_in(Ids ids, std::int64_t skip, int workers) {
-    constexpr std::int64_t kVotes = 4;  // For a piece of terms
-    const std::int64_t stride = std::max(kPieceTerms / kVotes, std::ssize(ids) / 1024);
+    constexpr std::int64_t kVotes = 4;  // For a piece of addends
+    const std::int64_t stride = std::max(kPieceAddends / kVotes, std::ssize(ids) / 1024);
     std::array<int, kSlots> lead{};
     for (std::int64_t at = 0; at + stride <= std::ssize(ids); at += stride) {
       const std::int64_t id = ids[at + (((mix64(at) >> 32) * stride) >> 32)];
@@ -60,7 +60,7 @@ struct DealtTable {
         shift(std::clamp(bits_for(own.height / buckets) - 4, 0, 8)),
         deal(std::ssize(own.gradient->ids), buckets + HotRows::kSlots + 1,
              std::min(workers, worker_count(std::ssize(own.gradient->ids), kIdsForADealer))) {
-    if (workers > 1 && LongSum::can_share(own.gradient->terms)) {
+    if (workers > 1 && LongSum::can_share(own.gradient->addends)) {
       hot.find_in(own.gradient->ids, own.gradient->skip, workers);
     }
   }
@@ -126,8 +126,8 @@ class RowTasks {
     for (Grouper& grouper : groupers) grouper.room_for(most);
     parallel_tasks(std::ssize(tasks_), workers_, [&](std::int64_t number, int worker) {
       const Task& task = tasks_[number];
-      run(task, groupers[worker], [&](const Groups& groups, const Terms& terms) {
-        if (groups.count > 0) visit(task.table, groups, terms, worker);
+      run(task, groupers[worker], [&](const Groups& groups, const Addends& addends) {
+        if (groups.count > 0) visit(task.table, groups, addends, worker);
       });
     });
   }
@@ -138,9 +138,9 @@ class RowTasks {
   }
 
   void split(std::size_t table, std::int64_t task_cost) {
-    const RowTerms& gradient = *tables_[table].gradient;
+    const RowAddends& gradient = *tables_[table].gradient;
     const std::int64_t count = std::ssize(gradient.ids);
-    if (count == 0 || gradient.terms.width == 0) return;
+    if (count == 0 || gradient.addends.width == 0) return;
     if (needs_sort(tables_[table])) {
       tasks_.push_back(
           {.table = table, .sorted = &sorted_.emplace_back(gradient, tables_[table].height)});
@@ -179,10 +179,10 @@ class RowTasks {
     for (int slot = 0; slot < HotRows::kSlots; ++slot) {
       if (dealt.hot[slot] == kNoId) continue;
       const std::int64_t bucket = dealt.buckets + slot;
-      LongSum& sum = sums_.emplace_back(tables_[dealt.table].gradient->terms, dealt.hot[slot],
+      LongSum& sum = sums_.emplace_back(tables_[dealt.table].gradient->addends, dealt.hot[slot],
                                         dealt.deal.size(bucket));
       for (std::int64_t piece = 0; piece < sum.pieces(); ++piece) {
-        tasks_.push_back({dealt.table, piece * kPieceTerms, sum.size_of_piece(piece), &dealt.deal,
+        tasks_.push_back({dealt.table, piece * kPieceAddends, sum.size_of_piece(piece), &dealt.deal,
                           bucket, &sum});
       }
     }
@@ -191,7 +191,7 @@ class RowTasks {
   template <class Visit>
   void run(const Task& task, Grouper& grouper, const Visit& visit) const {
     const auto [gradient, height] = tables_[task.table];
-    if (task.sorted != nullptr) return visit(task.sorted->groups(), gradient->terms);
+    if (task.sorted != nullptr) return visit(task.sorted->groups(), gradient->addends);
     const Packing packing(*gradient, height);
     std::uint64_t* entries = grouper.room_for(task.count);
     std::int64_t count = 0;
@@ -209,12 +209,12 @@ class RowTasks {
           });
     }
     if (task.sum == nullptr) {
-      return visit(grouper.group(count, packing, height, gradient->is_distinct), gradient->terms);
+      return visit(grouper.group(count, packing, height, gradient->is_distinct), gradient->addends);
     }
     const Groups listed{.entries = entries,
                         .position_mask = packing.position_mask(),
                         .by_offset = packing.by_offset()};
-    if (task.sum->sum_piece(task.first / kPieceTerms, listed)) {
+    if (task.sum->sum_piece(task.first / kPieceAddends, listed)) {
       visit(task.sum->group(), task.sum->total());
     }
   }

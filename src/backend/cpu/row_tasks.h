@@ -1,5 +1,5 @@
-// Splits the gradients of a step among threads, so that each row has one owner, who meets its terms
-// in their given order. That gives the same bits at any thread count, with no sort.
+// Splits the gradients of a step among threads, so that each row has one owner, who meets its
+// addends in their given order. That gives the same bits at any thread count, with no sort.
 #pragma once
 
 #include <functional>
@@ -10,17 +10,17 @@ namespace hotrow::cpu {
 
 /// A gradient, whose ids are below `height`.
 struct TableGradient {
-  const RowTerms* gradient;
+  const RowAddends* gradient;
   std::int64_t height;
 };
 
 /// Takes some rows of table number `table`, in no particular order.
-using RowVisitor =
-    std::function<void(std::size_t table, const Groups& groups, const Terms& terms, int worker)>;
+using RowVisitor = std::function<void(std::size_t table, const Groups& groups,
+                                      const Addends& addends, int worker)>;
 
 /// About the bytes that a gradient's rows cost.
-inline std::int64_t cost_of(const RowTerms& gradient) {
-  const std::int64_t row_bytes = gradient.terms.width * size_of(gradient.terms.dtype);
+inline std::int64_t cost_of(const RowAddends& gradient) {
+  const std::int64_t row_bytes = gradient.addends.width * size_of(gradient.addends.dtype);
   return std::ssize(gradient.ids) * std::max(row_bytes, 2 * kCacheLine);
 }
 

@@ -14,7 +14,7 @@ constexpr int kWidestDigit = 11;
 
 }  // namespace
 
-SortedGroups::SortedGroups(const RowTerms& gradient, std::int64_t height)
+SortedGroups::SortedGroups(const RowAddends& gradient, std::int64_t height)
     : entries_(std::ssize(gradient.ids)),
       spare_(std::ssize(gradient.ids)),
       starts_(std::ssize(gradient.ids) + 1) {

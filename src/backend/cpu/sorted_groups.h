@@ -8,12 +8,13 @@
 
 namespace hotrow::cpu {
 
+/// A list of ids, grouped by row, in rising order of the rows.
 class SortedGroups {
  public:
   static constexpr std::int64_t kIdsForAThread = 8192;
 
   /// The ids are below `height`.
-  SortedGroups(const RowTerms& gradient, std::int64_t height);
+  SortedGroups(const RowAddends& gradient, std::int64_t height);
 
   [[nodiscard]] const Groups& groups() const { return groups_; }
 

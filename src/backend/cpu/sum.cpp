@@ -8,16 +8,16 @@ namespace hotrow::cpu {
 namespace {
 
 /// Threads take whole slabs if there are enough, and else a share of the rows of each.
-void add_unsorted(const Slabs& target, const RowTerms& gradient, int workers) {
+void add_unsorted(const Slabs& target, const RowAddends& gradient, int workers) {
   const auto kernel = kernels().add_rows;
   const std::int64_t* ids = gradient.ids.data();
   const std::int64_t count = std::ssize(gradient.ids);
-  const std::int64_t row_bytes = gradient.terms.width * size_of(target.dtype);
+  const std::int64_t row_bytes = gradient.addends.width * size_of(target.dtype);
   const auto add_slabs = [&](std::int64_t begin, std::int64_t end, Share share) {
-    Terms terms = gradient.terms;
+    Addends addends = gradient.addends;
     for (std::int64_t slab = begin; slab < end; ++slab) {
-      terms.data = gradient.terms.data + (slab * count * row_bytes);
-      kernel(ids, count, share, terms, target.data + (slab * target.size * row_bytes));
+      addends.data = gradient.addends.data + (slab * count * row_bytes);
+      kernel(ids, count, share, addends, target.data + (slab * target.size * row_bytes));
     }
   };
   if (target.outer >= workers) {
@@ -41,13 +41,13 @@ void add_unsorted(const Slabs& target, const RowTerms& gradient, int workers) {
   });
 }
 
-void sum_one(const Slabs& target, const RowTerms& gradient, Start start) {
-  const Terms& terms = gradient.terms;
+void sum_one(const Slabs& target, const RowAddends& gradient, Start start) {
+  const Addends& addends = gradient.addends;
   const std::int64_t count = std::ssize(gradient.ids);
-  if (count == 0 || terms.width == 0 || target.outer == 0) return;
-  const std::int64_t row_bytes = terms.width * size_of(target.dtype);
+  if (count == 0 || addends.width == 0 || target.outer == 0) return;
+  const std::int64_t row_bytes = addends.width * size_of(target.dtype);
   const int workers = worker_count(target.outer * count, row_grain(row_bytes));
-  if (start == Start::kTarget && size_of(target.dtype) >= 4 && terms.offsets == nullptr &&
+  if (start == Start::kTarget && size_of(target.dtype) >= 4 && addends.offsets == nullptr &&
       gradient.skip == kNoId) {
     add_unsorted(target, gradient, workers);
     return;
@@ -56,9 +56,9 @@ void sum_one(const Slabs& target, const RowTerms& gradient, Start start) {
   const auto kernel = kernels().sum_groups;
   const SumInto into = start == Start::kTarget ? SumInto::kAddToRows : SumInto::kSetRows;
   const auto sum_slab = [&](std::int64_t slab, std::int64_t first, std::int64_t last) {
-    Terms slab_terms = terms;
-    slab_terms.data += slab * count * terms.width * size_of(terms.dtype);
-    kernel(grouped.groups(), first, last, slab_terms, into,
+    Addends slab_addends = addends;
+    slab_addends.data += slab * count * addends.width * size_of(addends.dtype);
+    kernel(grouped.groups(), first, last, slab_addends, into,
            target.data + (slab * target.size * row_bytes), target.dtype);
   };
 
@@ -89,8 +89,8 @@ void CpuBackend::sum_rows(std::span<const TableSum> tables) const {
     }
   }
   const auto kernel = kernels().sum_groups;
-  visit_rows(gradients, workers_for(gradients), [&](auto table, auto& groups, auto& terms, int) {
-    kernel(groups, 0, groups.count, terms, SumInto::kSetRows, targets[table]->data,
+  visit_rows(gradients, workers_for(gradients), [&](auto table, auto& groups, auto& addends, int) {
+    kernel(groups, 0, groups.count, addends, SumInto::kSetRows, targets[table]->data,
            targets[table]->dtype);
   });
 }

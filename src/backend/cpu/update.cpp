@@ -8,24 +8,24 @@ namespace hotrow::cpu {
 namespace {
 
 std::int64_t row_bytes_of(const TableUpdate& job) {
-  return job.gradient.terms.width * size_of(job.gradient.terms.dtype);
+  return job.gradient.addends.width * size_of(job.gradient.addends.dtype);
 }
 
-/// Finite terms can still add up to infinity.
+/// Finite addends can still add up to infinity.
 void check_sums(const Backend& device, const TableUpdate& job) {
-  const Terms& terms = job.gradient.terms;
+  const Addends& addends = job.gradient.addends;
   const auto count = std::ssize(job.gradient.ids);
-  const double limit = terms.dtype == DType::kFloat64 ? std::numeric_limits<double>::max()
-                                                      : std::numeric_limits<float>::max();
+  const double limit = addends.dtype == DType::kFloat64 ? std::numeric_limits<double>::max()
+                                                        : std::numeric_limits<float>::max();
   if (job.largest_sum() < limit / 2) return;
   const Scratch<std::int64_t> rows(count);
   const Buffer sums(Shape{count, row_bytes_of(job)}.size());
-  TableMerge merge{job.gradient, job.height, always({rows.data(), sums.data(), terms.dtype})};
+  TableMerge merge{job.gradient, job.height, always({rows.data(), sums.data(), addends.dtype})};
   device.merge_rows({&merge, 1});
-  const ConstView merged(sums.data(), terms.dtype, {merge.size, terms.width});
+  const ConstView merged(sums.data(), addends.dtype, {merge.size, addends.width});
   if (const std::int64_t at = find_above(merged, limit); at < merged.size()) {
     raise({job.op, {}, merged.shape()},
-          {Fault::Kind::kSum, rows[at / terms.width], 8 * size_of(terms.dtype)});
+          {Fault::Kind::kSum, rows[at / addends.width], 8 * size_of(addends.dtype)});
   }
 }
 
@@ -46,8 +46,8 @@ void update_together(std::span<const TableUpdate> jobs) {
   const std::int64_t pitch = round_up(strip_bytes, kCacheLine) + (2 * kCacheLine);
   const Buffer sums(pitch * workers);
   const auto kernel = kernels().update_groups;
-  visit_rows(gradients, workers, [&](auto table, auto& groups, auto& terms, int worker) {
-    kernel(groups, terms, updates[table], jobs[table].weights, jobs[table].dtype,
+  visit_rows(gradients, workers, [&](auto table, auto& groups, auto& addends, int worker) {
+    kernel(groups, addends, updates[table], jobs[table].weights, jobs[table].dtype,
            sums.data() + (worker * pitch));
   });
 }

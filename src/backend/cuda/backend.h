@@ -12,6 +12,7 @@
 
 namespace hotrow::cuda {
 
+/// The back end for a GPU: it queues each call's kernels on a stream.
 class CudaBackend final : public Backend {
  public:
   explicit CudaBackend(const Context& context);
@@ -71,8 +72,8 @@ class CudaBackend final : public Backend {
                   std::int64_t count) const override;
 
   void pool(std::span<const Feature> features, const BagList& bags, const View& out) const override;
-  [[nodiscard]] BagTerms bag_backward(std::span<const Feature> features, std::int64_t tables,
-                                      const BagList& bags, const ConstView& grad) const override;
+  [[nodiscard]] BagAddends bag_backward(std::span<const Feature> features, std::int64_t tables,
+                                        const BagList& bags, const ConstView& grad) const override;
   void dot_bags(std::span<const Feature> features, const BagList& bags, const ConstView& grad,
                 const View& out) const override;
   void quantize(const ConstView& table, int bits, const View& out) const override;

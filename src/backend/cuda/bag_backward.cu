@@ -14,10 +14,10 @@ std::int64_t common_unit(std::span<const Feature> features) {
   return std::max<std::int64_t>(unit, 1);
 }
 
-/// Where a feature lies among the keys, and among the terms of a sample.
+/// Where a feature lies among the keys, and among the addends of a sample.
 struct FeaturePlace {
   std::int64_t first_key;
-  std::int64_t term;
+  std::int64_t addend;
 };
 
 /// A thread takes each id, so that a long bag among short ones is no slower.
@@ -26,9 +26,9 @@ struct KeyBags {
   DeviceBags bags;
   Keyed keyed;
   std::uint64_t no_key;
-  std::int64_t terms_each;  ///< For a sample
+  std::int64_t addends_each;  ///< For a sample
   float bags_for_an_id;
-  std::int64_t* term_numbers;
+  std::int64_t* addend_numbers;
   void* shares;  ///< For a mean
   bool shares_are_double;
 
@@ -64,10 +64,10 @@ struct KeyBags {
     const std::int64_t feature = bags.feature_of(bag);
     const Source& table = bags.features[feature];
     const FeaturePlace& place = places[feature];
-    const std::int64_t term = ((bag - (feature * bags.batch)) * terms_each) + place.term;
-    if (term_numbers != nullptr) term_numbers[at] = term;
+    const std::int64_t addend = ((bag - (feature * bags.batch)) * addends_each) + place.addend;
+    if (addend_numbers != nullptr) addend_numbers[at] = addend;
     keyed.put(at, place.first_key >= 0 && table.has(id) ? place.first_key + id : no_key,
-              static_cast<std::uint32_t>(term_numbers != nullptr ? at : term));
+              static_cast<std::uint32_t>(addend_numbers != nullptr ? at : addend));
     if (is_below(id, table.height)) return;
     report_ids(bags.reporter, bags.ids, at, at + 1, table.height, table.number);
   }
@@ -134,13 +134,13 @@ void key_bags(const CudaBackend& device, const BagGradient& source,
   const bool has_maxima = any_pools_by(Pooling::kMax, source.features);
   const bool needs_positions = bags.weights != nullptr || has_means || has_maxima ||
                                grad.size() / unit > std::int64_t{1} << 32;
-  auto* term_numbers = device.scratch<std::int64_t>(needs_positions ? bags.id_count : 0);
+  auto* addend_numbers = device.scratch<std::int64_t>(needs_positions ? bags.id_count : 0);
   auto* shares = device.scratch<std::byte>(has_means ? bags.id_count * size_of(grad.dtype()) : 0);
   for_each_team(device, divide_up(bags.id_count, kWarp), kWarp,
                 KeyBags{places, bags, groups.sorted, groups.no_key, grad.dim(1) / unit,
                         static_cast<float>(bags.count()) / static_cast<float>(bags.id_count),
-                        term_numbers, shares, grad.dtype() == DType::kFloat64});
-  groups.term_numbers = term_numbers;
+                        addend_numbers, shares, grad.dtype() == DType::kFloat64});
+  groups.addend_numbers = addend_numbers;
   groups.scales = shares != nullptr ? shares : bags.weights;
   if (!has_maxima) return;
   auto* winners = device.scratch<std::int64_t>(grad.size());
@@ -149,16 +149,17 @@ void key_bags(const CudaBackend& device, const BagGradient& source,
   groups.winners = winners;
 }
 
-BagTerms CudaBackend::bag_backward(std::span<const Feature> features, std::int64_t tables,
-                                   const BagList& bags, const ConstView& grad) const {
+BagAddends CudaBackend::bag_backward(std::span<const Feature> features, std::int64_t tables,
+                                     const BagList& bags, const ConstView& grad) const {
   const auto source =
       std::make_shared<const BagGradient>(BagGradient{features, tables, bags, grad});
-  Terms terms{.data = grad.data(), .dtype = grad.dtype(), .offset_unit = common_unit(features)};
-  BagTerms result{.tables = std::vector<RowTerms>(tables, {.terms = terms}), .kept = {source}};
+  Addends addends{.data = grad.data(), .dtype = grad.dtype(), .offset_unit = common_unit(features)};
+  BagAddends result{.tables = std::vector<RowAddends>(tables, {.addends = addends}),
+                    .kept = {source}};
   for (const Feature& feature : features) {
-    terms.width = feature.width;
+    addends.width = feature.width;
     result.tables[feature.number] = {.ids = Ids(bags.ids, bags.id_count),
-                                     .terms = terms,
+                                     .addends = addends,
                                      .bags = source.get(),
                                      .table = feature.number,
                                      .is_maximum = feature.mode == Pooling::kMax};

@@ -22,7 +22,7 @@ struct CountRows {
 
 void CudaBackend::count_rows(const View& prev_iter, const View& counter, Ids ids,
                              std::int64_t iteration, double halflife) const {
-  const RowTerms listed{ids};
+  const RowAddends listed{ids};
   const TableGradient table{listed, counter.size()};
   for_each(*this, std::ssize(ids),
            CountRows{{*this, {&table, 1}},

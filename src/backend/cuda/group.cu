@@ -93,9 +93,10 @@ struct ListRanked {
 struct RowGroups::Layout {
   explicit Layout(std::span<const TableGradient> gradients) {
     for (const auto& [gradient, height] : gradients) {
-      const Terms& terms = gradient.terms;
-      const std::int64_t unit = gradient.bags != nullptr ? terms.offset_unit : terms.width;
-      tables.push_back({keys, terms.width, terms.data, unit, terms.times, gradient.is_maximum});
+      const Addends& addends = gradient.addends;
+      const std::int64_t unit = gradient.bags != nullptr ? addends.offset_unit : addends.width;
+      tables.push_back(
+          {keys, addends.width, addends.data, unit, addends.times, gradient.is_maximum});
       if (gradient.ids.empty()) continue;
       keys += height;
       bags = gradient.bags;
@@ -125,7 +126,7 @@ RowGroups::RowGroups(const CudaBackend& device, std::span<const TableGradient> g
   for (std::int64_t t = 0, entries = 0; const auto& [gradient, height] : gradients) {
     const std::int64_t first_key = layout.tables[t++].first_key;
     if (gradient.ids.empty()) continue;
-    widest = std::max(widest, gradient.terms.width);
+    widest = std::max(widest, gradient.addends.width);
     if (layout.bags != nullptr) {
       first_keys[gradient.table] = first_key;
     } else {

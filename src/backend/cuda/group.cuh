@@ -9,7 +9,7 @@ namespace hotrow::cuda {
 
 /// A table's gradient, to be grouped.
 struct TableGradient {
-  const RowTerms& gradient;
+  const RowAddends& gradient;
   std::int64_t height;
 };
 
@@ -17,8 +17,8 @@ struct TableGradient {
 struct GroupedTable {
   std::int64_t first_key;
   std::int64_t width;
-  const std::byte* terms;
-  std::int64_t unit;  ///< Term `n` starts at element `n * unit`
+  const std::byte* addends;
+  std::int64_t unit;  ///< Addend `n` starts at element `n * unit`
   const double* times;
   bool has_winners;
 };
@@ -32,8 +32,8 @@ struct Run {
   int table;
 };
 
-/// An entry's value is the number of its term. Where bags need to know more than that of an id, it
-/// is the id's position instead, and `term_numbers` is not null.
+/// An entry's value is the number of its addend. Where bags need to know more than that of an id,
+/// it is the id's position instead, and `addend_numbers` is not null.
 class RowGroups {
  public:
   /// The gradients are all lists of ids, or all of one batch of bags. Padding and bad ids join no
@@ -76,8 +76,8 @@ class RowGroups {
   bool is_distinct;  ///< Then each entry is a run, and nothing was sorted
   std::int64_t widest = 0;
 
-  const std::int64_t* term_numbers = nullptr;
-  const void* scales = nullptr;  ///< These two are as in `Terms`
+  const std::int64_t* addend_numbers = nullptr;
+  const void* scales = nullptr;  ///< These two are as in `Addends`
   const std::int64_t* winners = nullptr;
 
  private:

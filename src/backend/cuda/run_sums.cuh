@@ -1,4 +1,4 @@
-// Adds up the terms of a run, in an order that depends on the sorted ids alone.
+// Adds up the addends of a run, in an order that depends on the sorted ids alone.
 //
 // One team would be slow on a long run. So each aligned chunk of 32 entries that lies within a run
 // is summed first, by a team of its own, then each chunk of 32 such chunks, and so on.
@@ -9,29 +9,29 @@
 
 namespace hotrow::cuda {
 
-/// Whether `RunSums` may take these terms as whole packs of so many columns.
-inline bool has_whole_packs(const RowTerms& gradient, int columns) {
-  const Terms& terms = gradient.terms;
-  return gradient.ids.empty() || ((terms.width | terms.offset_unit) % columns == 0 &&
-                                  are_aligned(16, terms.data) && !gradient.is_maximum);
+/// Whether `RunSums` may take these addends as whole packs of so many columns.
+inline bool has_whole_packs(const RowAddends& gradient, int columns) {
+  const Addends& addends = gradient.addends;
+  return gradient.ids.empty() || ((addends.width | addends.offset_unit) % columns == 0 &&
+                                  are_aligned(16, addends.data) && !gradient.is_maximum);
 }
 
-/// Terms are of type `T`, and a lane takes `N` columns at once. For `kWhole`, see `load`.
+/// Addends are of type `T`, and a lane takes `N` columns at once. For `kWhole`, see `load`.
 template <class T, int N, bool kWhole>
 class RunSums {
  public:
   using Real = Sum<T>;
   using Sums = Pack<Real, N>;
 
-  /// Launches the sums of the chunks. Each of the `slabs` has terms of its own.
+  /// Launches the sums of the chunks. Each of the `slabs` has addends of its own.
   RunSums(const CudaBackend& device, const RowGroups& row_groups, std::int64_t slabs = 1);
 
-  /// `sums` plus the run's terms, from `column` on.
+  /// `sums` plus the run's addends, from `column` on.
   __device__ Sums operator()(const Run& run, std::int64_t column, Sums sums = {},
                              std::int64_t slab = 0) const {
     const Place place{groups.tables[run.table], column, slab};
     if (run.end - run.begin == 1) {
-      add_terms<1>({run.first_value}, 1, place, sums);
+      add_addends<1>({run.first_value}, 1, place, sums);
       return sums;
     }
     Items items = items_outside_chunks(run.begin, run.end);
@@ -68,7 +68,7 @@ class RunSums {
   /// The rows that a lane has on their way: 64 bytes of them.
   static constexpr int kTogether = sizeof(Pack<T, N>) > 16 ? 2 : 4;
 
-  /// Some columns of a table's terms.
+  /// Some columns of a table's addends.
   struct Place {
     const GroupedTable& table;
     std::int64_t column;
@@ -127,26 +127,26 @@ class RunSums {
     for (std::uint32_t first = 0; first < items.count; first += kTogether) {
       Pack<std::uint32_t, kTogether> values;
       for (int i = 0; i < kTogether; ++i) values.at[i] = groups.sorted.value(items[first + i]);
-      add_terms(values, items.count - first, place, sums);
+      add_addends(values, items.count - first, place, sums);
     }
   }
 
-  /// Adds the terms of the first `count` values. All loads are on their way before the first sum.
+  /// Adds the addends of the first `count` values. All loads are on their way before the first sum.
   template <int kCount>
-  __device__ void add_terms(const Pack<std::uint32_t, kCount>& values, std::uint32_t count,
-                            const Place& place, Sums& sums) const {
+  __device__ void add_addends(const Pack<std::uint32_t, kCount>& values, std::uint32_t count,
+                              const Place& place, Sums& sums) const {
     std::int64_t starts[kCount];
     Real scales[kCount];
-    Pack<T, N> terms[kCount];
+    Pack<T, N> addends[kCount];
     for (int i = 0; i < kCount; ++i) {
       const std::uint32_t value = values.at[i];
-      starts[i] = groups.term_numbers != nullptr ? groups.term_numbers[value] : value;
+      starts[i] = groups.addend_numbers != nullptr ? groups.addend_numbers[value] : value;
       scales[i] = groups.scales != nullptr ? static_cast<const Real*>(groups.scales)[value] : 1;
     }
     for (int i = 0; i < kCount; ++i) {
       starts[i] = ((starts[i] + (place.slab * size_of_level(0))) * place.table.unit) + place.column;
-      terms[i] =
-          load<N, kWhole>(reinterpret_cast<const T*>(place.table.terms) + starts[i], place.left());
+      addends[i] = load<N, kWhole>(reinterpret_cast<const T*>(place.table.addends) + starts[i],
+                                   place.left());
     }
     for (int i = 0; i < kCount; ++i) {
       if (static_cast<std::uint32_t>(i) >= count) break;
@@ -154,9 +154,9 @@ class RunSums {
         if constexpr (std::is_floating_point_v<T>) {
           const bool has_lost = !kWhole && place.table.has_winners && k < place.left() &&
                                 groups.winners[starts[i] + k] != values.at[i];
-          if (!has_lost) sums.at[k] = fma(scales[i], terms[i].at[k], sums.at[k]);
+          if (!has_lost) sums.at[k] = fma(scales[i], addends[i].at[k], sums.at[k]);
         } else {
-          sums.at[k] += widen(terms[i].at[k]);
+          sums.at[k] += widen(addends[i].at[k]);
         }
       }
     }
@@ -177,7 +177,7 @@ class RunSums {
     }
   }
 
-  Real* levels_[kLevels] = {};  // Level 0 is the terms themselves
+  Real* levels_[kLevels] = {};  // Level 0 is the addends themselves
 };
 
 template <class Sums>

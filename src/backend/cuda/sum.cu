@@ -1,4 +1,4 @@
-// Sums of the terms of each row: into the rows of a table, or into a list.
+// Sums of the addends of each row: into the rows of a table, or into a list.
 #include "backend/cuda/run_sums.cuh"
 
 namespace hotrow::cuda {
@@ -15,7 +15,7 @@ struct SumTarget {
   std::int64_t first_rank = 0;
 };
 
-/// `kWhole` also promises that the targets are of the terms' type.
+/// `kWhole` also promises that the targets are of the addends' type.
 template <class T, bool kWhole>
 struct SumRuns {
   static constexpr int kColumns = kPackColumns<T>;
@@ -59,12 +59,12 @@ struct SumRuns {
 void sum_runs(const CudaBackend& device, std::span<const TableGradient> gradients,
               const RowGroups& groups, std::span<const SumTarget> listed,
               const std::uint32_t* ranks, std::int64_t slabs) {
-  const auto run = [&](auto term, auto whole) {
-    using Body = SumRuns<decltype(term), decltype(whole)::value>;
+  const auto run = [&](auto addend, auto whole) {
+    using Body = SumRuns<decltype(addend), decltype(whole)::value>;
     for_each_run(device, Body{{device, listed}, {device, groups, slabs}, ranks}, slabs);
   };
   // Integers are added unsigned, so that they wrap as NumPy's do.
-  const DType dtype = gradients.front().gradient.terms.dtype;
+  const DType dtype = gradients.front().gradient.addends.dtype;
   if (dtype == DType::kInt32) return run(std::uint32_t{}, std::false_type{});
   if (dtype == DType::kInt64) return run(std::uint64_t{}, std::false_type{});
   if (dtype == DType::kFloat64) return run(double{}, std::false_type{});

@@ -45,7 +45,7 @@ struct UpdateRuns {
 
 bool has_short_rows(const TableUpdate& job) {
   const auto columns = static_cast<int>(16 / size_of(job.dtype));
-  return job.dtype != DType::kFloat64 && job.gradient.terms.width <= kWarp * columns &&
+  return job.dtype != DType::kFloat64 && job.gradient.addends.width <= kWarp * columns &&
          has_whole_packs(job.gradient, columns) && are_aligned(16, job.weights, job.update.moments);
 }
 
@@ -60,7 +60,7 @@ std::vector<Together> tables_together(std::span<const TableUpdate> tables) {
       by_kind;
   for (std::size_t t = 0; t < tables.size(); ++t) {
     const TableUpdate& job = tables[t];
-    const RowTerms& gradient = job.gradient;
+    const RowAddends& gradient = job.gradient;
     by_kind[{in_turn ? t : 0, gradient.bags, gradient.ids.empty(), job.dtype, job.update.rule,
              gradient.is_distinct, gradient.bags == nullptr && has_short_rows(job)}]
         .push_back(t);

@@ -7,6 +7,7 @@
 
 namespace hotrow::detail {
 
+/// What copies of a `Vocabulary` share: its keys, its lock and its followers.
 class VocabularyCore {
  public:
   explicit VocabularyCore(KeyMap map) : keys(std::move(map)) {}

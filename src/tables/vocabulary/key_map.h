@@ -22,6 +22,7 @@ struct KeyMapOptions : VocabularyOptions {
   std::int64_t max_waiting = 1'400'000;
 };
 
+/// Which key has which row: counting, admission and eviction.
 class KeyMap {
  public:
   explicit KeyMap(const KeyMapOptions& options);

@@ -32,7 +32,7 @@ SCRAPS = [
 def read(data, names):
     Path("data").write_bytes(data)
     with ExitStack() as stack:
-        table = open_table("data", Expected("y"), lambda _: None, stack)
+        table = open_table("data", Expected("y"), lambda *_: None, stack)
         batches = [batch.columns.to_pylist() for batch in table.batches(names, None)]
     return [[row[name].strip() for name in names] for rows in batches for row in rows]
 
@@ -153,12 +153,8 @@ def parquet_file(random):
     return stream.getvalue(), table
 
 
-def test_parquet_of_any_type_whole_or_damaged(command, monkeypatch):
+def test_parquet_of_any_type_whole_or_damaged(command):
     def case(random):
-        # With little room, it looks into the lists and the dictionaries.
-        monkeypatch.setattr(
-            "hotrow._trainer.input.parquet_sizes.FULL_BATCH_BYTES", random.choice([1, 2**26])
-        )
         data, table = parquet_file(random)
         assert len(read(data, table.column_names)) == len(table)
         try:

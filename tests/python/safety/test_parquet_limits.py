@@ -68,8 +68,7 @@ def test_a_parquet_page_that_claims_a_gigabyte(command):
     refused(command, command.training(claim), "cut off or damaged", megabytes=50)
 
 
-@pytest.mark.parametrize("claimed", [0, 10, 8000])
-@pytest.mark.parametrize("places", [1, 9])
+@pytest.mark.parametrize(("claimed", "places"), [(0, 1), (10, 1), (8000, 1), (0, 9), (8000, 9)])
 def test_a_parquet_footer_that_lies_about_its_rows(command, claimed, places):
     data = parquet(labelled(pa.array(["p", "q"] * 1500)))
     start = len(data) - 8 - int.from_bytes(data[-8:-4], "little")

@@ -32,7 +32,7 @@ def classes(*cells):
 def test_amounts_are_read_as_numeric_columns_are(attach):
     notes = []
     content = "a;y\np;1.234\nq;NA\nr;-2,5 €\ns;\nt;16777217\n"
-    batch, amounts = attach(Amounts("y"), content, notes.append)
+    batch, amounts = attach(Amounts("y"), content, lambda text, *_: notes.append(text))
     assert amounts == [1234, -2.5, 16777217]
     assert batch.columns["a"].to_pylist() == ["p", "r", "t"]
     assert "skipped 2 rows with no label" in notes[-1]

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.slow
 # One start of the ranks serves several commands, since importing torch takes seconds.
 SEVERAL = """
 import json, sys
-from hotrow.cli import main, ranks
+from hotrow._trainer.command import main, ranks
 shards = ranks.join(["train"])
 ranks.join, shards.leave = (lambda _: shards), (lambda failed: None)
 import hotrow._trainer.training.dataset

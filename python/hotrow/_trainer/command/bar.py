@@ -10,7 +10,7 @@ _WIDEST = 80
 
 
 class Bar:
-    """It redraws itself from `state` and `remark`, and leaves nothing on the screen."""
+    """A progress bar. It redraws itself from `state` and `remark`, and leaves nothing behind."""
 
     def __init__(self) -> None:
         self.state: tuple[str, float | None, str] = ("reading", None, "")

@@ -34,6 +34,8 @@ _DERIVED = ("_model", "_columns", "_positive")
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Estimator:
+    """The options, fitting, saving and pickling of an estimator."""
+
     model: str = "linear"
     ignore: Column | Sequence[Column] | None = None
     categorical: Column | Sequence[Column] | None = None

@@ -26,7 +26,7 @@ def distinct(names: Sequence[str], key: Callable[[str], str]) -> list[str]:
 
 
 class Frame:
-    """Columns are converted only when they are asked for."""
+    """X as a list of columns, which are converted only when they are asked for."""
 
     def __init__(self, X: Any) -> None:
         self.labels, self._columns = _split(X)

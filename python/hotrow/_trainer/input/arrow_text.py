@@ -18,7 +18,7 @@ _LISTS = (
 
 
 class LongListError(ValueError):
-    """Its argument is the number of items."""
+    """A list has too many items. The argument is their number."""
 
 
 def is_list(stored: pa.DataType) -> bool:

@@ -27,6 +27,8 @@ def batch_rows(columns: int) -> int:
 
 @dataclass(frozen=True)
 class Batch:
+    """Some rows of one source, as a column of text for each of the model's columns."""
+
     source: str
     columns: pa.RecordBatch
     decimal_commas: list[bool]

@@ -32,6 +32,8 @@ class Expected:
 
 @dataclass(frozen=True)
 class Dialect:
+    """How a text file is written: its separator, its header and where its rows start."""
+
     separator: str
     names: Names
     first_line: int
@@ -44,6 +46,8 @@ class Dialect:
 
 @dataclass(frozen=True)
 class _Row:
+    """A row of a file's head, as one separator would cut it."""
+
     cells: list[str]
     first_line: int
     last_line: int

@@ -15,12 +15,12 @@ _MOST_EXPANSION = 2000
 """Of a whole file, or as much of a stream as has been read. gzip cannot reach it."""
 
 
-def allowance(stored_bytes: int) -> int:
-    return max(FREE_BYTES, _MOST_EXPANSION * stored_bytes)
+def allowance(stored_bytes: int, free_bytes: int) -> int:
+    return max(free_bytes, _MOST_EXPANSION * stored_bytes)
 
 
 def check_expansion(source: str, plain_bytes: int, stored_bytes: int) -> None:
-    if plain_bytes > allowance(stored_bytes):
+    if plain_bytes > allowance(stored_bytes, FREE_BYTES):
         raise InputError(
             f"{source}: the file expands to over {FREE_BYTES >> 20} MiB and over "
             f"{_MOST_EXPANSION:,} times its stored size, the limit. If you trust it, save it as "

@@ -7,6 +7,8 @@ import pyarrow as pa
 
 @dataclass(frozen=True, eq=False)
 class MemorySource:
+    """An Arrow table that takes the place of a path."""
+
     name: str
     """What messages call it."""
     table: pa.Table

@@ -21,6 +21,8 @@ def fill_blank_names(names: Iterable[str]) -> list[str]:
 
 
 class Names:
+    """A file's column names, which are found whatever their case and spacing."""
+
     def __init__(self, names: Sequence[str], source: str, header_line: int | None = None) -> None:
         self.names = list(names)
         self._source = source

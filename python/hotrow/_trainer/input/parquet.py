@@ -37,8 +37,16 @@ def _reading(path: str) -> Iterator[None]:
         raise InputError(f"{path}: the file is cut off or damaged ({cause})") from None
 
 
+def _decoded(column: pa.Array) -> pa.Array:
+    """So that its size in memory is known before pieces are joined."""
+    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+
+
 class _File:
-    """It reads the sizes of row groups only: on some damage, asking for a column's aborts Arrow."""
+    """An open Parquet file.
+
+    It reads the sizes of row groups only: on some damage, asking for a column's aborts Arrow.
+    """
 
     def __init__(self, path: str, source: pa.OSFile) -> None:
         self._path, self._size = path, source.size()
@@ -63,10 +71,11 @@ class _File:
         with _reading(self._path):
             for number, (claimed, size) in enumerate(self._groups):
                 # One value may be as long as its whole group, and be repeated in every row.
-                rows, found = max(1, min(wanted, limits.allowance(self._size) // size)), 0
+                room = limits.allowance(self._size, limits.FREE_BYTES // 8)
+                rows, found = max(1, min(wanted, room // size)), 0
                 pieces = self._file.iter_batches(rows, [number], names, use_threads=False)
                 for piece in pieces if claimed else ():
                     found += piece.num_rows
-                    yield piece
+                    yield pa.record_batch(list(map(_decoded, piece.columns)), piece.schema.names)
                 if found != claimed:
                     raise ValueError(f"it claims {claimed:,} rows where it has {found:,}")

@@ -13,6 +13,8 @@ _MOST_DOTS = 30
 
 @dataclass(frozen=True)
 class Line:
+    """A series of points in a chart."""
+
     name: str
     points: Sequence[Sequence[float]]
     style: str
@@ -22,6 +24,8 @@ class Line:
 
 @dataclass(frozen=True)
 class Axis:
+    """An axis of a chart, with its range."""
+
     title: str
     ticks: dict[float, str]
     """In order. The first and last are the axis's ends."""

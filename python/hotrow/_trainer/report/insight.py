@@ -19,12 +19,16 @@ _LISTED_OF_A_COLUMN, _LISTED_OF_A_CROSS = 3, 2
 
 @dataclass(frozen=True)
 class Hot:
+    """A frequent value of a column."""
+
     value: str
     count: float
 
 
 @dataclass(frozen=True)
 class Column:
+    """How much a column weighs in a model."""
+
     name: str
     kind: str
     size: int
@@ -35,6 +39,8 @@ class Column:
 
 @dataclass(frozen=True)
 class Cross:
+    """How much a cross weighs in a model."""
+
     columns: list[str]
     size: int
     spread: float
@@ -42,6 +48,8 @@ class Cross:
 
 @dataclass(frozen=True)
 class Effect:
+    """What one value adds to a score."""
+
     name: str
     effect: float
     count: float | None
@@ -49,7 +57,7 @@ class Effect:
 
 @dataclass(frozen=True)
 class Insight:
-    """Each list starts with what weighs most."""
+    """What weighs in a model. Each list starts with what weighs most."""
 
     measure: str
     columns: list[Column]

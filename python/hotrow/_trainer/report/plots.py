@@ -18,6 +18,8 @@ _SKEW_COLUMNS, _SKEW_POINTS = 5, 60
 
 
 class Plot(NamedTuple):
+    """A chart of the report, with its words."""
+
     title: str
     caption: str
     html: str

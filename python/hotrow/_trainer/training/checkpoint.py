@@ -57,6 +57,8 @@ def _digest(sources: Sequence[Source]) -> str | None:
 
 @dataclass(frozen=True)
 class PassResult:
+    """A finished pass, as a checkpoint records it."""
+
     rows: int
     loss: float
     """Summed over the rows."""

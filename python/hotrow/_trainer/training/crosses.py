@@ -49,6 +49,8 @@ def _main_terms(features: core.Features) -> list[str]:
 
 
 class _Gain(NamedTuple):
+    """How much of the residuals a cross explains, and how much chance would."""
+
     gain: float
     spread: float
     cells: int

@@ -24,6 +24,8 @@ _LEAST_WORK_PER_SAVE = 10
 
 @dataclass(frozen=True)
 class Outcome:
+    """What a pass gave."""
+
     rows: int
     mean_loss: float
     validation: Evaluation | None
@@ -31,6 +33,8 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Job:
+    """One pass to be made: which model, over which examples, in what order."""
+
     learner: Learner
     target: Target
     store: core.RowStore

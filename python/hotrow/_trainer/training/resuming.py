@@ -15,6 +15,8 @@ from hotrow._trainer.training.checkpoint import Checkpoint, CheckpointFolder, sa
 
 @dataclass(frozen=True)
 class Start:
+    """The options, checkpoint and earlier model that a run starts from."""
+
     options: Options
     checkpoint: Checkpoint
     base: Model | None = None

@@ -25,6 +25,8 @@ from hotrow._trainer.training.training_input import TrainingInput
 
 @dataclass(frozen=True)
 class Request:
+    """What to train, on which input, and where."""
+
     sources: Sequence[Source]
     options: Options
     valid: Source | None = None
@@ -35,6 +37,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Result:
+    """A trained model, with the figures of its run."""
+
     model: Model
     seconds: float = 0
     """Of reading and training."""

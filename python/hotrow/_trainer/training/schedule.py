@@ -47,6 +47,8 @@ def _improves(scored: Evaluation, best: Evaluation | None, epoch: int) -> bool:
 
 
 class CurvePoint(NamedTuple):
+    """A point of the learning curve."""
+
     rows: int
     """Trained on so far, counting each epoch."""
     training: float
@@ -56,6 +58,8 @@ class CurvePoint(NamedTuple):
 
 @dataclass(frozen=True)
 class Fit:
+    """What a schedule of passes gave."""
+
     epochs: int
     rows_learnt: int
     """By the final weights, counting each epoch."""

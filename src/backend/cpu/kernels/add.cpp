@@ -1,4 +1,4 @@
-// Adds each term straight to its row. Where no sum is rounded on the way, that needs no sort.
+// Adds each addend straight to its row. Where no sum is rounded on the way, that needs no sort.
 #include "backend/cpu/kernels/kernels.h"
 #include "backend/cpu/simd/formats.h"
 #include "backend/cpu/simd/memory.h"
@@ -8,11 +8,11 @@ namespace {
 
 template <class T, class Position>
 [[gnu::flatten]] void add_at(const std::int64_t* ids, const Position position, std::int64_t count,
-                             const Terms& terms, std::byte* out) {
+                             const Addends& addends, std::byte* out) {
   constexpr std::int64_t kLine = 64 / sizeof(T);
-  const std::int64_t width = terms.width;
+  const std::int64_t width = addends.width;
   const std::int64_t bytes = width * sizeof(T);
-  const auto* source = reinterpret_cast<const T*>(terms.data);
+  const auto* source = reinterpret_cast<const T*>(addends.data);
   auto* target = reinterpret_cast<T*>(out);
   const bool straddles = straddles_lines(out, bytes, bytes);
   const std::int64_t ahead = look_ahead(bytes);
@@ -23,14 +23,14 @@ template <class T, class Position>
     const std::int64_t i = position(visit);
     const std::int64_t coming = position(min(visit + ahead, count - 1));
     T* row = target + (ids[i] * width);
-    const T* term = source + (i * width);
+    const T* addend = source + (i * width);
     const T* coming_row = target + (ids[coming] * width);
     std::int64_t at = 0;
     for (; at + kLine <= width; at += kLine) {
       prefetch(coming_row + at);
       prefetch(source + (coming * width) + at);
       for (std::int64_t v = at; v < at + kLine; v += kLanes<T>) {
-        store<T>(row + v, load<T>(row + v) + load<T>(term + v));
+        store<T>(row + v, load<T>(row + v) + load<T>(addend + v));
       }
     }
     if (straddles) prefetch(coming_row + width - 1);
@@ -40,7 +40,7 @@ template <class T, class Position>
 #pragma GCC unroll 16
     for (std::int64_t k = 0; k < kLine - 1; ++k) {
       if (at + k == width) break;
-      row[at + k] += term[at + k];
+      row[at + k] += addend[at + k];
     }
   }
 }
@@ -60,10 +60,10 @@ HOTROW_INLINE std::uint64_t find_bytes(const std::uint8_t* bytes, std::uint8_t v
 }
 
 template <class T>
-void add_typed(const std::int64_t* ids, std::int64_t count, Share share, const Terms& terms,
+void add_typed(const std::int64_t* ids, std::int64_t count, Share share, const Addends& addends,
                std::byte* out) {
   if (share.owners == nullptr) {
-    return add_at<T>(ids, [](std::int64_t k) { return k; }, count, terms, out);
+    return add_at<T>(ids, [](std::int64_t k) { return k; }, count, addends, out);
   }
   constexpr std::int64_t kChunk = 2048;
   std::int64_t positions[kChunk + 64];
@@ -73,24 +73,24 @@ void add_typed(const std::int64_t* ids, std::int64_t count, Share share, const T
       std::uint64_t own = find_bytes(share.owners + begin, share.owner);
       for (; own != 0; own &= own - 1) positions[size++] = begin + __builtin_ctzll(own);
     }
-    add_at<T>(ids, [&](std::int64_t k) { return positions[k]; }, size, terms, out);
+    add_at<T>(ids, [&](std::int64_t k) { return positions[k]; }, size, addends, out);
   }
 }
 
 }  // namespace
 
-void add_rows(const std::int64_t* ids, std::int64_t count, Share share, const Terms& terms,
+void add_rows(const std::int64_t* ids, std::int64_t count, Share share, const Addends& addends,
               std::byte* out) {
   // Integers are added unsigned, so that they wrap as NumPy's do.
-  switch (terms.dtype) {
+  switch (addends.dtype) {
     case DType::kInt32:
-      return add_typed<std::uint32_t>(ids, count, share, terms, out);
+      return add_typed<std::uint32_t>(ids, count, share, addends, out);
     case DType::kInt64:
-      return add_typed<std::uint64_t>(ids, count, share, terms, out);
+      return add_typed<std::uint64_t>(ids, count, share, addends, out);
     case DType::kFloat64:
-      return add_typed<double>(ids, count, share, terms, out);
+      return add_typed<double>(ids, count, share, addends, out);
     default:
-      return add_typed<float>(ids, count, share, terms, out);
+      return add_typed<float>(ids, count, share, addends, out);
   }
 }
 

@@ -6,11 +6,11 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "common/addends.h"
 #include "common/bags.h"
 #include "common/fresh_rows.h"
 #include "common/ngram.h"
 #include "common/optimizers.h"
-#include "common/terms.h"
 
 namespace hotrow::cpu {
 
@@ -31,9 +31,9 @@ struct Gather {
   bool is_large = false;  ///< The table: see `is_beyond_cache`
 };
 
-/// A row's terms are added in order, in pieces of so many, and then the pieces in order. Threads
+/// A row's addends are added in order, in pieces of so many, and then the pieces in order. Threads
 /// can thus share a hot row, and still give the same bits.
-inline constexpr std::int64_t kPieceTerms = 1024;
+inline constexpr std::int64_t kPieceAddends = 1024;
 
 /// Ids by row. Group `g` is `entries[starts[g]]` up to `entries[starts[g + 1]]`; an entry's bits
 /// under `position_mask` are its place among the ids, and rise within a group.
@@ -43,10 +43,10 @@ struct Groups {
   const std::uint64_t* entries = nullptr;
   std::uint64_t position_mask = 0;
   std::int64_t count = 0;
-  bool by_offset = false;    ///< Entries hold the offsets of their terms instead of their places
+  bool by_offset = false;    ///< Entries hold the offsets of their addends instead of their places
   std::int64_t singles = 0;  ///< At least so many, from the first on, have one entry each
 
-  /// How many ids a group stands for, given `Terms::times`.
+  /// How many ids a group stands for, given `Addends::times`.
   [[nodiscard]] HOTROW_INLINE double ids_in(std::int64_t group, const double* times) const {
     if (times == nullptr) return static_cast<double>(starts[group + 1] - starts[group]);
     double total = 0;
@@ -64,7 +64,7 @@ struct Share {
 };
 
 enum class SumInto : std::uint8_t {
-  kAddToRows,  ///< One term after another, and not in pieces
+  kAddToRows,  ///< One addend after another, and not in pieces
   kSetRows,
   kList,  ///< The groups go to rows 0, 1, 2, ...
 };
@@ -151,13 +151,13 @@ using ListRunsKernel = std::int64_t(const std::uint64_t* entries, std::int64_t b
 using StreamZerosKernel = void(std::byte* out, std::int64_t bytes);
 using GatherKernel = void(const Gather& plan, const std::byte* table, const std::int64_t* ids,
                           std::int64_t count, std::byte* out);
-/// For terms of 32 or 64 bits, one for each id. It adds those of the share.
+/// For addends of 32 or 64 bits, one for each id. It adds those of the share.
 using AddRowsKernel = void(const std::int64_t* ids, std::int64_t count, Share share,
-                           const Terms& terms, std::byte* out);
+                           const Addends& addends, std::byte* out);
 using SumGroupsKernel = void(const Groups& groups, std::int64_t first, std::int64_t last,
-                             const Terms& terms, SumInto into, std::byte* out, DType out_type);
+                             const Addends& addends, SumInto into, std::byte* out, DType out_type);
 /// `scratch` holds `kMostRowsAhead` rows of sums.
-using UpdateGroupsKernel = void(const Groups& groups, const Terms& terms, const Update& update,
+using UpdateGroupsKernel = void(const Groups& groups, const Addends& addends, const Update& update,
                                 std::byte* table, DType dtype, std::byte* scratch);
 /// Entry `i` is row `rows[i]` or, if that is null, row `i`.
 using CatchUpKernel = void(const MovingRows& table, const Gaps& gaps, const std::int64_t* rows,

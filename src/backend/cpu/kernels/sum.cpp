@@ -1,4 +1,4 @@
-// Adds up the terms of each group: the step that gradients and optimisers share.
+// Adds up the addends of each group: the step that gradients and optimisers share.
 #include "backend/cpu/kernels/kernels.h"
 #include "backend/cpu/simd/block.h"
 
@@ -18,31 +18,31 @@ struct Target {
   }
 };
 
-/// Terms that are looked up by position, through offsets, and scaled.
+/// Addends that are looked up by position, through offsets, and scaled.
 template <class T>
-struct IndirectTerms {
-  const Terms& terms;
+struct IndirectAddends {
+  const Addends& addends;
 
   [[nodiscard]] HOTROW_INLINE const T* row(std::uint64_t position) const {
-    return reinterpret_cast<const T*>(terms.data) + terms.offsets[position];
+    return reinterpret_cast<const T*>(addends.data) + addends.offsets[position];
   }
   template <class V>
-  [[nodiscard]] HOTROW_INLINE V add(V sum, V term, std::uint64_t position) const {
-    if (terms.scales == nullptr) return sum + term;
-    return multiply_add(splat(static_cast<const Sum<T>*>(terms.scales)[position]), term, sum);
+  [[nodiscard]] HOTROW_INLINE V add(V sum, V addend, std::uint64_t position) const {
+    if (addends.scales == nullptr) return sum + addend;
+    return multiply_add(splat(static_cast<const Sum<T>*>(addends.scales)[position]), addend, sum);
   }
 };
 
-/// Terms that an entry points to directly.
+/// Addends that an entry points to directly.
 template <class T>
-struct DirectTerms {
+struct DirectAddends {
   const T* data;
   std::int64_t pitch;
 
   [[nodiscard]] HOTROW_INLINE const T* row(std::uint64_t at) const { return data + (at * pitch); }
   template <class V>
-  [[nodiscard]] HOTROW_INLINE V add(V sum, V term, std::uint64_t /*at*/) const {
-    return sum + term;
+  [[nodiscard]] HOTROW_INLINE V add(V sum, V addend, std::uint64_t /*at*/) const {
+    return sum + addend;
   }
 };
 
@@ -54,14 +54,14 @@ template <class T, class Out, class Source, class Block>
   const std::int64_t ahead = look_ahead(width * sizeof(T));
   const std::int64_t last_entry = groups.starts[groups.count] - 1;
   std::int64_t entry = groups.starts[first];
-  const auto add_terms = [&](typename Block::Sums& sums, std::int64_t end) {
+  const auto add_addends = [&](typename Block::Sums& sums, std::int64_t end) {
     do {
       block.template prefetch_from<8 * sizeof(T)>(
           source.row(groups.entries[min(entry + ahead, last_entry)] & groups.position_mask));
       const std::uint64_t position = groups.entries[entry] & groups.position_mask;
-      const T* term = source.row(position);
+      const T* addend = source.row(position);
       block.each(sums, [&](auto& sum, auto at, int lanes) {
-        sum = source.add(sum, load<T>(term + at, lanes), position);
+        sum = source.add(sum, load<T>(addend + at, lanes), position);
       });
     } while (++entry < end);
   };
@@ -75,10 +75,10 @@ template <class T, class Out, class Source, class Block>
       sum = target.into == SumInto::kAddToRows ? load<Out>(out + at, lanes) : Vec<Sum<T>>{};
     });
     const std::int64_t end = groups.starts[group + 1];
-    add_terms(sums, target.into == SumInto::kAddToRows ? end : min(end, entry + kPieceTerms));
+    add_addends(sums, target.into == SumInto::kAddToRows ? end : min(end, entry + kPieceAddends));
     while (entry < end) [[unlikely]] {
       typename Block::Sums piece{};
-      add_terms(piece, min(end, entry + kPieceTerms));
+      add_addends(piece, min(end, entry + kPieceAddends));
       for (int v = 0; v < Block::kVectors; ++v) sums[v] += piece[v];
     }
     block.each(sums, [&](auto& sum, auto at, int lanes) { store<Out>(out + at, sum, lanes); });
@@ -87,63 +87,64 @@ template <class T, class Out, class Source, class Block>
 
 /// The gradient of a maximum: an element counts only for the position that won it.
 template <class T, class Out>
-void sum_winners(const Groups& groups, std::int64_t group, const Terms& terms, Out* out) {
-  for_each_vector<T>(terms.width, [&](std::int64_t at, int lanes) {
+void sum_winners(const Groups& groups, std::int64_t group, const Addends& addends, Out* out) {
+  for_each_vector<T>(addends.width, [&](std::int64_t at, int lanes) {
     Vec<T> sum{};
     Vec<T> pieces{};
     for (std::int64_t entry = groups.starts[group]; entry < groups.starts[group + 1]; ++entry) {
-      if ((entry - groups.starts[group]) % kPieceTerms == 0) {
+      if ((entry - groups.starts[group]) % kPieceAddends == 0) {
         pieces += sum;
         sum = Vec<T>{};
       }
       const auto position = static_cast<std::int64_t>(groups.entries[entry] & groups.position_mask);
-      const std::int64_t start = terms.offsets[position] + at;
+      const std::int64_t start = addends.offsets[position] + at;
       Vec<T> won{};
-      for (int i = 0; i < lanes; ++i) won[i] = terms.winners[start + i] == position ? 1 : 0;
-      sum += won != 0 ? load<T>(terms.data + (start * sizeof(T)), lanes) : Vec<T>{};
+      for (int i = 0; i < lanes; ++i) won[i] = addends.winners[start + i] == position ? 1 : 0;
+      sum += won != 0 ? load<T>(addends.data + (start * sizeof(T)), lanes) : Vec<T>{};
     }
     store<Out>(out + at, pieces + sum, lanes);
   });
 }
 
 template <class T, class Out>
-void sum_typed(const Groups& groups, std::int64_t first, std::int64_t last, const Terms& terms,
+void sum_typed(const Groups& groups, std::int64_t first, std::int64_t last, const Addends& addends,
                SumInto into, std::byte* out) {
   const Target<Out> target{reinterpret_cast<Out*>(out), first, into};
   const auto sum_from = [&](const auto& source) {
-    for_each_strip<Sum<T>>(first, last, terms.width, [&](auto begin, auto end, auto block) {
-      sum_block<T>(groups, begin, end, source, terms.width, target, block);
+    for_each_strip<Sum<T>>(first, last, addends.width, [&](auto begin, auto end, auto block) {
+      sum_block<T>(groups, begin, end, source, addends.width, target, block);
     });
   };
-  // Only bags have offsets, and their terms are of the type of sums.
+  // Only bags have offsets, and their addends are of the type of sums.
   if constexpr (std::is_floating_point_v<T>) {
-    if (terms.winners != nullptr) {
+    if (addends.winners != nullptr) {
       for (std::int64_t group = first; group < last; ++group) {
-        sum_winners<T>(groups, group, terms, target.row(groups, group, terms.width));
+        sum_winners<T>(groups, group, addends, target.row(groups, group, addends.width));
       }
       return;
     }
-    if (terms.offsets != nullptr && !groups.by_offset) return sum_from(IndirectTerms<T>{terms});
+    if (addends.offsets != nullptr && !groups.by_offset)
+      return sum_from(IndirectAddends<T>{addends});
   }
-  sum_from(
-      DirectTerms<T>{reinterpret_cast<const T*>(terms.data), groups.by_offset ? 1 : terms.width});
+  sum_from(DirectAddends<T>{reinterpret_cast<const T*>(addends.data),
+                            groups.by_offset ? 1 : addends.width});
 }
 
 }  // namespace
 
-void sum_groups(const Groups& groups, std::int64_t first, std::int64_t last, const Terms& terms,
+void sum_groups(const Groups& groups, std::int64_t first, std::int64_t last, const Addends& addends,
                 SumInto into, std::byte* out, DType out_type) {
   const auto run = [&]<class Out>(Out) {
-    if (terms.dtype == out_type) {
-      sum_typed<Out, Out>(groups, first, last, terms, into, out);
+    if (addends.dtype == out_type) {
+      sum_typed<Out, Out>(groups, first, last, addends, into, out);
     } else {
-      sum_typed<Sum<Out>, Out>(groups, first, last, terms, into, out);
+      sum_typed<Sum<Out>, Out>(groups, first, last, addends, into, out);
     }
   };
   // Integers are added unsigned, so that they wrap as NumPy's do.
-  if (terms.dtype == DType::kInt32) {
+  if (addends.dtype == DType::kInt32) {
     run(std::uint32_t{});
-  } else if (terms.dtype == DType::kInt64) {
+  } else if (addends.dtype == DType::kInt64) {
     run(std::uint64_t{});
   } else {
     visit_float(out_type, run);

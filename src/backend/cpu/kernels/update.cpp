@@ -131,25 +131,25 @@ template <class Real>
 
 /// Rows that repeat are summed a few at a time, so that their sums stay in the cache.
 template <class Policy, class T>
-[[gnu::noinline, gnu::flatten]] void update_typed(const Groups groups, const Terms& terms,
+[[gnu::noinline, gnu::flatten]] void update_typed(const Groups groups, const Addends& addends,
                                                   const Update& update, std::byte* table,
                                                   std::byte* scratch) {
   using Real = Sum<T>;
-  const std::int64_t width = terms.width;
+  const std::int64_t width = addends.width;
   const RowUpdater<Policy, T> updater(update, table, width);
   const std::int64_t ahead = far_ahead(width * sizeof(T) * (1 + Policy::kMoments));
-  // A row that occurs once is updated straight from its term, unless that must first be changed.
-  const bool is_plain =
-      (terms.offsets == nullptr || groups.by_offset) && !update.saturates && update.clip_ratio <= 0;
+  // A row that occurs once is updated straight from its addend, unless that must first be changed.
+  const bool is_plain = (addends.offsets == nullptr || groups.by_offset) && !update.saturates &&
+                        update.clip_ratio <= 0;
   const std::int64_t direct = is_plain ? groups.singles : 0;
   const std::int64_t pitch = groups.by_offset ? 1 : width;
-  const auto term = [&, data = reinterpret_cast<const Real*>(terms.data)](std::int64_t group) {
+  const auto addend = [&, data = reinterpret_cast<const Real*>(addends.data)](std::int64_t group) {
     return data + ((groups.entries[group] & groups.position_mask) * pitch);
   };
-  const RowLines term_lines(terms.data, width * sizeof(Real), width * sizeof(Real));
+  const RowLines addend_lines(addends.data, width * sizeof(Real), width * sizeof(Real));
   const auto prefetch = [&](std::int64_t group) {
     if (group < groups.count) updater.prefetch(groups.rows[group]);
-    if (group < direct) term_lines.fetch(term(group));
+    if (group < direct) addend_lines.fetch(addend(group));
   };
   for (std::int64_t group = 0; group < min(ahead, groups.count); ++group) prefetch(group);
 
@@ -157,16 +157,16 @@ template <class Policy, class T>
   for (std::int64_t begin = 0, count = 0; begin < groups.count; begin += count) {
     count = min(kMostRowsAhead, (begin < direct ? direct : groups.count) - begin);
     const std::int64_t* rows = groups.rows + begin;
-    const auto ids_in = [&](std::int64_t i) { return groups.ids_in(begin + i, terms.times); };
+    const auto ids_in = [&](std::int64_t i) { return groups.ids_in(begin + i, addends.times); };
     if (begin >= direct) {
-      sum_groups(groups, begin, begin + count, terms, SumInto::kList, scratch, terms.dtype);
+      sum_groups(groups, begin, begin + count, addends, SumInto::kList, scratch, addends.dtype);
       if (update.saturates) saturate(sums, count * width);
       for (std::int64_t i = 0; update.clip_ratio > 0 && i < count; ++i) {
         updater.clip(rows[i], sums + (i * width), ids_in(i));
       }
     }
     for (std::int64_t i = 0; i < count; ++i) {
-      const Real* grad = begin < direct ? term(begin + i) : sums + (i * width);
+      const Real* grad = begin < direct ? addend(begin + i) : sums + (i * width);
       prefetch(begin + i + ahead);
       updater.apply(rows[i], grad, updater.prepare(rows[i], grad, [&] { return ids_in(i); }));
     }
@@ -197,11 +197,12 @@ void start_row(const FreshRows& fresh, std::int64_t row) {
   fresh.prev_iter[row] = 0;
 }
 
-void update_groups(const Groups& groups, const Terms& terms, const Update& update, std::byte* table,
-                   DType dtype, std::byte* scratch) {
+void update_groups(const Groups& groups, const Addends& addends, const Update& update,
+                   std::byte* table, DType dtype, std::byte* scratch) {
   Rules::visit(update.rule, [&]<class Policy>(Policy) {
-    visit_float(
-        dtype, [&]<class T>(T) { update_typed<Policy, T>(groups, terms, update, table, scratch); });
+    visit_float(dtype, [&]<class T>(T) {
+      update_typed<Policy, T>(groups, addends, update, table, scratch);
+    });
   });
 }
 

@@ -24,6 +24,7 @@ class PlainRow {
   const std::byte* data_;
 };
 
+/// A packed row of 8-bit numbers.
 class ByteRow {
  public:
   using Real = float;
@@ -55,6 +56,7 @@ class ByteRow {
   const std::byte* data_;
 };
 
+/// A packed row of 4-bit numbers.
 class NibbleRow {
  public:
   using Real = float;

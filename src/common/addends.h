@@ -10,7 +10,7 @@ namespace hotrow {
 
 /// One gradient row, of `width` elements, for each position in a list of ids. Bags point many
 /// positions at one row, so no array of ids × width is formed.
-struct Terms {
+struct Addends {
   const std::byte* data = nullptr;
   DType dtype = DType::kFloat32;
   std::int64_t width = 0;
