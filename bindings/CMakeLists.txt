@@ -7,12 +7,14 @@ find_package(nanobind CONFIG REQUIRED)
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS NB_DOMAIN hotrow
   array.cpp
   bags.cpp
+  disk_tables.cpp
   dlpack.cpp
   gil.cpp
   growth.cpp
   keys.cpp
   layers.cpp
   module.cpp
+  ngram_hasher.cpp
   numpy.cpp
   operators.cpp
   result.cpp

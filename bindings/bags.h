@@ -29,4 +29,9 @@ BagOptions bag_options(const char* op, nb::handle mode, nb::handle padding_idx);
 /// From what `hotrow.optim.Optimizer._settings` returns.
 Optimizer optimizer_from(const char* op, nb::handle settings);
 
+/// The arguments that `Tables` and `DiskTables` share.
+std::vector<TableSize> table_sizes(const char* op, nb::handle listed);
+TablesOptions tables_options(const char* op, std::span<const TableSize> sizes, nb::handle settings,
+                             nb::handle given);
+
 }  // namespace hotrow::bindings

@@ -17,6 +17,8 @@ void define(Scope& scope, const char* name, Returned (*function)(Arguments...)) 
 void bind_operators(nb::module_& module);
 void bind_bags(nb::module_& module);
 void bind_tables(nb::module_& module);
+void bind_disk_tables(nb::module_& module);
+void bind_ngram_hasher(nb::module_& module);
 void bind_layers(nb::module_& module);
 void bind_step(nb::module_& module);
 void bind_vocabulary(nb::module_& module);

@@ -8,6 +8,7 @@
 #include "numpy.h"
 #include "runtime/parallel.h"
 #include "tables/caller_tables.h"
+#include "tables/mapped_rows.h"
 
 namespace hotrow::bindings {
 namespace {
@@ -56,6 +57,21 @@ nb::object py_pool_tables(handle call, handle tables, bool wide, handle out) {
   Result result(reading.device, out, reading.call.arrays.ids(), reading.dtype(wide), reading.shape);
   without_gil([&] { pool_tables(reading, reading.dtype(wide), result.view()); });
   return result.finish();
+}
+
+void py_announce_rows(handle call, handle tables, handle bitmaps) {
+  Reading reading(call, tables);
+  if (reading.device.is_gpu()) return;
+  std::vector<Array> held;
+  std::vector<View> announced;
+  for (std::size_t t = 0; t < reading.held.size(); ++t) {
+    announced.push_back(held.emplace_back(reading.device.output("bitmap", bitmaps[t])).view());
+  }
+  without_gil([&] { announce_rows(reading, announced); });
+}
+
+std::int64_t py_page_bitmap_bytes(handle table) {
+  return page_bitmap_bytes(Array::input({"Tables", "table"}, table));
 }
 
 /// A copy for the backward pass, since a version check misses writes through NumPy.
@@ -258,6 +274,8 @@ void py_prefer_huge_pages(handle array_in) {
 }  // namespace
 
 void bind_layers(nb::module_& module) {
+  define(module, "announce_rows", py_announce_rows);
+  define(module, "page_bitmap_bytes", py_page_bitmap_bytes);
   define(module, "pool_tables", py_pool_tables);
   module.def("read_rows", py_read_rows);
   module.def("tables_grad", py_tables_grad);

@@ -21,6 +21,9 @@ NB_MODULE(_core, module) {
       std::rethrow_exception(thrown);
     } catch (const hotrow::TypeError& error) {
       PyErr_SetString(PyExc_TypeError, error.what());
+    } catch (const std::filesystem::filesystem_error& error) {
+      errno = error.code().value();
+      PyErr_SetFromErrnoWithFilename(PyExc_OSError, error.path1().c_str());
     } catch (const std::system_error& error) {
       PyErr_SetString(PyExc_OSError, error.what());
     }
@@ -37,6 +40,8 @@ NB_MODULE(_core, module) {
   hotrow::bindings::bind_operators(module);
   hotrow::bindings::bind_bags(module);
   hotrow::bindings::bind_tables(module);
+  hotrow::bindings::bind_disk_tables(module);
+  hotrow::bindings::bind_ngram_hasher(module);
   hotrow::bindings::bind_layers(module);
   hotrow::bindings::bind_step(module);
   hotrow::bindings::bind_vocabulary(module);

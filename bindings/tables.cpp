@@ -6,18 +6,21 @@
 #include "ops/checks.h"
 
 namespace hotrow::bindings {
-namespace {
 
 using nb::handle;
 
-Tables py_tables(handle sizes_in, handle settings, handle given) {
-  const char* op = "Tables";
+std::vector<TableSize> table_sizes(const char* op, handle listed) {
   std::vector<TableSize> sizes;
-  for (const handle size : sizes_in) {
+  for (const handle size : listed) {
     const std::string name = "sizes[" + std::to_string(sizes.size()) + "]";
     const auto both = integers({op, name.c_str()}, size);
     sizes.push_back({both.at(0), both.at(1)});
   }
+  return sizes;
+}
+
+TablesOptions tables_options(const char* op, std::span<const TableSize> sizes, handle settings,
+                             handle given) {
   TablesOptions options{.optimizer = optimizer_from(op, settings),
                         .dtype = float_named(op, nb::cast<std::string>(given["dtype"])),
                         .mode = pooling(op, given["mode"]),
@@ -27,6 +30,14 @@ Tables py_tables(handle sizes_in, handle settings, handle given) {
     options.features = integers({op, "features"}, given["features"]);
     if (!sizes.empty()) Checks(op).features(options.features, std::ssize(sizes));
   }
+  return options;
+}
+
+namespace {
+
+Tables py_tables(handle sizes_in, handle settings, handle given) {
+  const std::vector<TableSize> sizes = table_sizes("Tables", sizes_in);
+  const TablesOptions options = tables_options("Tables", sizes, settings, given);
   return interruptibly([&] { return Tables(sizes, options); });
 }
 

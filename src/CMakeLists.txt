@@ -31,6 +31,7 @@ add_library(hotrow
   ops/index_select.cpp
   ops/lookup_table.cpp
   ops/ngram.cpp
+  ops/ngram_hasher.cpp
   ops/position_table.cpp
   ops/quantized.cpp
   ops/rowwise_adagrad.cpp
@@ -49,8 +50,18 @@ add_library(hotrow
   sharding/routes.cpp
   sharding/stacks.cpp
   tables/caller_tables.cpp
+  tables/disk/commit.cpp
+  tables/disk/disk_tables.cpp
+  tables/disk/file.cpp
+  tables/disk/first_rows.cpp
+  tables/disk/prefetcher.cpp
+  tables/disk/row_cache.cpp
+  tables/disk/row_log.cpp
+  tables/disk/store.cpp
   tables/keyed_rows.cpp
+  tables/mapped_rows.cpp
   tables/normal_rows.cpp
+  tables/options.cpp
   tables/row_array.cpp
   tables/tables.cpp
   tables/update.cpp
@@ -74,7 +85,8 @@ add_subdirectory(backend/cuda)
 
 # The same kernels, compiled once for each instruction set, each in a namespace of its own.
 function(hotrow_add_kernels isa)
-  set(kernels add bag bag_grad catch_up counter focus gather ngram quantize scan sum table update)
+  set(kernels add bag bag_grad catch_up counter focus gather ngram quantize scan sum table
+              token_hash update)
   list(TRANSFORM kernels REPLACE "(.+)" "backend/cpu/kernels/\\1.cpp")
   add_library(hotrow_kernels_${isa} OBJECT ${kernels})
   hotrow_configure(hotrow_kernels_${isa})

@@ -9,6 +9,7 @@
 #include "backend/fault.h"
 #include "common/fresh_rows.h"
 #include "common/ngram.h"
+#include "common/token_hash.h"
 #include "hotrow/context.h"
 #include "hotrow/view.h"
 #include "runtime/memory.h"
@@ -93,6 +94,9 @@ class Backend {
 
   virtual void count_rows(const View& prev_iter, const View& counter, Ids ids,
                           std::int64_t iteration, double halflife) const = 0;
+  /// For `count` tokens in all.
+  virtual void hash_ngrams(const TokenHashing& hashing, std::int64_t count,
+                           std::span<const HashHead> heads, std::int64_t* out) const = 0;
   /// `features` may have any strides.
   virtual void encode_ngrams(const ConstView& features, std::span<const NGramDigit> digits,
                              std::int64_t* out) const = 0;

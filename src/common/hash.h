@@ -23,6 +23,11 @@ HOTROW_INLINE std::uint64_t mix64(std::uint64_t seed, std::uint64_t value) {
   return mix64(seed + (kGoldenRatio * (value + 1)));
 }
 
+/// The seed under which the value 0 gives what `value` does under `seed`.
+HOTROW_INLINE std::uint64_t seed_from(std::uint64_t seed, std::uint64_t value) {
+  return seed + (kGoldenRatio * value);
+}
+
 /// XXH64, as its specification defines it.
 std::uint64_t xxh64(const void* data, std::size_t size, std::uint64_t seed = 0);
 

@@ -206,6 +206,8 @@ struct Update {
   double clip_floor = 0;
 
   std::uint64_t seed = 0;  ///< For stochastic rounding
+  /// On the host, if not null: each row's noise, in place of that from `seed` and its number.
+  const std::uint64_t* noise_keys = nullptr;
   double beta1 = 0;
   double beta2 = 0;
 

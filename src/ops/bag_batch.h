@@ -61,6 +61,7 @@ class BagBatch {
   /// The gradient of the weights, in the type of the tables.
   void weights_gradient(const Operand& grad, const View& out) const;
 
+  [[nodiscard]] const BagList& list() const { return list_; }
   [[nodiscard]] const Shape& shape() const { return shape_; }
   [[nodiscard]] DType sum_dtype() const { return sum_type(tables_.front().view.dtype()); }
 

@@ -1,12 +1,9 @@
 #include "hotrow/tables.h"
 
-#include <cmath>
-
-#include <numeric>
-
 #include "common/hash.h"
 #include "hotrow/cuda.h"
 #include "tables/caller_tables.h"
+#include "tables/options.h"
 #include "tables/row_array.h"
 #include "tables/update.h"
 #include "tables/vocabulary/core.h"
@@ -148,20 +145,13 @@ struct Tables::State final : detail::Follower {
                   std::int64_t count) const {
     const Table& table = tables[number];
     const View weights = table.weights.view();
-    const bool counted = optimizer.settings().halflife.has_value();
-    const double scale = options.init_scale.value_or(1 / std::sqrt(weights.dim(1)));
-    device->start_rows(
-        {.weights = weights.data(),
-         .dtype = weights.dtype(),
-         .width = weights.dim(1),
-         .scale = static_cast<float>(scale),
-         .seed = mix64(~options.seed, number),
-         .moments = table.moments.view().as<float>(),
-         .moment_width = table.moments.view().dim(1),
-         .moment = static_cast<float>(optimizer.settings().initial_accumulator_value),
-         .counter = counted ? table.counter.view().as<double>() : nullptr,
-         .prev_iter = table.prev_iter.view().as<std::int64_t>()},
-        ids, first, count);
+    FreshRows fresh = fresh_rows(options, static_cast<std::int64_t>(number), weights.dim(1));
+    fresh.weights = weights.data();
+    fresh.moments = table.moments.view().as<float>();
+    fresh.moment_width = table.moments.view().dim(1);
+    fresh.counter = optimizer.settings().halflife ? table.counter.view().as<double>() : nullptr;
+    fresh.prev_iter = table.prev_iter.view().as<std::int64_t>();
+    device->start_rows(fresh, ids, first, count);
     device->wait();
   }
 };
@@ -169,29 +159,8 @@ struct Tables::State final : detail::Follower {
 Tables::Tables(const std::vector<TableSize>& sizes, const TablesOptions& options) {
   const Checks check("Tables");
   state_ = std::make_shared<State>(check, options);
-  if (sizes.empty()) check.fail("sizes is empty, but must list at least one table");
-  check.floats({"dtype", ConstView(nullptr, options.dtype, {0})});
-  const double scale = options.init_scale.value_or(0);
-  check.not_negative("init_scale", scale);
-  if (options.dtype == DType::kFloat16 && scale > 65504) {
-    check.fail("init_scale is ", scale, ", but float16 holds values up to 65504");
-  }
-  std::vector<std::int64_t>& features = state_->options.features;
-  if (features.empty()) {
-    features.resize(sizes.size());
-    std::iota(features.begin(), features.end(), 0);
-  }
-  check.features(features, std::ssize(sizes));
+  state_->options = checked_options(check, sizes, options);
   for (const auto& [rows, width] : sizes) {
-    if (rows < 0 || width < 1 || width > std::numeric_limits<std::int32_t>::max()) {
-      check.fail("sizes[", state_->tables.size(), "] is (", rows, ", ", width,
-                 "), but rows must not be negative, and a width must be from 1 to 2^31 - 1");
-    }
-    // Eight bytes a weight cover the widest type, and the most moments.
-    if (rows > std::numeric_limits<std::int64_t>::max() / 8 / width) {
-      check.fail("sizes[", state_->tables.size(), "] is (", rows, ", ", width,
-                 "), but a table's size in bytes must fit int64");
-    }
     state_->tables.push_back(
         {{options.dtype, {width}}, {DType::kFloat32, {state_->optimizer.moment_width(width)}}});
     Table& table = state_->tables.back();

@@ -137,6 +137,7 @@ TableUpdate CheckedOptimizer::update(const Checks& check, const TableState& tabl
       .moments = table.moments.as<float>(),
       .second_moments = table.second_moments ? table.second_moments->as<float>() : nullptr,
       .seed = seed,
+      .noise_keys = table.noise_keys,
       .beta1 = settings_.beta1,
       .beta2 = settings_.beta2};
   if (table.steps == nullptr) update.start_step(step);

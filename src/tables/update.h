@@ -15,8 +15,9 @@ struct TableState {
   View prev_iter;
   /// On a GPU, the steps so far. Counted there, they also advance when a CUDA graph is replayed.
   std::int64_t* steps = nullptr;
-  StaleRows* stale = nullptr;               ///< For a rule that moves idle rows
-  std::optional<View> second_moments = {};  ///< On the host, the second of two may lie apart
+  StaleRows* stale = nullptr;                 ///< For a rule that moves idle rows
+  std::optional<View> second_moments = {};    ///< On the host, the second of two may lie apart
+  const std::uint64_t* noise_keys = nullptr;  ///< As in `Update`
 };
 
 /// An `Optimizer` that was checked, and the rule that it names.

@@ -28,8 +28,8 @@ class Format(NamedTuple):
 
 
 FORMATS = {
-    "model": Format(1, "model.json", "model", ("report.html",)),
-    "checkpoint": Format(1, "manifest.json", "checkpoint"),
+    "model": Format(2, "model.json", "model", ("report.html",)),
+    "checkpoint": Format(2, "manifest.json", "checkpoint"),
     "distributed checkpoint": Format(1, "manifest.json", "distributed checkpoint"),
     "shard": Format(1, "manifest.json", "shard"),
     "tables": Format(1, "manifest.json", "set of tables"),

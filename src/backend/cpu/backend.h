@@ -71,6 +71,8 @@ class CpuBackend final : public Backend {
                   double halflife) const override;
   void encode_ngrams(const ConstView& features, std::span<const NGramDigit> digits,
                      std::int64_t* out) const override;
+  void hash_ngrams(const TokenHashing& hashing, std::int64_t count, std::span<const HashHead> heads,
+                   std::int64_t* out) const override;
   void focus(const ConstView& x, int axis, Ids indexes, const View& out) const override;
 };
 

@@ -57,6 +57,28 @@ struct EncodeNGrams {
   }
 };
 
+/// A thread for each id, so that neighbours write neighbouring ones.
+struct HashNGrams {
+  TokenHashing hashing;
+  const HashHead* heads;
+  std::int64_t head_count;
+  std::int64_t* out;
+
+  __device__ void operator()(std::int64_t at) const {
+    const HashHead& head = heads[at % head_count];
+    const std::int64_t sequence = at / head_count / hashing.tokens.length;
+    const std::int64_t time = at / head_count % hashing.tokens.length;
+    std::uint64_t hash = head.multipliers[0] * hashing.tokens.at(sequence, time);
+    bool is_cut = false;
+    for (int k = 1; k < head.order; ++k) {
+      const std::int64_t token = is_cut ? 0 : hashing.token(sequence, time - k, is_cut);
+      const std::uint64_t product = head.multipliers[k] * (is_cut ? hashing.pad : token);
+      hash = hashing.sums ? hash + product : hash ^ product;
+    }
+    out[at] = head.id_of(hashing.wrapped(hash));
+  }
+};
+
 }  // namespace
 
 void CudaBackend::encode_ngrams(const ConstView& features, std::span<const NGramDigit> digits,
@@ -64,6 +86,12 @@ void CudaBackend::encode_ngrams(const ConstView& features, std::span<const NGram
   for_each(
       *this, features.dim(0),
       EncodeNGrams{features.data(), features.dtype(), features.strides()[0], {*this, digits}, out});
+}
+
+void CudaBackend::hash_ngrams(const TokenHashing& hashing, std::int64_t count,
+                              std::span<const HashHead> heads, std::int64_t* out) const {
+  for_each(*this, count * std::ssize(heads),
+           HashNGrams{hashing, upload(heads), std::ssize(heads), out});
 }
 
 }  // namespace hotrow::cuda

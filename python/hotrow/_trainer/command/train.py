@@ -63,6 +63,8 @@ def train(
     multi: Annotated[
         list[str] | None, _option("COLUMN[:SEP]", "A column whose cells are lists. Repeatable.")
     ] = None,
+    text: Annotated[list[str] | None, _columns("Columns to read as words.")] = None,
+    date: Annotated[list[str] | None, _columns("Columns to read as dates and times.")] = None,
     cross: Annotated[list[str] | None, _columns("Learn each combination of these columns.")] = None,
     no_auto_cross: Annotated[
         bool, typer.Option("--no-auto-cross", help="Choose no crosses beside those given.")
@@ -112,6 +114,8 @@ def train(
         categorical=categorical or None,
         numeric=numeric or None,
         multi=multi or None,
+        text=text or None,
+        date=date or None,
         cross=cross or None,
         auto_cross=False if no_auto_cross else None,
         header=False if no_header else None,

@@ -41,6 +41,8 @@ class Estimator:
     categorical: Column | Sequence[Column] | None = None
     numeric: Column | Sequence[Column] | None = None
     multi: Column | Sequence[Column] | None = None
+    text: Column | Sequence[Column] | None = None
+    date: Column | Sequence[Column] | None = None
     cross: Sequence[str | Sequence[Column]] | None = None
     auto_cross: bool = True
     epochs: int | None = None
@@ -112,7 +114,7 @@ class Estimator:
             return [_plain(item) for item in value] if is_list else [value] * (value is not None)
 
         given = {name: _plain(value) for name, value in self.get_params().items()}
-        for name in ("ignore", "categorical", "numeric", "multi"):
+        for name in ("ignore", "categorical", "numeric", "multi", "text", "date"):
             given[name] = [name_of(column, name) for column in listed(given[name])] or None
         crosses = [listed(cross) for cross in listed(given["cross"])]
         given["cross"] = [",".join(name_of(c, "cross") for c in each) for each in crosses] or None

@@ -1,7 +1,7 @@
 """The label column: two classes, however they are spelt, or amounts."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,8 +49,14 @@ def _labelled_rows(
 class Amounts:
     """The label of a regression."""
 
+    other_columns: Sequence[str] = ()
+    """Those that `attach` needs after the model's, and removes."""
+
     def __init__(self, column: str) -> None:
         self.column = column
+
+    def for_validation(self) -> "Amounts":
+        return self
 
     @staticmethod
     def is_class(cell: str) -> bool:
@@ -79,6 +85,8 @@ class Amounts:
 class Labels:
     """Numbers the classes 0 and 1, in order of arrival after those that are given."""
 
+    other_columns: Sequence[str] = ()
+
     def __init__(
         self, column: str, classes: Iterable[str] = (), positive: str | None = None
     ) -> None:
@@ -88,6 +96,10 @@ class Labels:
         self.classes = list(classes)
         self.counts = [0, 0]
         self._numbers = {class_key(name): i for i, name in enumerate(self.classes)}
+
+    def for_validation(self) -> "Labels":
+        """A copy, so that those rows are not among its counts."""
+        return Labels(self.column, self.classes)
 
     def is_class(self, cell: str) -> bool:
         return class_key(cell) in self._numbers

@@ -21,7 +21,7 @@ MAX_VALUES = 4_000_000
 
 STRUCTURE = (
     *("model", "task", "positive", "dim", "auto_cross"),
-    *("ignore", "categorical", "numeric", "multi", "cross"),
+    *("ignore", "categorical", "numeric", "multi", "text", "date", "cross"),
 )
 """The options that a model keeps for life."""
 _WHOLE_RANGES = {
@@ -59,6 +59,8 @@ class Options:
     min_count: float | None = None
     max_values: int | None = None
     halflife: float | None = None
+    text: Sequence[str] | None = None
+    date: Sequence[str] | None = None
 
     @classmethod
     def stored(cls, given: Mapping[str, Any]) -> "Options":

@@ -16,6 +16,7 @@ from hotrow._trainer.model.options import Options
 from hotrow._trainer.model.recipe import DIM
 from hotrow._trainer.model.tasks import Target
 from hotrow._trainer.training import columns
+from hotrow._trainer.training.targets import label_reader, label_reader_after, tell_of
 
 
 class TrainingInput:
@@ -53,20 +54,20 @@ class TrainingInput:
         options = self._options
         first = open_table(sources[0], self._expected, self._note, self._stack)
         label = first.names.names[first.find(options.label)]
-        regression = options.task == "regression"
-        self.labels = Amounts(label) if regression else Labels(label, positive=options.positive)
+        self.labels = label_reader(first, label, options)
         self._expected = replace(self._expected, label=label, names=first.names.names)
-        choice = columns.choose(first, label, options, self._note)
+        ignore = [*(options.ignore or []), *self.labels.other_columns]
+        choice = columns.choose(first, label, replace(options, ignore=ignore), self._note)
         self.asked_crosses = choice.crosses
         self._asked_for = {*choice.kinds, *chain.from_iterable(choice.crosses)}
         stream = self._read(sources, choice.columns, first)
         self.specs, stream, self._sample = columns.infer(
-            choice, stream, first.source, not regression, self._note
+            choice, stream, first.source, isinstance(self.labels, Labels), self._note
         )
         return stream
 
     def _open_after(self, sources: Sequence[Source], about: Description) -> Iterator[Labelled]:
-        self.labels, self.specs = about.target.task.reader(), about.specs()
+        self.labels, self.specs = label_reader_after(about.target, self._options), about.specs()
         self._expected = replace(
             self._expected,
             label=self.labels.column,
@@ -82,6 +83,7 @@ class TrainingInput:
         self, sources: Sequence[Source], names: list[str], first: Table | None = None
     ) -> Iterator[Labelled]:
         note = self._note
+        names = [*names, *self.labels.other_columns]
         batches = read_files(sources, self._expected, names, self.labels.column, note, first)
         self._stack.enter_context(closing(batches))
         return self.labels.attach(batches, note)
@@ -95,9 +97,8 @@ class TrainingInput:
     def validation_rows(self, source: Source) -> Iterator[Labelled]:
         expected = replace(self._expected, is_class=self.labels.is_class)
         names = [name for name, *_ in self.specs if name not in self._left_out]
-        labels = self.labels
-        if isinstance(labels, Labels):  # A copy, so that these rows are not among its counts.
-            labels = Labels(labels.column, labels.classes)
+        labels = self.labels.for_validation()
+        names += labels.other_columns
         batches = read_files([source], expected, names, labels.column, self._note)
         self._stack.enter_context(closing(batches))
         return self._checked(labels.attach(batches, self._note))
@@ -133,8 +134,7 @@ class TrainingInput:
         for name, separator in separators.items():
             split = f", split at {separator!r}" if separator.isprintable() else ""
             note(f"{quoted(name)} holds lists{split}")
-        if target.classes:
-            note(f"the positive class is {quoted(target.classes[1])}, in {target.mean:.1%} of rows")
+        tell_of(target, note)
         model = options.model or "linear"
         return Description(
             target=target,

@@ -11,6 +11,7 @@
 #include "common/fresh_rows.h"
 #include "common/ngram.h"
 #include "common/optimizers.h"
+#include "common/token_hash.h"
 
 namespace hotrow::cpu {
 
@@ -174,6 +175,9 @@ using PackRowKernel = void(const float* values, std::int64_t width, int bits, st
 using CountRowsKernel = void(Counting counting, const std::int64_t* ids, std::int64_t count);
 using EncodeNGramsKernel = void(const FeatureRows& features, const NGramDigit* digits,
                                 std::int64_t digit_count, std::int64_t* out);
+/// For the tokens from `begin` to `end`, counted through all sequences.
+using HashNGramsKernel = void(const TokenHashing& hashing, std::int64_t begin, std::int64_t end,
+                              const HashHead* heads, std::int64_t head_count, std::int64_t* out);
 /// False if it gave up, leaving the keys: sorting them is then quicker.
 using MatchSliceKernel = bool(const Slice& slice, const Matching& matching);
 
@@ -197,6 +201,7 @@ struct Kernels {
   PackRowKernel* pack_row;
   CountRowsKernel* count_rows;
   EncodeNGramsKernel* encode_ngrams;
+  HashNGramsKernel* hash_ngrams;
   MatchSliceKernel* match_slice;
 };
 
@@ -221,6 +226,7 @@ DotBagsKernel dot_bags;
 PackRowKernel pack_row;
 CountRowsKernel count_rows;
 EncodeNGramsKernel encode_ngrams;
+HashNGramsKernel hash_ngrams;
 MatchSliceKernel match_slice;
 extern const Kernels kKernels;
 }  // namespace HOTROW_ISA

@@ -22,6 +22,7 @@ const Kernels kKernels{
     .pack_row = pack_row,
     .count_rows = count_rows,
     .encode_ngrams = encode_ngrams,
+    .hash_ngrams = hash_ngrams,
     .match_slice = match_slice,
 };
 

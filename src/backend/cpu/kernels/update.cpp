@@ -71,7 +71,9 @@ class RowUpdater {
     Step<Real> step = step_;
     step.lr = rates.lr;
     step.decay = rates.decay;
-    std::uint64_t key = kIsHalf<T> ? mix64(update_.seed, row) : 0;
+    std::uint64_t key = 0;
+    if constexpr (kIsHalf<T>)
+      key = update_.noise_keys != nullptr ? update_.noise_keys[row] : mix64(update_.seed, row);
     // A caller with no step number still gets fresh noise, since the moment grows.
     if constexpr (kIsHalf<T> && Policy::kRowwise)
       key = mix64(key, bit_cast<std::uint32_t>(update_.moments[row]));

@@ -1,0 +1,84 @@
+#include "tables/disk/prefetcher.h"
+
+namespace hotrow::disk {
+namespace {
+
+/// A batch that has not come within so many numbers never will.
+constexpr std::uint32_t kLongestWait = 32;
+
+}  // namespace
+
+std::uint32_t Prefetcher::next_number() {
+  const std::scoped_lock held(mutex_);
+  while (!announced_.empty() && number_ - announced_.front()->number > kLongestWait) {
+    announced_.pop_front();
+  }
+  return ++number_;
+}
+
+void Prefetcher::announce(KeyedBatch batch) {
+  batch.number = next_number();
+  const std::scoped_lock held(mutex_);
+  if (is_stopped_) return;
+  if (!thread_.joinable()) thread_ = std::thread(&Prefetcher::run, this);
+  announced_.push_back(std::make_shared<KeyedBatch>(std::move(batch)));
+  changed_.notify_one();
+}
+
+KeyedBatch Prefetcher::start(KeyedBatch batch) {
+  batch.number = next_number();
+  const std::scoped_lock held(mutex_);
+  const auto found =
+      std::ranges::find_if(announced_, [&](const auto& each) { return each->keys == batch.keys; });
+  if (found != announced_.end()) {
+    batch.slots = std::exchange((*found)->slots, {});
+    (*found)->keys.clear();
+    announced_.erase(announced_.begin(), std::next(found));
+  }
+  last_started_ = batch.number;
+  return batch;
+}
+
+std::uint32_t Prefetcher::first_pinned() const {
+  const std::scoped_lock held(mutex_);
+  std::uint32_t age = std::min(number_ - last_started_, kLongestWait);
+  if (!announced_.empty()) age = std::max(age, number_ - announced_.front()->number);
+  return number_ - age;
+}
+
+void Prefetcher::stop() {
+  std::unique_lock held(mutex_);
+  is_stopped_ = true;
+  changed_.notify_one();
+  std::thread thread = std::move(thread_);
+  held.unlock();
+  if (thread.joinable()) thread.join();
+}
+
+void Prefetcher::run() {
+  const ThreadLimit alone(1);
+  std::unique_lock held(mutex_);
+  for (std::uint32_t last = 0; !is_stopped_;) {
+    const auto next = std::ranges::find_if(announced_, [&](const auto& each) {
+      return last == 0 || static_cast<std::int32_t>(each->number - last) > 0;
+    });
+    if (next == announced_.end()) {
+      changed_.wait(held);
+      continue;
+    }
+    const std::shared_ptr<KeyedBatch> batch = *next;
+    last = batch->number;
+    for (std::int64_t done = 0; done >= 0 && !is_stopped_;) {
+      held.unlock();
+      try {
+        done = work_(*batch, done);
+      } catch (const std::exception&) {
+        done = -1;  // The call that needs these rows will meet the same fault, and can raise it
+      }
+      held.lock();
+      if (std::ranges::find(announced_, batch) == announced_.end()) break;
+    }
+  }
+}
+
+}  // namespace hotrow::disk
