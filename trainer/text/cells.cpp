@@ -152,7 +152,7 @@ std::string_view strip_zero_fraction(std::string_view cell) {
 
 }  // namespace
 
-std::string_view detail::strip_spaces(std::string_view cell) {
+std::string_view cell_detail::strip_spaces(std::string_view cell) {
   while (strip_prefix(cell, kSpaces) || strip_suffix(cell, kSpaces)) {
   }
   return cell;
@@ -166,7 +166,7 @@ Number parse_number(std::string_view cell, bool decimal_comma) {
   return {number->form, negative ? -number->value : number->value};
 }
 
-std::string_view detail::respell(std::string_view cell) {
+std::string_view cell_detail::respell(std::string_view cell) {
   constexpr std::size_t kDate = "2024-01-31"sv.size();
   if (cell == "true" || cell == "TRUE") return "True";
   if (cell == "false" || cell == "FALSE") return "False";

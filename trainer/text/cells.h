@@ -7,16 +7,16 @@
 namespace hotrow::trainer {
 
 // The usual cells are settled inline, since a call costs as much as their work.
-namespace detail {
+namespace cell_detail {
 std::string_view strip_spaces(std::string_view cell);
 std::string_view respell(std::string_view cell);
-}  // namespace detail
+}  // namespace cell_detail
 
 /// Without the white space around it.
 inline std::string_view trim(std::string_view cell) {
   const auto printable = [](char c) { return c > ' ' && c <= '~'; };
   if (cell.empty() || (printable(cell.front()) && printable(cell.back()))) return cell;
-  return detail::strip_spaces(cell);
+  return cell_detail::strip_spaces(cell);
 }
 
 struct Number {
@@ -42,7 +42,7 @@ inline std::string_view category_name(std::string_view cell) {
   const auto is = [&](std::size_t from_end, char c) { return int{cell[size - from_end] == c}; };
   const int zeros = is(1, '0') & (is(2, '0') | is(2, '.') | is(2, ','));
   const int boolean = int{size - 4 < 2} & (is(1, 'e') | is(1, 'E'));
-  return (zeros | boolean) != 0 ? detail::respell(cell) : cell;
+  return (zeros | boolean) != 0 ? cell_detail::respell(cell) : cell;
 }
 
 }  // namespace hotrow::trainer
