@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25.1) # 3.25.0 fails to load some CUDA toolkits
 project(hotrow VERSION 0.1.0 LANGUAGES CXX)
 
 option(HOTROW_PYTHON "Build the Python extension" OFF)
+option(HOTROW_BUNDLE_OPENMP "Install GCC's OpenMP with the Python extension" OFF)
 option(HOTROW_TESTS "Build the C++ tests" OFF)
 option(HOTROW_FUZZ "Build the libFuzzer targets, with Clang" OFF)
 set(HOTROW_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO where nvcc is found")
@@ -40,6 +41,7 @@ function(hotrow_configure target)
   endif()
 endfunction()
 
+find_package(OpenMP COMPONENTS CXX)
 include(cmake/cuda.cmake)
 add_subdirectory(src)
 add_subdirectory(trainer EXCLUDE_FROM_ALL)
@@ -50,6 +52,9 @@ include(cmake/install.cmake)
 if(HOTROW_PYTHON)
   set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME python) # all that a wheel takes
   add_subdirectory(bindings)
+  if(HOTROW_BUNDLE_OPENMP)
+    include(cmake/bundle-openmp.cmake)
+  endif()
 endif()
 
 if(HOTROW_TESTS)

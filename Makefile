@@ -20,13 +20,14 @@ PACKAGE := pyproject.toml CMakeLists.txt \
 CPP := $(shell find benchmarks bindings examples include src tests trainer -name '*.h' -o -name '*.cpp' \
 	-o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: help demo bench bench-cases bench-programs bench-trainer gpu check test lint format ruff clang-format clang-tidy mypy \
+.PHONY: help demo wheel bench bench-cases bench-programs bench-trainer gpu check test lint format ruff clang-format clang-tidy mypy \
 	test-cpp test-sanitized test-install test-wheel test-arm test-clang test-oldest-torch \
-	test-races fuzz pytest pytest-avx2 pytest-baseline clean
+	test-macos test-races fuzz pytest pytest-avx2 pytest-baseline clean
 .SECONDARY:
 
 help:
 	@echo "make demo    train a model on 336,776 real flights"
+	@echo "make wheel   build a manylinux wheel into dist/, which installs without a compiler"
 	@echo "make check   an incremental build, ruff and the quick tests: about a minute"
 	@echo "make test    lint, then run every test"
 	@echo "make bench   time every CPU workload beside its peers, and draw the chart"
@@ -38,6 +39,9 @@ help:
 
 demo: build/demo/installed build/demo/flights
 	build/demo/venv/bin/python examples/flights.py $(ARGS)
+
+wheel: build/wheel/ready
+	PATH="$(CURDIR)/build/wheel/venv/bin:$$PATH" scripts/build-wheel dist
 
 bench: build/bench/installed
 	build/bench/venv/bin/python -m benchmarks.suite $(ARGS)
@@ -129,6 +133,10 @@ test-races: build/test/ready
 	$(TOOLS) cmake $(INSTRUMENTED) -B build/races -DHOTROW_TESTS=ON -DHOTROW_SANITIZE=thread
 	$(TOOLS) cmake --build build/races --target hotrow_races
 	$(TOOLS) ctest --test-dir build/races/tests/races --output-on-failure --no-tests=error
+
+# Not part of `make test`: it downloads a compiler, and its first run takes over a minute.
+test-macos: build/macos/ready
+	PATH="$(CURDIR)/build/macos/venv/bin:$$PATH" scripts/test-macos build/macos/cmake
 
 # Not part of `make test`: this release comes with several gigabytes of CUDA libraries.
 test-oldest-torch: build/oldest-torch/installed

@@ -112,7 +112,8 @@ void Keys::copy_strings(Name name, std::span<PyObject* const> items) {
     if (!is_text(items[i])) refuse(name, i, nb::borrow(items[i]));
     const std::string_view text = text_of(name, i, items[i]);
     if (text.size() >= room.size()) {
-      const Buffer& block = text_.emplace_back(std::max(std::ssize(text), block_bytes));
+      const Buffer& block =
+          text_.emplace_back(std::max<std::int64_t>(std::ssize(text), block_bytes));
       room = {reinterpret_cast<char*>(block.data()), static_cast<std::size_t>(block.capacity())};
     }
     std::ranges::copy(text, room.begin());

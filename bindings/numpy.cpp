@@ -10,7 +10,7 @@
 namespace hotrow::bindings {
 namespace {
 
-static_assert(std::is_same_v<npy_intp, std::int64_t>, "hotrow needs a 64-bit machine");
+static_assert(sizeof(npy_intp) == sizeof(std::int64_t), "hotrow needs a 64-bit machine");
 
 PyArrayObject* as_array(nb::handle array) { return reinterpret_cast<PyArrayObject*>(array.ptr()); }
 
@@ -60,10 +60,20 @@ PyArray_Descr* descr_of(DType dtype) {
   return descr_of(nb::str(name_of(dtype).data(), name_of(dtype).size()));
 }
 
+// On macOS, `npy_intp` and `int64_t` are two types of one size.
+const npy_intp* dims_of(const Shape& shape) {
+  return reinterpret_cast<const npy_intp*>(shape.begin());
+}
+
+Shape shape_of(const npy_intp* dims, std::size_t rank) {
+  return Shape(std::span(reinterpret_cast<const std::int64_t*>(dims), rank));
+}
+
 /// Takes over the reference to `descr`.
 nb::object wrap(void* data, const Shape& shape, PyArray_Descr* descr, nb::handle owner) {
-  nb::object array = nb::steal(PyArray_NewFromDescr(
-      &PyArray_Type, descr, shape.rank(), shape.begin(), nullptr, data, NPY_ARRAY_CARRAY, nullptr));
+  nb::object array =
+      nb::steal(PyArray_NewFromDescr(&PyArray_Type, descr, shape.rank(), dims_of(shape), nullptr,
+                                     data, NPY_ARRAY_CARRAY, nullptr));
   if (!array.is_valid() || PyArray_SetBaseObject(as_array(array), owner.inc_ref().ptr()) != 0) {
     throw nb::python_error();
   }
@@ -142,10 +152,9 @@ nb::object to_plain_numpy(Name name, nb::handle source) {
 Borrowed borrow_numpy(Name name, nb::handle array) {
   PyArrayObject* raw = as_array(array);
   const auto rank = static_cast<std::size_t>(PyArray_NDIM(raw));
-  return {
-      View(PyArray_DATA(raw), from_numpy(name, PyArray_DESCR(raw)),
-           Shape(std::span(PyArray_DIMS(raw), rank)), Shape(std::span(PyArray_STRIDES(raw), rank))),
-      nb::borrow(array), nb::borrow(as_handle(PyArray_DESCR(raw))), !PyArray_ISWRITEABLE(raw)};
+  return {View(PyArray_DATA(raw), from_numpy(name, PyArray_DESCR(raw)),
+               shape_of(PyArray_DIMS(raw), rank), shape_of(PyArray_STRIDES(raw), rank)),
+          nb::borrow(array), nb::borrow(as_handle(PyArray_DESCR(raw))), !PyArray_ISWRITEABLE(raw)};
 }
 
 nb::object wrap_numpy(const View& view, nb::handle owner) {
@@ -159,7 +168,7 @@ nb::object wrap_numpy(const View& view, nb::handle owner, const Array& like) {
 }
 
 nb::object new_numpy(DType dtype, const Shape& shape) {
-  PyObject* array = PyArray_Empty(shape.rank(), shape.begin(), descr_of(dtype), 0);
+  PyObject* array = PyArray_Empty(shape.rank(), dims_of(shape), descr_of(dtype), 0);
   if (array == nullptr) throw nb::python_error();
   return nb::steal(array);
 }

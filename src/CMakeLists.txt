@@ -1,4 +1,3 @@
-find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(Threads REQUIRED)
 
 add_library(hotrow
@@ -64,9 +63,14 @@ add_library(hotrow
 add_library(hotrow::hotrow ALIAS hotrow)
 hotrow_configure(hotrow)
 # Otherwise position-independent code cannot inline its own exported functions.
-target_compile_options(hotrow PRIVATE -fno-semantic-interposition)
+target_compile_options(hotrow PRIVATE $<$<NOT:$<PLATFORM_ID:Darwin>>:-fno-semantic-interposition>)
 target_include_directories(hotrow PUBLIC $<BUILD_INTERFACE:${hotrow_SOURCE_DIR}/include>)
-target_link_libraries(hotrow PRIVATE OpenMP::OpenMP_CXX Threads::Threads)
+target_link_libraries(hotrow PRIVATE Threads::Threads)
+if(OpenMP_CXX_FOUND)
+  target_link_libraries(hotrow PRIVATE OpenMP::OpenMP_CXX)
+else()
+  message(WARNING "hotrow: there is no OpenMP, so every call will run on one thread")
+endif()
 set_source_files_properties(runtime/version.cpp PROPERTIES
                             COMPILE_DEFINITIONS HOTROW_VERSION="${PROJECT_VERSION}")
 

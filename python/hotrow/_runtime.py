@@ -15,7 +15,7 @@ def set_num_threads(count: int) -> None:
 
 
 def get_num_threads() -> int:
-    """By default ``OMP_NUM_THREADS``, or the CPUs that the process may use; 1 after a fork."""
+    """By default ``OMP_NUM_THREADS``, or the usable CPUs; 1 after a fork, or without OpenMP."""
     return _core.get_num_threads()
 
 

@@ -11,7 +11,7 @@ namespace hotrow {
 /// The first address of an array that is not empty, and the one after its last.
 inline std::pair<std::uintptr_t, std::uintptr_t> address_range(const ConstView& view) {
   auto first = reinterpret_cast<std::uintptr_t>(view.data());
-  auto last = first + size_of(view.dtype());
+  std::uintptr_t last = first + size_of(view.dtype());
   for (int d = 0; d < view.rank(); ++d) {
     const std::int64_t reach = (view.dim(d) - 1) * view.strides()[d];
     (reach < 0 ? first : last) += reach;

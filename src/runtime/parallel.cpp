@@ -1,6 +1,8 @@
 #include "runtime/parallel.h"
 
+#ifdef _OPENMP
 #include <omp.h>
+#endif
 #include <pthread.h>
 
 #include <atomic>
@@ -18,6 +20,17 @@ namespace hotrow {
 namespace {
 
 constexpr int kMaxThreads = 1024;
+
+#ifdef _OPENMP
+constexpr bool kHasOpenMp = true;
+#else
+constexpr bool kHasOpenMp = false;
+int omp_get_num_procs() { return 1; }
+int omp_get_max_threads() { return 1; }
+int omp_get_num_threads() { return 1; }
+int omp_get_thread_num() { return 0; }
+int omp_in_parallel() { return 0; }
+#endif
 
 std::atomic<int> requested_threads{0};  // 0 until the first use or request
 // OpenMP's own limit, which threadpoolctl and torch set, holds if it is below this. One that was in
@@ -64,7 +77,7 @@ void set_num_threads(std::int64_t count) {
 }
 
 int get_num_threads() {
-  if (forked) return 1;
+  if (!kHasOpenMp || forked) return 1;
   int unset = 0;
   if (requested_threads == 0) requested_threads.compare_exchange_strong(unset, default_threads());
   return requested_threads;
@@ -90,7 +103,9 @@ void detail::run_tasks(std::int64_t count, void (*run)(const void*, std::int64_t
   std::atomic<std::int64_t> handed_out{0};
   // Relaxed, as tasks share nothing through it: an order would hide their races from a sanitizer.
   const auto take = [&] { return handed_out.fetch_add(1, std::memory_order_relaxed); };
+#ifdef _OPENMP
 #pragma omp parallel num_threads(team_size())
+#endif
   {
     const int worker = omp_get_thread_num();
     const int busy = std::min(workers, omp_get_num_threads());

@@ -3,10 +3,16 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cerrno>
 #include <charconv>
 #include <cmath>
+#include <cstdlib>
 #include <optional>
 #include <string>
+
+#ifdef __APPLE__
+#include <xlocale.h>
+#endif
 
 namespace hotrow::trainer {
 namespace {
@@ -55,10 +61,20 @@ bool is_missing_word(std::string_view text) {
 
 std::optional<double> parse_decimal(std::string_view text) {
   if (text.empty() || (!is_digit(text[0]) && text[0] != '.')) return std::nullopt;
+#ifdef __APPLE__  // Its `from_chars` reads no floats.
+  if (text.find_first_of("xX") != std::string_view::npos) return std::nullopt;
+  const std::string ended(text);
+  char* end = nullptr;
+  errno = 0;
+  const double value = strtod_l(ended.c_str(), &end, LC_C_LOCALE);
+  const bool out_of_range = errno == ERANGE && (value == 0 || std::isinf(value));
+  if (out_of_range || end != ended.c_str() + ended.size()) return std::nullopt;
+#else
   double value = 0;
   const char* end = std::to_address(text.end());
   const auto result = std::from_chars(std::to_address(text.begin()), end, value);
   if (result.ec != std::errc() || result.ptr != end) return std::nullopt;
+#endif
   return value;
 }
 

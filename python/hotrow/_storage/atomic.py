@@ -41,7 +41,7 @@ def creating(
             copy_permissions(like, partial)
             yield file
             file.flush()
-            os.fsync(file.fileno())
+            _flush(file.fileno())
         partial.replace(folder / name())
     except OSError as error:
         if error.errno and error.filename in (None, str(partial)):
@@ -102,12 +102,22 @@ def _unlock(descriptor: int, owner: int) -> None:
     os.close(descriptor)
 
 
+def _flush(descriptor: int) -> None:
+    os.fsync(descriptor)
+    if hasattr(fcntl, "F_FULLFSYNC"):  # On macOS, fsync leaves the data in the drive's cache.
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+        except OSError as error:  # Not every file system has it.
+            if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOTTY):
+                raise
+
+
 def _sync(folder: Path) -> None:
     """Some network and container file systems cannot, and a folder may be closed to reading."""
     try:
         descriptor = os.open(folder, os.O_RDONLY)
         try:
-            os.fsync(descriptor)
+            _flush(descriptor)
         finally:
             os.close(descriptor)
     except OSError as error:

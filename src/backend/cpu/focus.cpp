@@ -71,7 +71,7 @@ void focus_items(const ConstView& x, int axis, Ids indexes, const View& out) {
   const int down = axis == 1 ? 2 : 1;
   const int across = axis == 3 ? 2 : 3;
   const std::int64_t item_size = x.size() / x.dim(0);
-  const Shape steps = detail::contiguous_strides(x.shape(), 1);
+  const Shape steps = hotrow::detail::contiguous_strides(x.shape(), 1);
   const std::int64_t depth = x.dim(axis);
   const std::int64_t depth_step = steps[axis];
   const std::int64_t rows = x.dim(down);

@@ -28,7 +28,7 @@ class HotRows {
   /// Each slot holds a majority vote among the ids that hash to it.
   void find_in(Ids ids, std::int64_t skip, int workers) {
     constexpr std::int64_t kVotes = 4;  // For a piece of terms
-    const std::int64_t stride = std::max(kPieceTerms / kVotes, std::ssize(ids) / 1024);
+    const auto stride = std::max<std::int64_t>(kPieceTerms / kVotes, std::ssize(ids) / 1024);
     std::array<int, kSlots> lead{};
     for (std::int64_t at = 0; at + stride <= std::ssize(ids); at += stride) {
       const std::int64_t id = ids[at + (((mix64(at) >> 32) * stride) >> 32)];

@@ -136,6 +136,22 @@ def test_a_folder_need_not_be_able_to_sync_but_must_not_fail_to(save, tmp_path, 
         save(tmp_path / "new", 3)
 
 
+@pytest.mark.parametrize("save", SAVES.values(), ids=SAVES)
+def test_a_drive_is_asked_to_empty_its_cache_as_macos_needs(save, tmp_path, monkeypatch):
+    def refuse(descriptor, command):
+        asked.add((stat.S_ISDIR(os.fstat(descriptor).st_mode), command))
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr("fcntl.F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr("fcntl.fcntl", refuse)
+    asked, code = set(), errno.ENOTSUP
+    save(tmp_path / "new", 2)
+    assert asked == {(False, 51), (True, 51)}
+    code = errno.EIO
+    with pytest.raises(OSError, match="Input/output"):
+        save(tmp_path / "new", 3)
+
+
 def test_a_sharded_load_starts_again_if_a_save_takes_its_shards(tmp_path, monkeypatch):
     layers = [ht.EmbeddingBagCollection([(5, 2)]) for _ in range(3)]
     hd.save(tmp_path, layers[0])
