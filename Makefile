@@ -20,7 +20,7 @@ PACKAGE := pyproject.toml CMakeLists.txt \
 CPP := $(shell find benchmarks bindings examples include src tests trainer -name '*.h' -o -name '*.cpp' \
 	-o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: help demo wheel bench bench-cases bench-programs bench-trainer gpu check test lint format ruff clang-format clang-tidy mypy \
+.PHONY: help demo wheel bench bench-cases bench-disk bench-programs bench-trainer gpu check test lint format ruff clang-format clang-tidy mypy \
 	test-cpp test-sanitized test-install test-wheel test-arm test-clang test-oldest-torch \
 	test-macos test-races fuzz pytest pytest-avx2 pytest-baseline clean
 .SECONDARY:
@@ -32,6 +32,7 @@ help:
 	@echo "make test    lint, then run every test"
 	@echo "make bench   time every CPU workload beside its peers, and draw the chart"
 	@echo "make bench-cases ARGS=lookup/  time some cases; ARGS=--help lists the options"
+	@echo "make bench-disk  time DiskTables beside Tables, warm and cold"
 	@echo "make bench-programs  time ht.convert in DeepCTR-Torch, RecBole and PyTorch Geometric"
 	@echo "make bench-trainer  compare hotrow train with Vowpal Wabbit, LightGBM and CatBoost"
 	@echo "make gpu     on a machine with a GPU: test, sanitize and time the CUDA back end"
@@ -48,6 +49,9 @@ bench: build/bench/installed
 
 bench-cases: build/bench/installed
 	build/bench/venv/bin/python -m benchmarks $(ARGS)
+
+bench-disk: build/bench/installed
+	build/bench/venv/bin/python -m benchmarks.disk $(ARGS)
 
 bench-programs: build/bench-programs/installed
 	build/bench-programs/venv/bin/python -m benchmarks.programs $(ARGS)

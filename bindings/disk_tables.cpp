@@ -150,6 +150,7 @@ void bind_disk_tables(nb::module_& module) {
       .def("set_lr", &DiskTables::set_lr, released)
       .def("commit", &DiskTables::commit, released)
       .def("close", &DiskTables::close, released)
+      .def("is_closed", &DiskTables::is_closed)
       .def("changed_rows", py_changed_rows)
       .def("optimizer", py_disk_optimizer)
       .def("form", py_disk_form)

@@ -76,6 +76,7 @@ class DiskTables {
   void commit();
   /// Gives up the folder and the memory, as the destructor does. Neither commits.
   void close();
+  [[nodiscard]] bool is_closed() const;
 
   [[nodiscard]] const std::vector<TableSize>& sizes() const;
   [[nodiscard]] TablesOptions options() const;

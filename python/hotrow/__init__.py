@@ -12,11 +12,13 @@ from typing import TYPE_CHECKING
 
 from hotrow import _core, cuda, optim
 from hotrow._runtime import empty, get_num_threads, instruction_set, set_num_threads
+from hotrow.disk_tables import DiskTables
 from hotrow.ops.bag import embedding_bag, embedding_bag_grad, embedding_bag_weights_grad
 from hotrow.ops.counter import rowwise_counter
 from hotrow.ops.focus import similarity_focus
 from hotrow.ops.lookup import lookup_table, lookup_table_grad
 from hotrow.ops.ngram import NGramEncoder, ngram_from_categorical
+from hotrow.ops.ngram_hasher import NGramHasher
 from hotrow.ops.quantized import QuantizedTable, dequantize_rows, quantize_rows
 from hotrow.ops.rowwise_adagrad import rowwise_adagrad
 from hotrow.ops.select import index_add, index_select, index_select_grad
@@ -44,7 +46,9 @@ __version__: str = _core.version()
 
 __all__ = [
     "Classifier",
+    "DiskTables",
     "NGramEncoder",
+    "NGramHasher",
     "QuantizedTable",
     "Regressor",
     "SparseRows",

@@ -93,6 +93,13 @@ class Optimizer(PickledAsArguments):
             given["betas"] = tuple(given["betas"])
         return Optimizer.named(**given)
 
+    @staticmethod
+    def _from_all_settings(settings: dict[str, Any]) -> "Optimizer":
+        """From those that any rule has, as the extension lists them."""
+        kind, clip = _CLASSES.get(settings["rule"], _Named), settings["cowclip"]
+        given = {each.name: settings[each.name] for each in fields(kind)}
+        return kind(**{**given, "cowclip": clip and CowClip(*clip)})
+
 
 @dataclass(frozen=True, kw_only=True)
 class SGD(Optimizer):

@@ -15,6 +15,7 @@ from numpy.typing import DTypeLike, NDArray
 from hotrow import _core, _storage
 from hotrow._numbers import plain
 from hotrow._pickles import exported, stamped, unstamped
+from hotrow._storage.mapped import MappedRows
 from hotrow._typing import Array, Ids, Integers, Mode, Weights
 from hotrow.optim import Optimizer, RowwiseAdagrad
 from hotrow.vocabulary import Vocabulary
@@ -56,12 +57,9 @@ class Tables:
         features: Integers | None = None,
         init_scale: float | None = None,
     ) -> None:
-        optimizer = RowwiseAdagrad() if optimizer is None else optimizer
-        if not isinstance(optimizer, Optimizer):
-            raise TypeError(f"Tables: optimizer is {optimizer!r}, but must be from hotrow.optim")
-        sizes = _pairs(sizes)
-        options = {
-            "dtype": _dtype_name(dtype),
+        sizes, optimizer, type_name = checked_arguments("Tables", sizes, optimizer, dtype)
+        options: dict[str, Any] = {
+            "dtype": type_name,
             "mode": mode,
             "seed": seed,
             "features": features,
@@ -102,9 +100,7 @@ class Tables:
         if self._mapped is None:
             return _core.tables_forward(self._native, bags, out)
         features, mode = self._options["features"], self._options["mode"]
-        return _core.pool_tables(
-            ("Tables.forward", features, *bags, mode, None), self.weights, True, out
-        )
+        return self._mapped_rows.pool(("Tables.forward", features, *bags, mode, None), out)
 
     def update(
         self, grad: Array, ids: Ids, offsets: Integers | None, *, weights: Weights | None = None
@@ -287,24 +283,35 @@ class Tables:
             self._follow()
         else:
             self._mapped = arrays
+            self._mapped_rows = MappedRows(self.weights)
             for vocabulary in distinct:
                 if not vocabulary.frozen:
                     vocabulary.freeze()
                     vocabulary._is_frozen_by_mapping = True
 
 
-def _pairs(sizes: Any) -> list[tuple[Any, Any]]:
+def checked_arguments(
+    op: str, sizes: Any, optimizer: Optimizer | None, dtype: Any
+) -> tuple[list[tuple[Any, Any]], Optimizer, str]:
+    """The sizes as pairs, the optimiser, and the type's name. The extension checks the rest."""
+    optimizer = RowwiseAdagrad() if optimizer is None else optimizer
+    if not isinstance(optimizer, Optimizer):
+        raise TypeError(f"{op}: optimizer is {optimizer!r}, but must be from hotrow.optim")
+    return _pairs(op, sizes), optimizer, _dtype_name(op, dtype)
+
+
+def _pairs(op: str, sizes: Any) -> list[tuple[Any, Any]]:
     try:
         pairs = list(sizes)
     except (TypeError, OverflowError):
         kind = type(sizes).__name__
-        raise TypeError(f"Tables: sizes is of type {kind}, but must be a list") from None
+        raise TypeError(f"{op}: sizes is of type {kind}, but must be a list") from None
     for number, size in enumerate(pairs):
         try:
             rows, width = size
         except (TypeError, ValueError):
             raise ValueError(
-                f"Tables: sizes[{number}] is {reprlib.repr(size)}, but must be (rows, width)"
+                f"{op}: sizes[{number}] is {reprlib.repr(size)}, but must be (rows, width)"
             ) from None
         pairs[number] = rows, width
     return pairs
@@ -320,11 +327,11 @@ def _check_rows(
             raise ValueError(f"a table has {shape[0]} rows, but its vocabulary {followed.rows}")
 
 
-def _dtype_name(dtype: Any) -> str:
+def _dtype_name(op: str, dtype: Any) -> str:
     """NumPy knows "bfloat16" only once ml_dtypes has been imported."""
     try:
         name = str(dtype).removeprefix("torch.")
         return name if name in _FLOATS else np.dtype(dtype).name
     except (TypeError, ValueError):
         shown = reprlib.repr(dtype) if isinstance(dtype, str) else f"of type {type(dtype).__name__}"
-        raise TypeError(f"Tables: dtype is {shown}, but must be {' or '.join(_FLOATS)}") from None
+        raise TypeError(f"{op}: dtype is {shown}, but must be {' or '.join(_FLOATS)}") from None

@@ -22,6 +22,40 @@ Values draw_features(Random& random, int64_t count, const Ids& listed, DType dty
   return rounded(features, dtype);
 }
 
+TEST(NGramHasher, FollowsItsFormula) {
+  Random random;
+  for (int turn = 0; turn < 12; ++turn) {
+    const NGramHashOptions options{turn % 2 == 0 ? Combine::kXor : Combine::kSum,
+                                   turn % 3 == 0 ? 32 : 64, 9, 2, turn % 4 != 0};
+    const auto hasher = NGramHasher::from_seed({1, 4}, 9, int64_t{7} << (3 * turn), turn, options);
+    const Ids all = random.ids(140, 12);
+    const int64_t earlier = turn % 5;
+    Values expected;
+    for (int64_t t = earlier; t < std::ssize(all); ++t) {
+      int64_t offset = 0;
+      for (const auto& [multipliers, modulus] : hasher.heads()) {
+        std::uint64_t hash = 0;
+        bool is_cut = false;
+        for (int64_t k = 0; k < std::ssize(multipliers); ++k) {
+          is_cut = is_cut || k > t || (k > 0 && all[t - k] == 2);
+          const auto product =
+              static_cast<std::uint64_t>(multipliers[k]) * (is_cut ? 9 : all[t - k]);
+          hash = options.combine == Combine::kSum ? hash + product : hash ^ product;
+        }
+        const auto value =
+            options.bits == 32 ? static_cast<std::int32_t>(hash) : static_cast<int64_t>(hash);
+        expected.push_back(static_cast<double>(offset + (((value % modulus) + modulus) % modulus)));
+        offset += options.stacked ? modulus : 0;
+      }
+    }
+    const Array history(DType::kUInt16, {earlier}, Values(all.begin(), all.begin() + earlier));
+    const Array tokens(DType::kInt32, {140 - earlier}, Values(all.begin() + earlier, all.end()));
+    const Array out(DType::kInt64, {140 - earlier, 18});
+    hasher(here(), tokens, out, history);
+    EXPECT_TRUE(close(out.values(), expected));
+  }
+}
+
 void check_ngram(Random& random, DType dtype, int64_t rows, int64_t length, int64_t span) {
   const int64_t width = 1 + random.below(5);
   SCOPED_TRACE(describe(dtype, {rows, width}) + ", " + std::to_string(length) + " values in " +

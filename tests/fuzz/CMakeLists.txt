@@ -12,7 +12,7 @@ endfunction()
 add_library(hotrow_fuzz_support STATIC ../cpp/elements.cpp arrow_text.cpp input.cpp learner.cpp)
 hotrow_add_fuzzing(hotrow_fuzz_support)
 
-add_library(hotrow_fuzz_targets STATIC array.cpp bags.cpp batches.cpp cells.cpp model.cpp
+add_library(hotrow_fuzz_targets STATIC array.cpp bags.cpp batches.cpp cells.cpp disk.cpp model.cpp
             operators.cpp records.cpp tables.cpp vocabulary.cpp)
 hotrow_add_fuzzing(hotrow_fuzz_targets hotrow_fuzz_support)
 

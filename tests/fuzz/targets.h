@@ -18,6 +18,7 @@ bool operators(Input& input);
 bool bags(Input& input);
 bool tables(Input& input);
 bool vocabulary(Input& input);
+bool disk_folder(Input& input);
 
 struct Target {
   std::string_view name;
@@ -29,6 +30,7 @@ inline constexpr std::array kTargets{
     Target{"records", records, 1000},     Target{"cells", cells, 1000},
     Target{"batches", batches, 500},      Target{"model", model, 100},
     Target{"operators", operators, 2000}, Target{"bags", bags, 1000},
-    Target{"tables", tables, 300},        Target{"vocabulary", vocabulary, 500}};
+    Target{"tables", tables, 300},        Target{"vocabulary", vocabulary, 500},
+    Target{"disk", disk_folder, 150}};
 
 }  // namespace hotrow::fuzz

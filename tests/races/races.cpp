@@ -1,5 +1,7 @@
 // Work for ThreadSanitizer: every job that is split among threads, and callers that share one
 // object. With the argument "planted" it makes a race, to show that one would be seen.
+#include <unistd.h>
+
 #include <thread>
 
 #include "fuzz/arrow_text.h"
@@ -249,6 +251,27 @@ void share_vocabulary_and_encoder() {
   });
 }
 
+void prefetch_beside_steps(const List& ids) {
+  const auto folder =
+      std::filesystem::temp_directory_path() / ("hotrow-races-" + std::to_string(getpid()));
+  constexpr int64_t kEach = 4096;
+  DiskTables tables(folder, {{kHeight, 16}}, {}, 68 * 3 * kEach);
+  std::vector<float> out(kEach * 16);
+  const auto bags = [&](int64_t at) { return Bags{ConstView(ids.data() + at, {kEach, 1})}; };
+  for (int64_t at = 0; at + (2 * kEach) <= std::ssize(ids); at += kEach) {
+    tables.prefetch(bags(at + kEach));
+    tables.forward(bags(at), View(out.data(), {kEach, 16}));
+    tables.update(ConstView(out.data(), {kEach, 16}), bags(at));
+  }
+  tables.commit();
+  require(tables.stats().stored_rows > 0, "rows reach the disk");
+  tables.close();
+  std::filesystem::remove_all(folder);
+
+  std::vector<int64_t> hashed(ids.size() * 4);
+  NGramHasher::from_seed({2, 3}, 2, 1000)({}, ids, View(hashed.data(), {std::ssize(ids), 4}));
+}
+
 }  // namespace
 }  // namespace hotrow::fuzz
 
@@ -266,6 +289,7 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): that is
   share_out_small_tables(ids);
   catch_up_side_by_side(ids);
   focus_and_route(ids);
+  prefetch_beside_steps(ids);
   pass_on_failures();
 
   // Steps that threads share; then one learner beside the others, under a budget that runs out.

@@ -130,6 +130,37 @@ void features(const Context& on, const ConstView& in, const View& out, Int n, co
   encoder(on, in, out);
 }
 
+void hashed(const Context& on, const ConstView& in, const View& out, Int n, const Ints& list) {
+  const NGramHashOptions options{Combine::kSum, n, n, n, false};
+  const NGramHasher hasher({NGramHead{list, n}}, options);
+  gives<NGramHasher>(NGramHasher::from_seed(list, n, n, 0U, {.combine = Combine::kXor}));
+  gives<Int>(hasher.size() + hasher.heads()[0].modulus + hasher.options().bits);
+  hasher(on, in, out);
+  hasher(on, in, out, in);
+}
+
+void on_disk(const ConstView& in, const View& out, Int n, const Bags& bags,
+             const std::vector<TableSize>& sizes, const TablesOptions& options) {
+  DiskTables tables("folder", sizes, options, n, {BasePart{n, "file", n, n, DType::kFloat32}});
+  tables = DiskTables("folder", sizes);
+  tables = DiskTables::open("folder", DiskTables::kDefaultMemory);
+  gives<Shape>(tables.output_shape(bags));
+  gives<DType>(tables.output_dtype());
+  tables.prefetch(bags);
+  tables.forward(bags, out);
+  tables.update(in, bags);
+  tables.read(n, in, out);
+  gives<Ints>(tables.changed_rows(n));
+  tables.set_lr(tables.lr());
+  const DiskStats stats = tables.stats();
+  gives<Int>(stats.hits + stats.misses + stats.prefetched + stats.bytes_read + stats.bytes_written +
+             stats.stored_rows + tables.step() + tables.sizes()[0].rows);
+  gives<TablesOptions>(tables.options());
+  tables.commit();
+  tables.close();
+  gives<bool>(tables.is_closed());
+}
+
 void tables(const Context& on, const ConstView& in, const View& out, Int n, double x,
             const Bags& bags, const std::vector<TableSize>& sizes, const TablesOptions& options) {
   const Tables fixed(sizes);

@@ -34,6 +34,13 @@ _TYPES = {code: name for name, code in _CODES.items()}
 
 def encode(arrays: Arrays) -> tuple[bytes, Iterator[bytes]]:
     """A file's header, and the rest of it in small pieces."""
+    header, names = header_for(arrays)
+    flat = (np.atleast_1d(arrays[name]) for name in names)
+    return header, (array[rows].tobytes() for array in flat for rows in _pieces(array))
+
+
+def header_for(arrays: Arrays) -> tuple[bytes, list[str]]:
+    """A file's header, and the order in which the arrays must follow it."""
     # The format allows no gaps, so only the order can align the arrays.
     names = sorted(arrays, key=lambda name: (-math.gcd(arrays[name].nbytes, _ALIGNMENT), name))
     entries, end = {}, 0
@@ -47,9 +54,7 @@ def encode(arrays: Arrays) -> tuple[bytes, Iterator[bytes]]:
     text = json.dumps(entries, separators=(",", ":")).encode()
     text += b" " * (-(8 + len(text)) % _ALIGNMENT)
     json_text.check_size(text, "the arrays cannot be saved: their header", _LONGEST_HEADER)
-    flat = (np.atleast_1d(arrays[name]) for name in names)
-    pieces = (array[rows].tobytes() for array in flat for rows in _pieces(array))
-    return len(text).to_bytes(8, "little") + text, pieces
+    return len(text).to_bytes(8, "little") + text, names
 
 
 def to_bytes(arrays: Arrays) -> bytearray:
@@ -72,15 +77,32 @@ def header_of(data: mmap.mmap | bytes) -> bytes:
     return data[: 8 + length]
 
 
-def decode(header: bytes, data: mmap.mmap | bytes) -> dict[str, NDArray[Any]]:
-    """Read-only views of `data`, which keep it mapped."""
+def _entries(header: bytes) -> dict[str, Any]:
     entries = json_text.parse(header[8:], "the arrays' header", _LONGEST_HEADER)
     entries.pop(_METADATA, None)
     for name, entry in entries.items():
         if not (_are_sizes(entry["shape"]) and _are_sizes(entry["data_offsets"])):
             raise ValueError(f"the shape and offsets of the array {name!r} must be lists of sizes")
+    return entries
+
+
+def places_in(header: bytes) -> dict[str, tuple[str, list[int], int, int]]:
+    """Each array's type and shape, and where in the file it starts and ends."""
+    return {
+        name: (
+            _TYPES.get(entry["dtype"], str(entry["dtype"])),
+            entry["shape"],
+            len(header) + entry["data_offsets"][0],
+            len(header) + entry["data_offsets"][1],
+        )
+        for name, entry in _entries(header).items()
+    }
+
+
+def decode(header: bytes, data: mmap.mmap | bytes) -> dict[str, NDArray[Any]]:
+    """Read-only views of `data`, which keep it mapped."""
     arrays, end = {}, len(header)
-    for name, entry in sorted(entries.items(), key=lambda item: item[1]["data_offsets"]):
+    for name, entry in sorted(_entries(header).items(), key=lambda item: item[1]["data_offsets"]):
         dtype, shape = _dtype(entry["dtype"]), entry["shape"]
         start, end = end, end + math.prod(shape) * dtype.itemsize
         claimed = [len(header) + offset for offset in entry["data_offsets"]]
@@ -126,11 +148,16 @@ def copy_into(own: NDArray[Any], stored: NDArray[Any], name: str) -> None:
 
 def release(stored: NDArray[Any]) -> None:
     """Gives back the pages that reading a mapped array made resident."""
+    advise(stored, mmap.MADV_DONTNEED)
+
+
+def advise(stored: NDArray[Any], advice: int) -> None:
+    """For the whole file that an array is mapped from, if it is."""
     source: Any = stored
     while isinstance(source, np.ndarray | memoryview):
         source = source.obj if isinstance(source, memoryview) else source.base
     if isinstance(source, mmap.mmap) and not stored.flags.writeable:
-        source.madvise(mmap.MADV_DONTNEED)
+        source.madvise(advice)
 
 
 def _pieces(array: NDArray[Any]) -> Iterator[slice]:

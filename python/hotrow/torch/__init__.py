@@ -15,6 +15,7 @@ from hotrow.torch import optim
 from hotrow.torch._clip import clip_grad_norm_
 from hotrow.torch._collection import EmbeddingBagCollection
 from hotrow.torch._convert import convert, explain, revert
+from hotrow.torch._disk import DiskEmbedding, DiskEmbeddingBag
 from hotrow.torch._dynamic import DynamicEmbedding
 from hotrow.torch._dynamic_bag import DynamicEmbeddingBag
 from hotrow.torch._embedding import Embedding, EmbeddingBag
@@ -29,6 +30,8 @@ from hotrow.torch._functional import (
 )
 
 __all__ = [
+    "DiskEmbedding",
+    "DiskEmbeddingBag",
     "DynamicEmbedding",
     "DynamicEmbeddingBag",
     "Embedding",
@@ -50,6 +53,8 @@ __all__ = [
 
 # A pickle then names each class by its public path, which no later release will change.
 for _class in (
+    DiskEmbedding,
+    DiskEmbeddingBag,
     DynamicEmbedding,
     DynamicEmbeddingBag,
     Embedding,

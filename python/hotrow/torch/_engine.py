@@ -65,7 +65,7 @@ def route_of(link: Link | None, sparse: bool) -> Route:
     if replicas is not None:
         # The ranks exchange .grad, and with in_backward=True the update follows that.
         return _DENSE if is_averaged_by_ddp else _SPARSE
-    return _FUSED if link.group["in_backward"] else _SPARSE
+    return _FUSED if link.group["in_backward"] and link.on_disk is None else _SPARSE
 
 
 # The forward pass
@@ -142,7 +142,7 @@ def backward(
     sparse: bool,
     grows: bool = False,
 ) -> Tensor | None:
-    """For one table. Autograd cannot take the gradient of one that ``grows``."""
+    """For one table. Autograd cannot take the gradient of one that ``grows``, or is on disk."""
     queue, table = _QUEUE.work(), tables[0]
     link, route = _choose(queue, ctx, -1, table, sparse)
     if route is _FUSED:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from hotrow import _core
+from hotrow.torch._disk_rows import disk_tables_of
 from hotrow.torch._first_step import FirstStep
 from hotrow.torch._gradients import Rows, combined, is_cleared
 from hotrow.torch._private import pass_number
@@ -45,6 +46,7 @@ class Link:
 
     def __init__(self, table: Tensor, owner: Owner) -> None:
         self.table, self.owner_ref = table, weakref.ref(owner)
+        self.on_disk = disk_tables_of(table)
         self.is_read = False  # whether hotrow's layers or functions are known to read it
         self.was_dense = False  # at the last step()
         self.updated_in_backward = False  # since the last step() or zero_grad()

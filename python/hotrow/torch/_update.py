@@ -13,7 +13,7 @@ from hotrow.torch import _native
 from hotrow.torch import _row_state as row_state
 from hotrow.torch._bags import Bags
 from hotrow.torch._first_step import OldRows
-from hotrow.torch._gradients import Gradient, lists_rows, plain
+from hotrow.torch._gradients import Gradient, lists_rows, merged, plain
 from hotrow.torch._links import Link
 from hotrow.torch._listed import formed
 from hotrow.torch._memory import is_growing
@@ -24,6 +24,8 @@ _FIRST_ROWS = np.arange(4096)  # a slice of it takes a tenth of the time of torc
 
 def gradient_in(link: Link, grad: Tensor) -> Gradient:
     """What a ``.grad`` holds."""
+    if link.on_disk is not None:
+        grad = merged(grad)  # its rows may be updated a few at a time
     if lists_rows(grad):
         # A gradient from one of torch's layers lists a row once for each id, and so counts itself.
         rows = sparse_indices(grad)
@@ -47,8 +49,15 @@ class Update:
         self._states: list[tuple[Link, row_state.State]] = []
         self._old_rows: list[tuple[Link, OldRows]] = []
         self._copies: list[tuple[Tensor, Tensor]] = []
+        self._on_disk: list[tuple[Any, ...]] = []
 
     def add_rows(self, link: Link, gradient: Gradient) -> None:
+        if link.on_disk is not None:
+            rows, values, counts = gradient[:3]
+            _native.check_finite(link.name, "grad", values)
+            settings = link.owner._native(link.group)
+            self._on_disk.append((link.on_disk._native, settings, rows.reshape(-1), values, counts))
+            return
         table = own = row_state.local(link.table)
         if own.dim() != 2 or not own.is_contiguous():
             table = row_state.as_table(own)
@@ -98,6 +107,8 @@ class Update:
                 state["step"] += 1  # a GPU has counted in its own tensor
             link.updated_in_backward = in_backward
         increment_versions([link.table for link, _ in self._states])
+        for arguments in self._on_disk:
+            _native.call(_core.disk_update_rows, *arguments)
 
     def _trainee(self, link: Link, table: Tensor) -> tuple[Any, bool]:
         """A table, its state and its rule for the extension, and whether to keep its old rows."""

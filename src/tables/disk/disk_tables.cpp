@@ -296,6 +296,8 @@ void DiskTables::close() {
   state_->store.reset();
 }
 
+bool DiskTables::is_closed() const { return state_->is_closed; }
+
 const std::vector<TableSize>& DiskTables::sizes() const { return state_->sizes; }
 
 TablesOptions DiskTables::options() const {

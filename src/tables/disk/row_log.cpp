@@ -11,7 +11,7 @@ constexpr std::int64_t kEntryBytes = 16;
 constexpr std::size_t kRowsAhead = 8;
 
 Path log_file(const Path& folder, const char* kind, const RowLayout& layout) {
-  return folder / (kind + ("-" + std::to_string(layout.width)) + ".bin");
+  return folder / std::string(kind).append("-").append(std::to_string(layout.width)).append(".bin");
 }
 
 File::Mode mode_for(const LogState* committed) {

@@ -11,6 +11,7 @@ LAYERS = [
     {"_core", "_gpu_arrays", "_interrupts", "_numbers", "_pickles", "_runtime", "_typing", "cuda"},
     {"ops", "_storage"},
     {"optim", "tables", "vocabulary"},
+    {"disk_tables"},
     {"distributed", "torch"},
     {"_trainer", "_trainer.input", "_trainer.ranks"},
     {"_trainer.model"},
