@@ -5,6 +5,7 @@ turns, and their weights must then be equal.
 """
 
 import argparse
+import itertools
 import os
 import statistics
 import tempfile
@@ -89,7 +90,7 @@ def drop_from_cache(folder: Path) -> None:
 def seconds_of(step: Step, tables: Any, batches: Sequence[Array], prefetches: bool) -> float:
     """Of one step. The last batch is only prefetched."""
     start = time.perf_counter()
-    for ids, coming in zip(batches, batches[1:], strict=False):
+    for ids, coming in itertools.pairwise(batches):
         if prefetches:
             tables.prefetch(coming, None)
         step(tables, ids)

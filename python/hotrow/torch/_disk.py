@@ -125,8 +125,8 @@ class DiskEmbedding(nn.Module):
             missing.append(f"{prefix}step")
         elif int(step) != self.tables.step:
             errors.append(
-                f"{self._op}: the state is from step {int(step)}, but the table in its folder is at "
-                f"step {self.tables.step}: call commit() with each checkpoint, and load the latest"
+                f"{self._op}: the state is from step {int(step)}, but the table in its folder is "
+                f"at step {self.tables.step}: commit() with each checkpoint, and load the latest"
             )
 
     def extra_repr(self) -> str:

@@ -1,4 +1,4 @@
-"""After a kill, a power cut, a full disk or damage, DiskTables gives a whole commit, or says why not."""
+"""After a kill, a power cut, a full disk or damage, DiskTables gives a whole commit or an error."""
 
 import errno
 import os
