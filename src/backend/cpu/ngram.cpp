@@ -16,7 +16,7 @@ void CpuBackend::encode_ngrams(const ConstView& features, std::span<const NGramD
 
 void CpuBackend::hash_ngrams(const TokenHashing& hashing, std::int64_t count,
                              std::span<const HashHead> heads, std::int64_t* out) const {
-  constexpr std::int64_t kIdsForAThread = 32768;
+  constexpr std::int64_t kIdsForAThread = 8192;
   const auto kernel = kernels().hash_ngrams;
   parallel_for(count, kIdsForAThread / std::ssize(heads), [&](auto begin, auto end) {
     kernel(hashing, begin, end, heads.data(), std::ssize(heads), out);

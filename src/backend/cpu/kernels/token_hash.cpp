@@ -1,4 +1,4 @@
-// Works on blocks of tokens: first the tokens that each one sees, then the hashes, then the ids.
+// Works on blocks of tokens: first their hashes, and then the remainders of those.
 #include "backend/cpu/kernels/kernels.h"
 #include "backend/cpu/simd/memory.h"
 
@@ -60,44 +60,35 @@ class TokenBlock {
   TokenBlock(const TokenHashing& hashing, std::int64_t sequence, std::int64_t first, int count,
              int order)
       : hashing_(hashing), count_(count) {
-    int visible = 0;
-    for (int i = 1 - order; i < count; ++i) {
-      bool is_cut = false;
+    bool is_cut = false;
+    for (int i = 1 - order; i < 0; ++i) {
       tokens_[kLongestNGram + i] = hashing.token(sequence, first + i, is_cut);
-      if (i >= 0) visible_[i] = visible;
-      visible = is_cut ? 0 : visible + 1;
     }
+    const Tokens own = hashing.tokens;
+    for (int i = 0; i < count; ++i) tokens_[kLongestNGram + i] = own.at(sequence, first + i);
+    for (int i = count; i % kLanes<double> != 0; ++i) tokens_[kLongestNGram + i] = 0;
   }
 
   void hash(const HashHead& head) {
-    const std::uint64_t pad = hashing_.pad;
-    const int count = count_;
-    std::uint64_t sums[kTokensInABlock];
-    for (int i = 0; i < count; ++i) sums[i] = head.multipliers[0] * tokens_[kLongestNGram + i];
-    for (int k = 1; k < head.order; ++k) {
-      const std::uint64_t multiplier = head.multipliers[k];
-      const std::uint64_t* earlier = tokens_ + kLongestNGram - k;
-      const auto product = [&](int i) {
-        return multiplier * (visible_[i] >= k ? earlier[i] : pad);
-      };
-      if (hashing_.sums) {
-        for (int i = 0; i < count; ++i) sums[i] += product(i);
-      } else {
-        for (int i = 0; i < count; ++i) sums[i] ^= product(i);
-      }
+    if (hashing_.has_boundary) {
+      hashing_.sums ? hash_as<true, true>(head) : hash_as<false, true>(head);
+    } else {
+      hashing_.sums ? hash_as<true, false>(head) : hash_as<false, false>(head);
     }
-    for (int i = 0; i < count; ++i) hashes_[i] = hashing_.wrapped(sums[i]);
     is_in_pieces_ = false;
   }
 
   void write(const HashHead& head, std::int64_t* __restrict out, std::int64_t pitch) const {
-    for (int i = 0; i < count_; ++i) out[i * pitch] = head.id_of(hashes_[i]);
+    const int count = count_;
+#pragma GCC unroll 4
+    for (int i = 0; i < count; ++i) out[i * pitch] = head.id_of(hashes_[i]);
   }
 
   void write(const HeadLanes heads, std::int64_t* __restrict out, std::int64_t pitch) {
     constexpr std::int32_t kMask = (1 << 21) - 1;
     const int count = count_;
-    for (int i = 0; !is_in_pieces_ && i < count; ++i) {
+    const int unsplit = is_in_pieces_ ? 0 : count;
+    for (int i = 0; i < unsplit; ++i) {
       low_[i] = static_cast<std::int32_t>(hashes_[i]) & kMask;
       middle_[i] = static_cast<std::int32_t>(hashes_[i] >> 21) & kMask;
       top_[i] = static_cast<std::int32_t>(static_cast<std::uint64_t>(hashes_[i]) >> 32) >> 10;
@@ -110,11 +101,31 @@ class TokenBlock {
   }
 
  private:
+  template <bool kSums, bool kHasBoundary>
+  void hash_as(const HashHead& head) {
+    const TokenHashing own = hashing_;
+    for (int i = 0; i < count_; i += kLanes<double>) {
+      const std::uint64_t* tokens = tokens_ + kLongestNGram + i;
+      Longs hashes = read<Longs>(tokens) * head.multipliers[0];
+      Longs is_cut{};
+      for (int k = 1; k < head.order; ++k) {
+        auto earlier = read<Longs>(tokens - k);
+        if constexpr (kHasBoundary) {
+          is_cut |= bit_cast<Longs>(earlier == static_cast<std::uint64_t>(own.boundary));
+          earlier = (earlier & ~is_cut) | (static_cast<std::uint64_t>(own.pad) & is_cut);
+        }
+        const Longs products = earlier * head.multipliers[k];
+        hashes = kSums ? hashes + products : hashes ^ products;
+      }
+      __builtin_memcpy(hashes_ + i, &hashes, sizeof(hashes));
+    }
+    for (int i = 0; own.unused_bits != 0 && i < count_; ++i) hashes_[i] = own.wrapped(hashes_[i]);
+  }
+
   TokenHashing hashing_;
   int count_;
   bool is_in_pieces_ = false;
   std::uint64_t tokens_[kLongestNGram + kTokensInABlock];
-  std::int64_t visible_[kTokensInABlock];  // How many of the tokens before it each one sees
   std::int64_t hashes_[kTokensInABlock];
   double low_[kTokensInABlock];
   double middle_[kTokensInABlock];
