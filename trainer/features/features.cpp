@@ -127,6 +127,7 @@ std::int64_t Features::term_named(const std::string& name) const {
 void Features::column_codes(const Slice& rows, Batch& codes) const {
   const auto& [batch, begin, end] = rows;
   codes.labels.assign(batch->labels.begin() + begin, batch->labels.begin() + end);
+  codes.weights.assign(rows.weights().begin(), rows.weights().end());
   codes.columns.resize(terms_.size());
   for (EncodedColumn& encoded : codes.columns) encoded.words.resize(rows.size());
   for (const auto& [from, term] : values_) {

@@ -9,7 +9,8 @@ from hotrow._trainer.command.display import print_paragraph, print_scores, print
 from hotrow._trainer.model import contents
 from hotrow._trainer.model.model import KIND
 from hotrow._trainer.report import wording
-from hotrow._trainer.report.insight import Effect, Insight, look_into
+from hotrow._trainer.report.classes import look_into
+from hotrow._trainer.report.insight import Effect, Insight
 
 _MOST_COLUMNS, _MOST_CROSSES = 60, 10
 _HOTTEST = 3
@@ -24,8 +25,7 @@ def inspect(model: arguments.ModelFolder, as_json: arguments.Json = False) -> No
         headline = wording.headline(about, record)
         scores = {key: record[key] for key in ("validation", "test")}
     if as_json:
-        classes = about.target.classes
-        label = {"label": about.target.column, "positive": classes and classes[1]}
+        label = {"label": about.target.column, "positive": about.target.task.positive}
         print(json.dumps({"model": about.model, **label, "serving_bits": bits, **asdict(insight)}))
         return
     copy = f" This is a serving copy at {bits} bits; scores are the original's." if bits else ""

@@ -38,6 +38,8 @@ class Batch:
     share_read: float | None
     unit: str = "line"
     label_decimal_comma: bool = False
+    weights: NDArray[np.float32] | None = None
+    """How much each row counts, once the labels have been attached."""
 
     @classmethod
     def split(

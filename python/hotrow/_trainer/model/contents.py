@@ -26,7 +26,7 @@ _Count = Annotated[int, msgspec.Meta(ge=0, lt=2**63 - 1)]
 class _EstimatorRecord:
     columns: list[str] | None
     feature_names: list[str] | None
-    spellings: tuple[str, str] | None = None
+    spellings: list[str] | None = None
     classes: dict[str, Any] | None = None
 
 
@@ -60,6 +60,7 @@ def description_in(settings: dict[str, Any]) -> Description:
     require(about.model in MODELS, f"the model must be one of {', '.join(MODELS)}")
     require((about.dim == 0) == (about.model == "linear"), "dim must be 0 for a linear model only")
     dialect = {"separator": about.separator, "encoding": about.encoding}
+    dialect["task"] = None if about.target.shares is None else "multiclass"
     Options(about.target.column, about.model, dim=about.dim or None, **dialect).check()  # type: ignore[arg-type]
     Options.stored(record.options).check()
     require(record.rows_learnt > 0, "rows_learnt must be above 0")

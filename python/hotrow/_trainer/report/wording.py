@@ -14,6 +14,7 @@ _SCORES = {
     "logloss": "log loss",
     "constant_logloss": "constant guess",
     "auc": "AUC",
+    "accuracy": "accuracy",
     "rmse": "RMSE",
     "constant_rmse": "constant guess",
 }

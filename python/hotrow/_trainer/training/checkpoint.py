@@ -82,6 +82,8 @@ class Checkpoint:
     loss: float = 0
     digest: int | None = None
     """Of the rows read so far. None until training has begun."""
+    tries_crosses: bool = False
+    """Whether the passes include a trial of the crosses. Those of format 1 do not."""
     arrays: dict[str, Any] = field(default_factory=dict, repr=False)
 
 
