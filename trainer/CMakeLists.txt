@@ -9,7 +9,7 @@ add_library(hotrow_trainer STATIC
   features/encoder.cpp features/features.cpp features/pass.cpp features/row_store.cpp
   features/spellings.cpp features/stored.cpp features/values.cpp
   # From ids to scores and weights
-  model/factors.cpp model/linear.cpp model/metrics.cpp model/model.cpp
+  model/class_weights.cpp model/factors.cpp model/linear.cpp model/metrics.cpp model/model.cpp
   model/residuals.cpp model/scoring.cpp model/sgd.cpp)
 hotrow_configure(hotrow_trainer)
 target_include_directories(hotrow_trainer PUBLIC ${hotrow_SOURCE_DIR})

@@ -27,14 +27,16 @@ nb::object copy_of(const auto& values) {
   return to_array(std::vector(values.begin(), values.end()));
 }
 
-// `function(ids, offsets, weights, scores, targets)` returns the new scores.
+// `function(ids, offsets, weights, scores, targets, example weights)` returns the new scores.
 DenseHead dense_head_of(nb::handle function) {
   if (function.is_none()) return {};
-  return [function](const MainBags& bags, std::span<float> scores, std::span<const float> targets) {
+  return [function](const MainBags& bags, std::span<float> scores, std::span<const float> targets,
+                    std::span<const float> weights) {
     const HeldGil held;
     const auto result = nb::cast<Vector<float>>(
         function(copy_of(bags.ids), copy_of(bags.offsets), copy_of(bags.weights), copy_of(scores),
-                 targets.empty() ? nb::none() : copy_of(targets)));
+                 targets.empty() ? nb::none() : copy_of(targets),
+                 weights.empty() ? nb::none() : copy_of(weights)));
     if (result.size() != scores.size()) throw ValueError("the dense head must score every row");
     std::ranges::copy(to_span(result), scores.begin());
   };
@@ -44,11 +46,25 @@ void bind_metrics(nb::module_& module) {
   nb::class_<LogLoss>(module, "LogLoss").def(nb::init<int, float>(), "positive"_a, "prior"_a);
   nb::class_<SquaredError>(module, "SquaredError")
       .def(nb::init<double, double>(), "mean"_a, "deviation"_a);
+  nb::class_<SoftmaxLoss>(module, "SoftmaxLoss")
+      .def(nb::init<std::vector<float>>(), "log_shares"_a);
   nb::class_<Metrics>(module, "Metrics")
       .def(nb::init<const Loss&>())
-      .def("add",
-           [](Metrics& metrics, const Vector<float>& scores, const Vector<double>& labels) {
-             metrics.add(to_span(scores), to_span(labels));
+      .def(
+          "add",
+          [](Metrics& metrics, const Vector<float>& scores, const Vector<double>& labels,
+             const std::optional<Vector<float>>& weights) {
+            metrics.add(to_span(scores), to_span(labels),
+                        weights ? to_span(*weights) : std::span<const float>());
+          },
+          "scores"_a, "labels"_a, "weights"_a = nb::none())
+      .def("classes",
+           [](const Metrics& metrics) {
+             nb::list all;
+             for (const auto& each : metrics.classes()) {
+               all.append(nb::make_tuple(each.actual, each.predicted, each.correct));
+             }
+             return all;
            })
       .def_prop_ro("rows", &Metrics::rows)
       .def_prop_ro("mean_loss", &Metrics::mean_loss)
@@ -84,8 +100,9 @@ Metrics evaluate(const Model& model, Pass& rows, bool counted, nb::handle dense_
   const DenseHead other = dense_head_of(dense_head);
   const ReleasedGil released;
   Metrics metrics(model.loss());
-  score(model, rows, counted, other,
-        [&](const Batch& ids, std::span<const float> scores) { metrics.add(scores, ids.labels); });
+  score(model, rows, counted, other, [&](const Batch& ids, std::span<const float> scores) {
+    metrics.add(scores, ids.labels, ids.weights);
+  });
   return metrics;
 }
 
@@ -101,10 +118,12 @@ void bind_model(nb::module_& module) {
   nb::class_<FactorOptions>(module, "FactorOptions")
       .def(nb::init<std::int64_t, double, double, double, std::uint64_t>(), "rank"_a = 0,
            "lr"_a = 1, "l2"_a = 0, "halflife"_a = 1, "seed"_a = 0);
-  nb::class_<Rate>(module, "Rate").def(nb::init<float, float>(), "lr"_a, "start"_a);
+  nb::class_<Rate>(module, "Rate")
+      .def(nb::init<float, float, float>(), "lr"_a, "start"_a, "count_share"_a = 1);
   nb::class_<Steps>(module, "Steps")
-      .def(nb::init<std::vector<Rate>, std::int64_t, std::int64_t, std::int64_t>(), "rates"_a,
-           "least_rows"_a, "most_rows"_a, "warm_up"_a);
+      .def(nb::init<std::vector<Rate>, std::int64_t, std::int64_t, std::int64_t, double>(),
+           "rates"_a, "least_rows"_a, "most_rows"_a, "warm_up"_a, "mean_weight"_a = 1);
+  module.def("mean_items", &mean_items, "features"_a, "sample"_a, WithoutGil());
   nb::class_<Model>(module, "Model")
       .def(nb::init<std::shared_ptr<Features>, const Loss&, double, const FactorOptions&>())
       .def("follow",

@@ -27,6 +27,7 @@ struct EncodedColumn {
 struct Batch {
   std::vector<double> labels;  ///< One for each row; zeros where they are not known.
   std::vector<EncodedColumn> columns;
+  std::vector<float> weights = {};  ///< One for each row, or none if all rows count alike.
 
   [[nodiscard]] std::int64_t size() const { return std::ssize(labels); }
 };
@@ -38,6 +39,10 @@ struct Slice {
   std::int64_t end;
 
   [[nodiscard]] std::int64_t size() const { return end - begin; }
+  [[nodiscard]] std::span<const float> weights() const {
+    const std::span all(batch->weights);
+    return all.empty() ? all : all.subspan(begin, size());
+  }
 };
 
 }  // namespace hotrow::trainer

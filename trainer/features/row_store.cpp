@@ -4,12 +4,14 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cerrno>
 #include <cstring>
 #include <system_error>
 #include <utility>
 
 #include "common/hash.h"
+#include "hotrow/error.h"
 #include "runtime/parallel.h"
 
 namespace hotrow::trainer {
@@ -70,6 +72,10 @@ RowStore::RowStore(std::int64_t memory_bytes, int spill_file)
     : memory_bytes_(memory_bytes), spill_file_(spill_file) {}
 
 void RowStore::append(const Batch& batch) {
+  if (rows_ == 0) head_words_ = kLabelWords + (batch.weights.empty() ? 0 : 1);
+  if (std::ssize(batch.weights) != (head_words_ - kLabelWords) * batch.size()) {
+    throw ValueError("every row must have a weight, or none");
+  }
   encoded_count_ = std::ssize(batch.columns);
   bag_encoded_count_.clear();
   for (std::int64_t encoded = 0; encoded < encoded_count_; ++encoded) {
@@ -103,7 +109,7 @@ void RowStore::append(const Batch& batch) {
 void RowStore::pack(const Batch& batch, std::int64_t begin, std::int64_t end,
                     std::vector<Word>& words) const {
   const std::size_t before = words.size();
-  std::size_t size = before + ((end - begin) * (kLabelWords + encoded_count_));
+  std::size_t size = before + ((end - begin) * (head_words_ + encoded_count_));
   for (const std::int64_t encoded : bag_encoded_count_)
     size += batch.columns[encoded].of_rows(begin, end).size();
   words.reserve(size);  // Exactly, which `resize` would not.
@@ -117,7 +123,9 @@ void RowStore::pack(const Batch& batch, std::int64_t begin, std::int64_t end,
     std::array<Word*, kTileRows> rows{};
     for (std::int64_t i = 0; i < count; ++i) {
       std::memcpy(next, &batch.labels[first + i], sizeof(double));
-      rows[i] = next + kLabelWords;
+      if (head_words_ > kLabelWords)
+        next[kLabelWords] = std::bit_cast<Word>(batch.weights[first + i]);
+      rows[i] = next + head_words_;
       next = rows[i] + encoded_count_;
       for (std::int64_t k = 0; k < std::ssize(bag_encoded_count_); ++k) {
         const auto bag = batch.columns[bag_encoded_count_[k]].of_rows(first + i, first + i + 1);
@@ -179,14 +187,15 @@ std::span<const Word> RowStore::read(std::int64_t block, std::vector<Word>& buff
 }
 
 std::int64_t RowStore::length(const Word* row) const {
-  std::int64_t words = kLabelWords + encoded_count_;
-  for (const std::int64_t encoded : bag_encoded_count_) words += row[kLabelWords + encoded];
+  std::int64_t words = head_words_ + encoded_count_;
+  for (const std::int64_t encoded : bag_encoded_count_) words += row[head_words_ + encoded];
   return words;
 }
 
 void RowStore::unpack(std::span<const Word* const> rows, Batch& batch) const {
   const std::int64_t count = std::ssize(rows);
   batch.labels.resize(count);
+  batch.weights.resize(head_words_ > kLabelWords ? count : 0);
   batch.columns.resize(encoded_count_);
   for (EncodedColumn& encoded : batch.columns) encoded.words.resize(count);
   std::vector<Word*> places(encoded_count_);
@@ -195,11 +204,13 @@ void RowStore::unpack(std::span<const Word* const> rows, Batch& batch) const {
     std::array<const Word*, kTileRows> tile{};
     for (std::int64_t row = begin; row < end; ++row) {
       std::memcpy(&batch.labels[row], rows[row], sizeof(double));
-      tile[row - begin] = rows[row] + kLabelWords;
-      for (std::int64_t at = 16; at < kLabelWords + encoded_count_; at += 16) {
+      if (head_words_ > kLabelWords)
+        batch.weights[row] = std::bit_cast<float>(rows[row][kLabelWords]);
+      tile[row - begin] = rows[row] + head_words_;
+      for (std::int64_t at = 16; at < head_words_ + encoded_count_; at += 16) {
         __builtin_prefetch(rows[row] + at);
       }
-      __builtin_prefetch(rows[row] + kLabelWords + encoded_count_ - 1);
+      __builtin_prefetch(rows[row] + head_words_ + encoded_count_ - 1);
     }
     for (std::int64_t encoded = 0; encoded < encoded_count_; ++encoded)
       places[encoded] = &batch.columns[encoded].words[begin];
@@ -211,12 +222,12 @@ void RowStore::unpack(std::span<const Word* const> rows, Batch& batch) const {
     batch.columns[encoded].starts.assign(1, 0);
   }
   for (const Word* row : rows) {
-    const Word* bag = row + kLabelWords + encoded_count_;
+    const Word* bag = row + head_words_ + encoded_count_;
     for (const std::int64_t encoded : bag_encoded_count_) {
       auto& [words, starts] = batch.columns[encoded];
-      words.insert(words.end(), bag, bag + row[kLabelWords + encoded]);
+      words.insert(words.end(), bag, bag + row[head_words_ + encoded]);
       starts.push_back(std::ssize(words));
-      bag += row[kLabelWords + encoded];
+      bag += row[head_words_ + encoded];
     }
   }
 }

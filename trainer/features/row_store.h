@@ -9,8 +9,8 @@
 
 namespace hotrow::trainer {
 
-/// A stored row is its label, a word for each encoded column, and then the contents of its bags.
-/// The word of a bag's encoded column is its length.
+/// A stored row is its label, its weight if rows have them, a word for each encoded column, and
+/// then the contents of its bags. The word of a bag's encoded column is its length.
 class RowStore {
  public:
   /// Small, so that a shuffle's window draws on many places in a sorted file.
@@ -47,6 +47,7 @@ class RowStore {
 
   std::int64_t memory_bytes_;
   int spill_file_;
+  std::int64_t head_words_ = 0;  // Of a row's label and weight.
   std::int64_t encoded_count_ = 0;
   std::vector<std::int64_t> bag_encoded_count_;
   std::vector<Block> blocks_;

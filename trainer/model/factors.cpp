@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "trainer/model/linear.h"
+#include "trainer/model/weights.h"
 
 namespace hotrow::trainer {
 namespace {

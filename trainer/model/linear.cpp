@@ -7,7 +7,6 @@
 #include <tuple>
 #include <utility>
 
-#include "ops/checks.h"
 #include "runtime/parallel.h"
 
 namespace hotrow::trainer {
@@ -44,7 +43,7 @@ void for_each_id(const Slice& slice, std::int64_t term, const Visit& visit) {
 }  // namespace
 
 Linear::Linear(std::span<const Term> terms, double recency)
-    : terms_(terms), recency_(recency), tables_(terms.size()) {
+    : Weights(recency), terms_(terms), tables_(terms.size()) {
   for (std::size_t term = 0; term < terms.size(); ++term) {
     reserve(term, tables_[term].rows = terms[term].local_rows(), 0);
   }
@@ -88,12 +87,7 @@ void Linear::for_each_part(std::int64_t rows, const auto& visit) {
   });
 }
 
-// In a unit that keeps the power within a float, from a few rows to trillions.
-float Linear::settled() const {
-  return static_cast<float>(std::pow(static_cast<double>(rows_seen_) / 1e6, recency_));
-}
-
-float Linear::lag_factor() const { return rows_seen_ == 0 ? 0 : 1 / settled(); }
+float Linear::lag_factor() const { return rows_seen() == 0 ? 0 : 1 / settled(); }
 
 void Linear::score(const Slice& ids, std::span<float> scores) const {
   const auto mean = [factor = lag_factor()](const Slot& slot) {
@@ -174,10 +168,10 @@ void Linear::update_term(const Slice& ids, const Slice& coming, std::int64_t ter
                          std::span<const float> gradients, Rate rate, float past,
                          std::vector<Word>& room) {
   Slot* slots = tables_[term].slots();
-  const auto step = [=](Slot& slot) {
+  const auto step = [=](Slot& slot, float share = 1) {
     const float gradient = std::exchange(slot.gradient, 0.0F);
     slot.moment += gradient * gradient;
-    const float change = -rate.lr * gradient / std::sqrt(rate.start + slot.moment);
+    const float change = -rate.lr * share * gradient / std::sqrt(rate.start + slot.moment);
     slot.weight += change;
     slot.lag += change * past;
     return gradient;
@@ -199,7 +193,7 @@ void Linear::update_term(const Slice& ids, const Slice& coming, std::int64_t ter
   for (const Word id : touched) {
     by_count_bucket[count_bucket_of(id)].gradient += step(slots[row_of(id)]);
   }
-  for (Slot& slot : by_count_bucket) step(slot);
+  for (Slot& slot : by_count_bucket) step(slot, rate.count_share);
 }
 
 void Linear::update(const Slice& ids, const Slice& coming, std::span<const float> gradients,
@@ -210,7 +204,6 @@ void Linear::update(const Slice& ids, const Slice& coming, std::span<const float
       update_term(ids, coming, term, gradients, rates[term], past, part.touched);
     }
   });
-  rows_seen_ += ids.size();
 }
 
 void Linear::save_slots(State& state, const std::string& name, std::span<const Slot> slots,
@@ -243,7 +236,6 @@ void Linear::save(State& state, Use use) const {
     }
     std::fill_n(by_count_bucket, kCountBuckets, 0);
   });
-  if (use == Use::kCheckpoint) put(state, layout::kRowsSeen, std::vector{rows_seen_});
 }
 
 void Linear::load_slots(const Stored& stored, const std::string& name, std::span<Slot> slots) {
@@ -267,9 +259,6 @@ void Linear::load(const Stored& stored) {
     if (terms_[i].values != nullptr)
       load_slots(stored, layout::kCounts + terms_[i].name, table.by_count_bucket);
   }
-  rows_seen_ =
-      stored.contains(layout::kRowsSeen) ? get<std::int64_t>(stored, layout::kRowsSeen, {1})[0] : 0;
-  Checks("the model").step("rows_seen", rows_seen_);
 }
 
 }  // namespace hotrow::trainer

@@ -7,44 +7,29 @@
 #include <vector>
 
 #include "runtime/memory.h"
-#include "tables/follower.h"
-#include "trainer/features/features.h"
+#include "trainer/model/weights.h"
 
 namespace hotrow::trainer {
-
-/// A term's step is `lr * g / sqrt(start + the sum of g^2)`.
-struct Rate {
-  float lr = 0;
-  float start = 1;
-};
 
 /// The linear part of a model. `Tables` would group each batch's ids, which for rows of one number
 /// costs several times the update. Here a row's gradient is summed in the line that holds its
 /// weight.
-class Linear final : public detail::Follower {
+class Linear final : public Weights {
  public:
-  /// The first `x` of the steps have `x^recency` of the say in the average.
   Linear(std::span<const Term> terms, double recency);
 
   void reserve(std::size_t term, std::int64_t rows, std::int64_t most_recycled) override;
   void follow(std::size_t term, const KeyMap& keys, Ids recycled) override;
-  /// Shares out the terms by their present sizes. Call it after `follow`.
-  void deal();
+  void deal() override;
+  [[nodiscard]] int workers(std::int64_t rows) const override;
 
-  void save(State& state, Use use) const;
-  void load(const Stored& stored);
+  void save(State& state, Use use) const override;
+  void load(const Stored& stored) override;
 
-  /// Adds to `scores`, from the averaged weights.
-  void score(const Slice& ids, std::span<float> scores) const;
-  /// Adds to `scores`, from the weights that are being trained.
-  void score_step(const Slice& ids, std::span<float> scores);
-  /// One step. `gradients` is the loss's gradient for each score. `coming` is only prefetched.
+  void score(const Slice& ids, std::span<float> scores) const override;
+  void score_step(const Slice& ids, std::span<float> scores) override;
   void update(const Slice& ids, const Slice& coming, std::span<const float> gradients,
-              std::span<const Rate> rates);
-
-  [[nodiscard]] std::int64_t rows_seen() const { return rows_seen_; }
-  /// The threads that a step of this many rows deserves.
-  [[nodiscard]] int workers(std::int64_t rows) const;
+              std::span<const Rate> rates) override;
 
  private:
   struct Slot {
@@ -76,7 +61,6 @@ class Linear final : public detail::Follower {
   void update_term(const Slice& ids, const Slice& coming, std::int64_t term,
                    std::span<const float> gradients, Rate rate, float past,
                    std::vector<Word>& room);
-  [[nodiscard]] float settled() const;
   [[nodiscard]] float lag_factor() const;
   std::span<const Word> add_gradients(const Slice& ids, const Slice& coming, std::int64_t term,
                                       std::span<const float> gradients, std::vector<Word>& room);
@@ -85,15 +69,8 @@ class Linear final : public detail::Follower {
   static void load_slots(const Stored& stored, const std::string& name, std::span<Slot> slots);
 
   std::span<const Term> terms_;
-  double recency_;
   std::vector<Table> tables_;
-  std::int64_t rows_seen_ = 0;
   std::array<Part, kParts> parts_;
 };
-
-/// The share of its row's score that each item of a bag has.
-inline float item_share(std::int64_t items) {
-  return 1 / __builtin_sqrtf(static_cast<float>(items));
-}
 
 }  // namespace hotrow::trainer

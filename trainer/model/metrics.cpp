@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 #include <string>
+#include <tuple>
+#include <utility>
 
 #include "hotrow/error.h"
 
@@ -17,8 +19,30 @@ float shortened(float score) {
 
 }  // namespace
 
-void Metrics::add(std::span<const float> scores, std::span<const double> labels) {
-  if (scores.size() != labels.size()) {
+Metrics::Metrics(const Loss& loss) : loss_(loss) {
+  if (std::holds_alternative<SoftmaxLoss>(loss)) classes_.resize(priors_of(loss).size());
+}
+
+Metrics::Example Metrics::count_likeliest(std::span<const float> scores, float target,
+                                          float weight) {
+  const auto likeliest =
+      static_cast<std::size_t>(std::ranges::max_element(scores) - scores.begin());
+  const auto actual = static_cast<std::size_t>(target);
+  const float correct = likeliest == actual ? 1 : 0;
+  classes_[actual].actual += weight;
+  classes_[actual].correct += correct * weight;
+  classes_[likeliest].predicted += weight;
+  const double chance = std::exp(-SoftmaxLoss::loss(scores, static_cast<double>(likeliest)));
+  return {static_cast<float>(chance), correct, weight};
+}
+
+void Metrics::add(std::span<const float> scores, std::span<const double> labels,
+                  std::span<const float> weights) {
+  const auto priors = priors_of(loss_);
+  if (!weights.empty() && weights.size() != labels.size()) {
+    throw ValueError("every row must have a weight, or none");
+  }
+  if (scores.size() != labels.size() * priors.size()) {
     throw ValueError("there are " + std::to_string(scores.size()) + " scores, but " +
                      std::to_string(labels.size()) + " labels");
   }
@@ -26,20 +50,26 @@ void Metrics::add(std::span<const float> scores, std::span<const double> labels)
     throw ValueError("the model gave a score that is not finite: its training diverged");
   }
   const auto add_all = [&](const auto& own) {
-    for (std::size_t i = 0; i < scores.size(); ++i) {
+    for (std::size_t i = 0; i < labels.size(); ++i) {
+      const auto example = scores.subspan(i * priors.size(), priors.size());
       const float target = own.target(labels[i]);
-      total_ += own.loss(scores[i], target);
-      constant_ += own.loss(own.prior, target);
-      unsorted_.emplace_back(scores[i], target);
+      const float weight = weights.empty() ? 1 : weights[i];
+      weight_ += weight;
+      total_ += weight * own.loss(example, target);
+      constant_ += weight * own.loss(priors, target);
+      unsorted_.push_back(classes_.empty() ? Example{example[0], target, weight}
+                                           : count_likeliest(example, target, weight));
     }
   };
   std::visit(add_all, loss_);
-  rows_ += std::ssize(scores);
+  rows_ += std::ssize(labels);
   if (std::ssize(unsorted_) > kExactRows) runs();
 }
 
 const std::vector<Metrics::Run>& Metrics::runs() {
-  std::ranges::sort(unsorted_);
+  std::ranges::sort(unsorted_, {}, [](const Example& each) {
+    return std::tuple(each.score, each.target, each.weight);
+  });
   std::vector<Run> merged;
   const auto append = [&](Run run) {
     if (rows_ > kExactRows) run.score = shortened(run.score);
@@ -48,9 +78,9 @@ const std::vector<Metrics::Run>& Metrics::runs() {
     merged.back().targets += run.targets;
   };
   auto old = runs_.begin();
-  for (const auto& [score, target] : unsorted_) {
+  for (const auto& [score, target, weight] : unsorted_) {
     while (old != runs_.end() && old->score <= score) append(*old++);
-    append({score, 1, target});
+    append({score, weight, static_cast<double>(weight) * target});
   }
   std::for_each(old, runs_.end(), append);
   unsorted_.clear();

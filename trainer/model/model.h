@@ -12,15 +12,17 @@
 
 #include "trainer/features/features.h"
 #include "trainer/model/factors.h"
-#include "trainer/model/linear.h"
 #include "trainer/model/loss.h"
+#include "trainer/model/weights.h"
 
 namespace hotrow::trainer {
 
 /// A further part of the model, which lives outside it. It adds to `scores`, and if it is given
-/// `targets`, takes a step of its own. It is only ever called on the caller's thread.
-using DenseHead = std::function<void(const MainBags& bags, std::span<float> scores,
-                                     std::span<const float> targets)>;
+/// `targets`, takes a step of its own, in which the examples may have `weights`. It is only ever
+/// called on the caller's thread.
+using DenseHead =
+    std::function<void(const MainBags& bags, std::span<float> scores,
+                       std::span<const float> targets, std::span<const float> weights)>;
 
 /// A model's weights, and one step of training them.
 class Model {
@@ -31,9 +33,10 @@ class Model {
     Factors::Workspace factors;
     std::vector<float> scores;
     std::vector<float> targets;
+    std::vector<float> weights;
   };
 
-  /// It has learnt nothing. See `Linear` for `recency`. With a rank of 0 there are no factors.
+  /// It has learnt nothing. See `Weights` for `recency`. With a rank of 0 there are no factors.
   Model(std::shared_ptr<Features> features, const Loss& loss, double recency,
         const FactorOptions& factors);
 
@@ -47,17 +50,19 @@ class Model {
   /// From the averaged weights, without the dense head's part.
   void score(const Slice& ids, Workspace& work, std::span<float> scores) const;
   /// One step. Returns the sum of the rows' losses before it; if that is not finite, it takes none.
-  /// `coming` is only prefetched.
+  /// `coming` is only prefetched. The examples' weights are divided by `mean_weight`.
   double learn(const Slice& ids, const Slice& coming, std::span<const Rate> rates,
-               const DenseHead& dense_head);
+               double mean_weight, const DenseHead& dense_head);
   /// Whether nearly all of a step of this many rows is shared among threads.
   [[nodiscard]] bool shares_step(std::int64_t rows) const {
-    return !factors_ && linear_.workers(rows) > 1;
+    return !factors_ && weights_->workers(rows) > 1;
   }
 
   [[nodiscard]] const Features& features() const { return *features_; }
   [[nodiscard]] const Loss& loss() const { return loss_; }
-  [[nodiscard]] std::int64_t rows_seen() const { return linear_.rows_seen(); }
+  /// How many scores an example has.
+  [[nodiscard]] std::int64_t width() const { return std::ssize(priors_of(loss_)); }
+  [[nodiscard]] std::int64_t rows_seen() const { return weights_->rows_seen(); }
 
  private:
   void start_scores(std::span<float> scores) const;
@@ -65,7 +70,7 @@ class Model {
 
   std::shared_ptr<Features> features_;
   Loss loss_;
-  Linear linear_;
+  std::unique_ptr<Weights> weights_;
   std::optional<Factors> factors_;
   Workspace work_;
 };

@@ -36,15 +36,19 @@ class Residuals {
   };
 
   static Grouping group(const std::vector<Word>& ids);
-  [[nodiscard]] Gain gain(const Grouping& first, const Grouping& second) const;
 
   struct Error {
     float gradient;
     float curvature;
   };
 
+  void standardize(bool is_amount, std::span<const float> weights);
+  [[nodiscard]] Gain gain(std::span<const Error> errors, const Grouping& first,
+                          const Grouping& second) const;
+
   float shrink_;
-  std::vector<Error> errors_;
+  /// For each row: one list, or with many classes, one for each of the commonest.
+  std::vector<std::vector<Error>> errors_;
   std::map<std::string, Grouping> groupings_;
 };
 

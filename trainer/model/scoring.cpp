@@ -25,14 +25,14 @@ class Scorer {
       auto& [encoded, ids, scores, work] = pieces_[i];
       const Slice slice = fetch(i * kPieceRows, std::min(rows, (i + 1) * kPieceRows), encoded);
       model_->features()(slice, counted_, ids);
-      scores.resize(ids.size());
+      scores.resize(ids.size() * model_->width());
       if (alone) model_->score({&ids, 0, ids.size()}, work, scores);
     });
     for (auto& [encoded, ids, scores, work] : pieces_) {
       if (!alone) model_->score({&ids, 0, ids.size()}, work, scores);
       if (*dense_head_) {
         work.bags.fill(model_->features().terms(), {&ids, 0, ids.size()});
-        (*dense_head_)(work.bags, scores, {});
+        (*dense_head_)(work.bags, scores, {}, {});
       }
       (*sink_)(ids, scores);
     }

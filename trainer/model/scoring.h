@@ -9,7 +9,8 @@
 
 namespace hotrow::trainer {
 
-/// Receives the rows in order, a piece at a time, on the caller's thread.
+/// Receives the rows in order, a piece at a time, on the caller's thread. Each has
+/// `Model::width` scores.
 using ScoreSink = std::function<void(const Batch& ids, std::span<const float> scores)>;
 
 /// Rows that the vocabularies have not counted.

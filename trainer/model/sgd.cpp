@@ -15,11 +15,23 @@ constexpr std::int64_t kIdsPerThread = 16384;
 
 }  // namespace
 
+std::vector<double> mean_items(const Features& features, Pass& sample) {
+  Batch encoded;
+  Batch ids;
+  sample.store().unpack(sample.next(kLeastPieceRows), encoded);
+  features({&encoded, 0, encoded.size()}, true, ids);
+  std::vector<double> means;
+  for (const EncodedColumn& term : ids.columns) {
+    means.push_back(static_cast<double>(term.words.size()) / static_cast<double>(ids.size()));
+  }
+  return means;
+}
+
 Progress train(Model& model, Pass& pass, const Steps& steps, std::int64_t rows,
                const DenseHead& dense_head) {
   const Features& features = model.features();
   if (steps.rates.size() != features.terms().size() || steps.least_rows < 1 ||
-      steps.most_rows < steps.least_rows || steps.warm_up < 1) {
+      steps.most_rows < steps.least_rows || steps.warm_up < 1 || !(steps.mean_weight > 0)) {
     throw ValueError("the steps do not fit the model");
   }
   const std::int64_t piece_rows = round_up(kLeastPieceRows, steps.most_rows);
@@ -34,7 +46,8 @@ Progress train(Model& model, Pass& pass, const Steps& steps, std::int64_t rows,
         const std::int64_t end = std::min(ids.size(), begin + size);
         const Slice coming =
             end < ids.size() ? Slice{&ids, end, ids.size()} : Slice{&after, 0, after.size()};
-        progress.loss += model.learn({&ids, begin, end}, coming, steps.rates, dense_head);
+        progress.loss +=
+            model.learn({&ids, begin, end}, coming, steps.rates, steps.mean_weight, dense_head);
         begin = end;
       }
     }

@@ -16,7 +16,11 @@ struct Steps {
   std::int64_t least_rows = 1;
   std::int64_t most_rows = 1;
   std::int64_t warm_up = 1;
+  double mean_weight = 1;  ///< Of the examples, so that the unit of their weights does not matter.
 };
+
+/// For each term, how many ids an example of `sample` has on average. A bag's rate depends on it.
+std::vector<double> mean_items(const Features& features, Pass& sample);
 
 struct Progress {
   std::int64_t rows = 0;

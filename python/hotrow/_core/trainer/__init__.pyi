@@ -13,7 +13,10 @@ _Floats: TypeAlias = NDArray[np.float32]
 _Doubles: TypeAlias = NDArray[np.float64]
 _Ids: TypeAlias = NDArray[np.int64]
 _Pairs: TypeAlias = Sequence[tuple[str, str]]
-_DenseHead: TypeAlias = Callable[[_Ids, _Ids, _Floats, _Floats, _Floats | None], _Floats]
+_DenseHead: TypeAlias = Callable[
+    [_Ids, _Ids, _Floats, _Floats, _Floats | None, _Floats | None], _Floats
+]
+_Loss: TypeAlias = LogLoss | SquaredError | SoftmaxLoss
 
 class RowStore:
     rows: int
@@ -71,6 +74,7 @@ class Encoder:
         labels: _Doubles,
         store: RowStore,
         count: bool,
+        weights: _Floats | None = None,
     ) -> list[ColumnReport]: ...
     def mirror(self) -> None: ...
     def never_repeated(self) -> list[str]: ...
@@ -106,12 +110,16 @@ class LogLoss:
 class SquaredError:
     def __init__(self, mean: float, deviation: float) -> None: ...
 
+class SoftmaxLoss:
+    def __init__(self, log_shares: Sequence[float]) -> None: ...
+
 class Metrics:
     rows: int
     mean_loss: float
     constant_loss: float
-    def __init__(self, loss: LogLoss | SquaredError, /) -> None: ...
-    def add(self, scores: _Floats, labels: _Doubles, /) -> None: ...
+    def __init__(self, loss: _Loss, /) -> None: ...
+    def add(self, scores: _Floats, labels: _Doubles, weights: _Floats | None = None) -> None: ...
+    def classes(self) -> list[tuple[float, float, float]]: ...
     def auc(self) -> float | None: ...
     def runs(self) -> tuple[_Doubles, _Doubles, _Doubles]: ...
 
@@ -121,18 +129,25 @@ class FactorOptions:
     ) -> None: ...
 
 class Rate:
-    def __init__(self, lr: float, start: float) -> None: ...
+    def __init__(self, lr: float, start: float, count_share: float = 1) -> None: ...
 
 class Steps:
     def __init__(
-        self, rates: Sequence[Rate], least_rows: int, most_rows: int, warm_up: int
+        self,
+        rates: Sequence[Rate],
+        least_rows: int,
+        most_rows: int,
+        warm_up: int,
+        mean_weight: float = 1,
     ) -> None: ...
+
+def mean_items(features: Features, sample: Pass) -> list[float]: ...
 
 class Model:
     def __init__(
         self,
         features: Features,
-        loss: LogLoss | SquaredError,
+        loss: _Loss,
         recency: float,
         factors: FactorOptions,
         /,

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from hotrow._trainer.model.tasks import Binary, Multiclass, Task
 from hotrow._trainer.report.wording import printable
 
 _NUMBER = r"^[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?$"
@@ -24,13 +25,22 @@ def _cells(text: pa.Array) -> pa.Array:
     return pc.if_else(pc.match_substring_regex(text, r'[",;\t\r\n]'), in_quotes, text)
 
 
-def header(result: str, kept: Sequence[str]) -> bytes:
-    names = _cells(pa.array([result, *kept], pa.string())).to_pylist()
+def header(task: Task, kept: Sequence[str]) -> bytes:
+    results = ["probability" if isinstance(task, Binary) else "prediction"]
+    if isinstance(task, Multiclass):
+        results += [f"probability_{name}" for name in sorted(task.classes)]
+    names = _cells(pa.array([*results, *kept], pa.string())).to_pylist()
     return (",".join(names) + "\n").encode()
 
 
-def lines(results: NDArray[np.float64], kept: Sequence[pa.Array]) -> bytes:
-    rows = pc.binary_join_element_wise(pa.array(results).cast(pa.string()), *map(_cells, kept), ",")
+def lines(task: Task, results: NDArray[np.float64], kept: Sequence[pa.Array]) -> bytes:
+    if isinstance(task, Multiclass):
+        likeliest = _cells(pa.array(task.classes, pa.string())).take(results.argmax(axis=1))
+        order = sorted(range(len(task.classes)), key=task.classes.__getitem__)
+        columns = [likeliest, *(pa.array(results[:, k]).cast(pa.string()) for k in order)]
+    else:
+        columns = [pa.array(results).cast(pa.string())]
+    rows = pc.binary_join_element_wise(*columns, *map(_cells, kept), ",")
     text = pc.binary_join(pa.ListArray.from_arrays([0, len(rows)], rows), "\n")[0]
     return bytes(text.as_buffer()) + b"\n"
 

@@ -28,7 +28,7 @@ def evaluate(
     threads: arguments.Threads = None,
     as_json: arguments.Json = False,
 ) -> None:
-    """Print a model's log loss and AUC, or its RMSE, on labelled files."""
+    """Print a model's log loss and AUC or accuracy, or its RMSE, on labelled files."""
     data = arguments.prepare(data, threads)
     with reporting() as reporter:
         scores = (
@@ -58,7 +58,7 @@ def predict(
     threads: arguments.Threads = None,
     as_json: arguments.Json = False,
 ) -> None:
-    """Write, as CSV, each row's probability of the positive class, or its prediction."""
+    """Write, as CSV, each row's probability of the positive class, its class, or its amount."""
     from hotrow._trainer.command import output  # Slow to import, and only this command needs it.
 
     data = arguments.prepare(data, threads)
@@ -70,15 +70,17 @@ def predict(
     if out and out.exists() and any(map(out.samefile, _model_files(model))):
         raise InputError(f"--out {out}: this is one of the model's files")
     rows, task = 0, loaded.description.target.task
-    header = output.header(task.prediction_name, keep or [])
+    header = output.header(task, keep or [])
     with (
         reporting(allow_bar=out is not None or not sys.stdout.isatty()) as reporter,
         replacing(out) if out else nullcontext(sys.stdout.buffer) as file,
     ):
         for results, kept in loaded.predict(data, reporter, keep or []):
-            text = (b"" if rows else header) + output.lines(results, kept)
+            text = (b"" if rows else header) + output.lines(task, results, kept)
             file.write(output.for_a_terminal(text) if file.isatty() else text)
             rows += len(results)
+        if rows == 0:
+            file.write(output.for_a_terminal(header) if file.isatty() else header)
         file.flush()
     if as_json:
         print(json.dumps({"rows": rows, "positive": task.positive}))

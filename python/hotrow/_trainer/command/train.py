@@ -26,6 +26,7 @@ class ModelKind(str, enum.Enum):
 
 class Task(str, enum.Enum):
     binary = "binary"
+    multiclass = "multiclass"
     regression = "regression"
 
 
@@ -56,6 +57,9 @@ def train(
     positive: Annotated[
         str | None,
         _option("VALUE", "The positive class. By default 1, yes or true, else the rarer."),
+    ] = None,
+    weight: Annotated[
+        str | None, _option("COLUMN", "A column that says how much each row counts.")
     ] = None,
     ignore: Annotated[list[str] | None, _columns("Columns to leave out.")] = None,
     categorical: Annotated[list[str] | None, _columns("Columns to read as categories.")] = None,
@@ -110,6 +114,7 @@ def train(
         model=model.value if model else None,
         task=task.value if task else None,
         positive=positive,
+        weight=weight,
         ignore=ignore or None,
         categorical=categorical or None,
         numeric=numeric or None,

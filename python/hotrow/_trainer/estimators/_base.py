@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
@@ -15,7 +15,9 @@ from hotrow._core import trainer as core
 from hotrow._pickles import stamped, unstamped
 from hotrow._storage import as_damage
 from hotrow._trainer.estimators._inputs import Columns, Frame, distinct
+from hotrow._trainer.estimators._labels import weights
 from hotrow._trainer.estimators._messages import NotFittedError, reporting, sklearn_class
+from hotrow._trainer.estimators._routing import Routing
 from hotrow._trainer.input.memory import MemorySource
 from hotrow._trainer.input.names import name_key
 from hotrow._trainer.input.spelling import canonical
@@ -28,12 +30,12 @@ Self = TypeVar("Self", bound="Estimator")
 Column = str | int
 _RECORD = "estimator"
 """The key, in a model's record of its training, of what only Python needs."""
-_DERIVED = ("_model", "_columns", "_positive")
+_DERIVED = ("_model", "_columns", "_order")
 """The attributes that `_adopt` makes again, so that no pickle holds them."""
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Estimator:
+class Estimator(Routing):
     """The options, fitting, saving and pickling of an estimator."""
 
     model: str = "linear"
@@ -91,15 +93,26 @@ class Estimator:
             estimator._adopt(model, [])
         return estimator
 
-    def _train(self, frame: Frame, y: Any, labels: pa.Array, task: str, **record: Any) -> None:
+    def _train(
+        self, frame: Frame, y: Any, labels: pa.Array, sample_weight: Any, task: str, **record: Any
+    ) -> None:
         columns, name = Columns.of(frame), getattr(y, "name", None)
         name = canonical(name).strip() if isinstance(name, str) and name.isprintable() else ""
         label = distinct([*columns.names, name or "label"], name_key)[-1]
         options = self._options(label, task, lambda c, why: columns.name_of(c, frame, why))
         table = pa.table([*map(frame.column, range(frame.width)), labels], [*columns.names, label])
+        file_columns = table.column_names
+        if sample_weight is not None:
+            weight = distinct([*file_columns, "sample_weight"], name_key)[-1]
+            table = table.append_column(weight, pa.array(weights(sample_weight, frame.rows)))
+            options = replace(options, weight=weight)
         request = run.Request([MemorySource("X", table)], options, device=str(self.device))
         with reporting() as notes:
             model = run.train(request, notes).model
+        if model.training["options"].pop("weight", None):  # It is no column of X.
+            model = replace(
+                model, description=replace(model.description, file_columns=file_columns)
+            )
         all_text = frame.labels and all(isinstance(label, str) for label in frame.labels)
         model.training[_RECORD] = {
             "columns": columns.given,
@@ -186,7 +199,9 @@ class Estimator:
         return utils.Tags(
             estimator_type=self._estimator_type,
             target_tags=utils.TargetTags(required=True),
-            classifier_tags=utils.ClassifierTags(multi_class=False) if is_classifier else None,
+            classifier_tags=utils.ClassifierTags(multi_class=self.model == "linear")
+            if is_classifier
+            else None,
             regressor_tags=None if is_classifier else utils.RegressorTags(),
             input_tags=utils.InputTags(allow_nan=True, string=True),
         )

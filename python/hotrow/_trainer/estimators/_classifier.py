@@ -11,20 +11,20 @@ from hotrow._pickles import exported
 from hotrow._trainer.estimators._base import Estimator, Self
 from hotrow._trainer.estimators._inputs import Frame
 from hotrow._trainer.estimators._labels import vector
-from hotrow._trainer.input.labels import _MISSING, class_key
+from hotrow._trainer.input.labels import _MISSING, MOST_CLASSES, class_key
 
 _MOST_CLASS_BYTES = 1 << 20
 
 
 @exported
 class Classifier(Estimator):
-    """Learns one of two classes from a table, as ``hotrow train`` does.
+    """Learns a class from a table, as ``hotrow train`` does.
 
     The arguments are the command's options, and None leaves one to the trainer. A column is given
     by its name or position. ``random_state`` is the seed, by default 0.
 
     Attributes:
-        classes_: The two values of y, sorted.
+        classes_: The values of y, sorted.
         n_features_in_, feature_names_in_: The columns of X; names only if all are strings.
         validation_scores_: Scores on the rows that were held out, or None if there were too few.
         notes_: What `fit` inferred and chose.
@@ -33,26 +33,35 @@ class Classifier(Estimator):
     _estimator_type = "classifier"
     classes_: NDArray[Any]
 
-    def fit(self: Self, X: Any, y: Any) -> Self:
+    def fit(self: Self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """X is a data frame, an Arrow table, a dict of columns, or a 2-D array or list."""
         frame = Frame(X)
-        classes, numbers = _two_classes(vector(y, frame.rows))
+        classes, numbers = _classes(vector(y, frame.rows))
         texts = _spellings(classes)
         labels = pa.array(texts).take(numbers)
-        self._train(frame, y, labels, "binary", spellings=texts, classes=_as_json(classes))
+        task = "binary" if len(classes) == 2 else "multiclass"
+        if task == "multiclass" and self.model in ("fm", "dcn"):
+            raise ValueError(
+                f"y has {len(classes):,} classes. Only binary classification is supported by "
+                f"model={self.model!r}; the linear model learns many classes"
+            )
+        self._train(
+            frame, y, labels, sample_weight, task, spellings=texts, classes=_as_json(classes)
+        )
         vars(self)["classes_"] = classes  # JSON does not hold every type.
         return self
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """A column for each of ``classes_``. The columns of X are found by name."""
-        positive = self._predictions(X)
-        both = [1 - positive, positive]
-        return np.stack(both if self._positive == 1 else both[::-1], axis=1)
+        chances = self._predictions(X)
+        if chances.ndim == 1:
+            chances = np.stack([1 - chances, chances], axis=1)
+        return chances.take(self._order, axis=1)
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """Each row's likelier class."""
-        likelier: NDArray[np.intp] = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[likelier]
+        """Each row's likeliest class."""
+        likeliest: NDArray[np.intp] = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy."""
@@ -63,26 +72,29 @@ class Classifier(Estimator):
         texts = self._model.description.target.classes
         assert texts is not None
         if "classes" in record:
-            self.classes_ = _from_json(**record["classes"])
-            self._positive = list(map(class_key, record["spellings"])).index(class_key(texts[1]))
+            self.classes_ = _from_json(len(texts), **record["classes"])
+            numbers = {class_key(text): number for number, text in enumerate(texts)}
+            self._order = [numbers[class_key(text)] for text in record["spellings"]]
+            if sorted(self._order) != list(range(len(texts))):
+                raise ValueError("the estimator must have a spelling for each class")
         else:
             values = _typed(texts)
-            self.classes_, self._positive = np.sort(values), int(values[1] > values[0])
+            self.classes_, self._order = np.sort(values), np.argsort(values).tolist()
 
 
-def _two_classes(y: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
+def _classes(y: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
     try:
         classes, numbers = np.unique(y, return_inverse=True)
     except TypeError as error:
         raise ValueError(f"y has classes that cannot be sorted: {error}") from None
     if len(classes) == 1:
         raise ValueError(f"y has one class only, {classes.tolist()[0]!r}; training needs two")
-    if len(classes) > 2:
-        amounts = y.dtype.kind == "f" and (classes % 1).any()
+    amounts = len(classes) > 2 and y.dtype.kind == "f" and (classes % 1).any()
+    if amounts or len(classes) > MOST_CLASSES:
         raise ValueError(
             f"y has {len(classes):,} {'continuous values' if amounts else 'classes'}, starting "
-            f"{classes[:3].tolist()}. Only binary classification is supported. For amounts, use "
-            "hotrow.Regressor"
+            f"{classes[:3].tolist()}, but a classifier takes up to {MOST_CLASSES:,} classes. For "
+            "amounts, use hotrow.Regressor"
         )
     return classes, numbers
 
@@ -90,8 +102,8 @@ def _two_classes(y: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
 def _spellings(classes: NDArray[Any]) -> list[str]:
     """As in a CSV file, unless the command would merge them or take one for missing."""
     texts = [str(value) for value in classes]
-    usable = len(set(map(class_key, texts)) - _MISSING) == 2 and "".join(texts).isprintable()
-    return texts if usable else ["0", "1"]
+    usable = len(set(map(class_key, texts)) - _MISSING) == len(texts)
+    return texts if usable and "".join(texts).isprintable() else list(map(str, range(len(texts))))
 
 
 def _as_json(classes: NDArray[Any]) -> dict[str, Any]:
@@ -102,16 +114,18 @@ def _as_json(classes: NDArray[Any]) -> dict[str, Any]:
     return {"values": plain, "dtype": "T" if classes.dtype.kind == "T" else classes.dtype.str}
 
 
-def _from_json(values: list[Any], dtype: str) -> NDArray[Any]:
+def _from_json(count: int, values: list[Any], dtype: str) -> NDArray[Any]:
     is_small = np.dtype(dtype).itemsize <= _MOST_CLASS_BYTES
-    if not is_small or np.shape(values) != (2,) or np.dtype(dtype).shape:
-        raise ValueError(f"the classes must be two values, not {values!r} of the type {dtype!r}")
+    if not is_small or np.shape(values) != (count,) or np.dtype(dtype).shape:
+        raise ValueError(
+            f"the classes must be {count} values, not {values!r} of the type {dtype!r}"
+        )
     return np.array(values, dtype)
 
 
 def _typed(texts: list[str]) -> NDArray[Any]:
     """A file's classes, with the type that pandas would read them as."""
-    if {text.lower() for text in texts} == {"true", "false"}:
+    if sorted(text.lower() for text in texts) == ["false", "true"]:
         return np.array([text.lower() == "true" for text in texts])
     for pattern, kind in ((r"[+-]?\d{1,18}", int), (r"[+-]?\d+(\.\d*)?([eE][+-]?\d+)?", float)):
         if all(re.fullmatch(pattern, text) for text in texts):

@@ -1,4 +1,4 @@
-"""y as a checked vector. Some messages hold words that scikit-learn looks for."""
+"""y and the weights as checked vectors. Some messages hold words that scikit-learn looks for."""
 
 from typing import Any
 
@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from hotrow._trainer.estimators._cells import is_missing
 from hotrow._trainer.estimators._messages import sklearn_class, warn
+from hotrow._trainer.input.weights import MOST_WEIGHT
 
 
 def vector(y: Any, rows: int) -> NDArray[Any]:
@@ -27,6 +28,22 @@ def vector(y: Any, rows: int) -> NDArray[Any]:
     missing = list(map(is_missing, values)) if values.dtype == object else values != values
     refuse_any(~np.isfinite(values) if values.dtype.kind == "f" else missing, values)
     refuse_any(np.ma.getmask(y), y)
+    return values
+
+
+def weights(sample_weight: Any, rows: int) -> NDArray[np.float64]:
+    try:
+        values = np.asarray(sample_weight, np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"sample_weight must hold numbers: {error}") from None
+    if values.shape not in ((), (rows,)):
+        raise ValueError(f"sample_weight has shape {values.shape}, but must be ({rows},)")
+    values = np.broadcast_to(values, rows)
+    if (bad := ~((values >= 0) & (values <= MOST_WEIGHT))).any():
+        row = int(bad.argmax())
+        raise ValueError(
+            f"sample_weight[{row}] is {values[row]}, but must be from 0 to {MOST_WEIGHT:g}"
+        )
     return values
 
 

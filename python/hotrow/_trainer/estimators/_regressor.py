@@ -21,12 +21,12 @@ class Regressor(Estimator):
 
     _estimator_type = "regressor"
 
-    def fit(self: Self, X: Any, y: Any) -> Self:
+    def fit(self: Self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """X is a data frame, an Arrow table, a dict of columns, or a 2-D array or list."""
         frame = Frame(X)
         if frame.rows == 1:
             raise ValueError("X has 1 sample; training needs at least two rows")
-        self._train(frame, y, pa.array(_amounts(y, frame.rows)), "regression")
+        self._train(frame, y, pa.array(_amounts(y, frame.rows)), sample_weight, "regression")
         return self
 
     def predict(self, X: Any) -> NDArray[np.float64]:

@@ -1,7 +1,8 @@
-"""The label column: two classes, however they are spelt, or amounts."""
+"""The label column: classes, however they are spelt, or amounts."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,11 +11,13 @@ from hotrow._core import reading
 from hotrow._trainer.input.batch import Batch
 from hotrow._trainer.input.extremes import Extremes
 from hotrow._trainer.input.limits import LONGEST_NAME
-from hotrow._trainer.input.messages import InputError, Tell, plural, quoted
+from hotrow._trainer.input.messages import InputError, Tell, flag, listed, plural, quoted
 from hotrow._trainer.input.names import name_key
+from hotrow._trainer.input.weights import with_weights
 
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?", "\\n"}
 _POSITIVE = {"1", "yes", "true"}
+MOST_CLASSES = 2000
 
 Labelled = tuple[Batch, NDArray[np.float64]]
 
@@ -26,34 +29,45 @@ def class_key(cell: str) -> str:
     return key
 
 
-def _labelled_rows(
-    batches: Iterable[Batch],
-    encode: Callable[[Batch], NDArray[np.float64]],
-    note: Tell,
-) -> Iterator[Labelled]:
-    """`encode` gives NaN for a row with no label."""
-    unlabelled, first = 0, ""
-    for batch in batches:
-        labels = encode(batch)
-        missing = np.isnan(labels)
-        if missing.any():
-            unlabelled += int(missing.sum())
-            first = first or batch.where(int(missing.argmax()))
-            batch, labels = batch.filter(~missing), labels[~missing]
-        if len(labels):
-            yield batch, labels
-    if unlabelled:
-        note(f"skipped {plural(unlabelled, 'row')} with no label, first at {first}")
+class _LabelColumn:
+    """Reads the label, and the rows' weights if `weight` names their column."""
+
+    def __init__(self, column: str, weight: str | None = None) -> None:
+        self.column, self.weight = column, weight
+        self.other_columns = [weight] if weight else []
+        """Those that `attach` needs after the model's, and removes."""
+
+    def _rows(
+        self, batches: Iterable[Batch], encode: Callable[[Batch], NDArray[np.float64]], note: Tell
+    ) -> Iterator[Labelled]:
+        """`encode` gives NaN for a row with no label."""
+        unlabelled, weightless, first, has_rows = 0, 0, "", False
+        for batch in batches:
+            labels = encode(batch)
+            missing = np.isnan(labels)
+            if missing.any():
+                unlabelled += int(missing.sum())
+                first = first or batch.where(int(missing.argmax()))
+                batch, labels = batch.filter(~missing), labels[~missing]
+            if self.weight and len(labels):
+                batch = with_weights(batch, self.weight)
+            if batch.weights is not None and not (counts := batch.weights > 0).all():
+                weightless += len(labels) - int(counts.sum())
+                batch = replace(batch.filter(counts), weights=batch.weights[counts])
+                labels = labels[counts]
+            if len(labels):
+                has_rows = True
+                yield batch, labels
+        if weightless and not has_rows:
+            raise InputError(f"{batch.source}: every row has a weight of zero")
+        if unlabelled:
+            note(f"skipped {plural(unlabelled, 'row')} with no label, first at {first}")
+        if weightless:
+            note(f"skipped {plural(weightless, 'row')} with a weight of zero")
 
 
-class Amounts:
+class Amounts(_LabelColumn):
     """The label of a regression."""
-
-    other_columns: Sequence[str] = ()
-    """Those that `attach` needs after the model's, and removes."""
-
-    def __init__(self, column: str) -> None:
-        self.column = column
 
     def for_validation(self) -> "Amounts":
         return self
@@ -66,7 +80,7 @@ class Amounts:
     def attach(self, batches: Iterable[Batch], note: Tell) -> Iterator[Labelled]:
         """The rows that have a label, with their amounts."""
         extremes = Extremes(self.column)
-        for batch, amounts in _labelled_rows(batches, self._parse, note):
+        for batch, amounts in self._rows(batches, self._parse, note):
             extremes.add(batch, amounts)
             yield batch, amounts
         extremes.tell(note)
@@ -82,33 +96,36 @@ class Amounts:
         return amounts
 
 
-class Labels:
+class Labels(_LabelColumn):
     """Numbers the classes 0 and 1, in order of arrival after those that are given."""
 
-    other_columns: Sequence[str] = ()
-
     def __init__(
-        self, column: str, classes: Iterable[str] = (), positive: str | None = None
+        self,
+        column: str,
+        classes: Iterable[str] = (),
+        positive: str | None = None,
+        weight: str | None = None,
     ) -> None:
-        self.column = column
+        super().__init__(column, weight)
         self._chosen = positive
         self._pinned: int | None = None
         self.classes = list(classes)
-        self.counts = [0, 0]
+        self.counts = [0.0] * len(self.classes)
+        """Of each class's rows, by their weights."""
         self._numbers = {class_key(name): i for i, name in enumerate(self.classes)}
 
     def for_validation(self) -> "Labels":
         """A copy, so that those rows are not among its counts."""
-        return Labels(self.column, self.classes)
+        return type(self)(self.column, self.classes, weight=self.weight)
 
     def is_class(self, cell: str) -> bool:
         return class_key(cell) in self._numbers
 
     def attach(self, batches: Iterable[Batch], note: Tell) -> Iterator[Labelled]:
         """The rows that have a label, with their classes' numbers."""
-        for batch, labels in _labelled_rows(batches, self._encode, note):
-            ones = int(np.count_nonzero(labels))
-            self.counts = [self.counts[0] + len(labels) - ones, self.counts[1] + ones]
+        for batch, labels in self._rows(batches, self._encode, note):
+            more = np.bincount(labels.astype(np.intp), batch.weights, len(self.classes))
+            self.counts = (more + self.counts).tolist()
             yield batch, labels
 
     def pin(self) -> int:
@@ -120,11 +137,14 @@ class Labels:
             self._pinned = self.positive()
         return self._pinned
 
-    def positive(self) -> int:
-        """The positive class's number: the chosen one; 1, yes or true; or else the rarer one."""
+    def require_two(self) -> None:
         if len(self.classes) < 2:
             found = f"one class only, {quoted(self.classes[0])}" if self.classes else "no class"
             raise InputError(f"the label {quoted(self.column)} has {found}; training needs two")
+
+    def positive(self) -> int:
+        """The positive class's number: the chosen one; 1, yes or true; or else the rarer one."""
+        self.require_two()
         if self._chosen is not None:
             if not self.is_class(self._chosen):
                 raise InputError(
@@ -146,8 +166,7 @@ class Labels:
                 continue
             if key not in self._numbers:
                 where = batch.where(int((spellings == i).argmax()))
-                if len(self.classes) == 2:
-                    raise self._third_class(cell, where)
+                self._check_room(cell, where)
                 if len(cell.strip()) > LONGEST_NAME:
                     raise InputError(
                         f"{where}: the class {quoted(cell)} has more than {LONGEST_NAME:,} "
@@ -155,13 +174,45 @@ class Labels:
                     )
                 self._numbers[key] = len(self.classes)
                 self.classes.append(cell.strip())
+                self.counts.append(0)
             numbers[i] = self._numbers[key]
         return numbers[spellings]
 
-    def _third_class(self, cell: str, where: str) -> InputError:
+    def _check_room(self, cell: str, where: str) -> None:
+        if len(self.classes) < 2:
+            return
         amounts = all(map(reading.is_number, [cell, *self.classes]))
-        return InputError(
+        raise InputError(
             f"{where}: the label {quoted(self.column)} has a third class, {quoted(cell.strip())}, "
             f"beside {quoted(self.classes[0])} and {quoted(self.classes[1])}"
             + (". To predict an amount, train with --task regression" if amounts else "")
+            + ". For many classes, train with --task multiclass"
         )
+
+
+class ManyLabels(Labels):
+    """Numbers any number of classes, in order of arrival. If some are given, there are no others."""
+
+    def __init__(self, column: str, classes: Iterable[str] = (), weight: str | None = None) -> None:
+        super().__init__(column, classes, weight=weight)
+        self._why_closed = "A model keeps the classes that it was first trained on" * bool(classes)
+
+    def pin(self) -> int:
+        """Settles the classes from the rows so far. None of them is positive."""
+        self._why_closed = self._why_closed or (
+            f"With {flag('epochs', 1)} the classes come from the first rows; shuffle the file, or "
+            "leave that out"
+        )
+        return 1
+
+    def _check_room(self, cell: str, where: str) -> None:
+        if self._why_closed:
+            raise InputError(
+                f"{where}: the label {quoted(self.column)} is {quoted(cell.strip())}, which is not "
+                f"among the classes: {listed(self.classes)}. {self._why_closed}"
+            )
+        if len(self.classes) == MOST_CLASSES:
+            raise InputError(
+                f"{where}: the label {quoted(self.column)} has more than {MOST_CLASSES:,} classes, "
+                "the limit. To predict an amount, train a regression"
+            )

@@ -166,6 +166,7 @@ class Deep:
         weights: NDArray[np.float32],
         scores: NDArray[np.float32],
         targets: NDArray[np.float32] | None,
+        example_weights: NDArray[np.float32] | None = None,
     ) -> NDArray[np.float32]:
         """`scores` plus the network's. Given `targets`, it then takes a step."""
         dense, learning = self._dense, targets is not None
@@ -186,6 +187,8 @@ class Deep:
             # The caller reports scores that are not finite.
             if targets is not None and total.isfinite().all():
                 errors = (total.sigmoid() if self._binary else total) - torch.from_numpy(targets)
+                if example_weights is not None:
+                    errors *= torch.from_numpy(example_weights)
                 own.backward(errors + _PULL * own.detach())
                 self._optimizer.zero_grad()
                 dense.step()

@@ -28,13 +28,13 @@ class ServingCopy:
         save_folder(folder, self._settings, self._arrays)
 
     def estimated_cost(self) -> float | None:
-        """The log loss that rounding should add to a linear classifier; None for other models.
+        """The log loss that rounding should add to a linear model of two classes; else None.
 
         Near its minimum the loss rises by half the curvature times the square of each error, and
         Adagrad's sums of squared gradients estimate that curvature.
         """
         about = self._original.description
-        if about.model != "linear" or about.target.classes is None:
+        if about.model != "linear" or about.target.task.positive is None:
             return None
         moments = under(core.layout.moments, self._original.learner.arrays(core.Use.training))
         rounded = packing.unpack(self._arrays, self._bits)

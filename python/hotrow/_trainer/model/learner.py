@@ -13,6 +13,7 @@ from hotrow._storage import UnavailableError, under
 from hotrow._trainer.input.messages import InputError, flag
 from hotrow._trainer.model.description import Description
 from hotrow._trainer.model.recipe import Recipe
+from hotrow._trainer.model.tasks import Loss
 from hotrow._trainer.ranks.column_shards import ColumnShards
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ class Learner:
         self,
         about: Description,
         features: core.Features,
-        loss: core.LogLoss | core.SquaredError,
+        loss: Loss,
         recipe: Recipe,
         device: str,
         shards: ColumnShards,

@@ -1,7 +1,7 @@
 """A trained model: saving it, and scoring rows with it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -15,9 +15,9 @@ from hotrow import _storage
 from hotrow._core import trainer as core
 from hotrow._trainer.input.batch import Batch
 from hotrow._trainer.input.cell_warnings import CellWarnings
-from hotrow._trainer.input.messages import InputError, Reporter
+from hotrow._trainer.input.messages import InputError, Reporter, quoted
 from hotrow._trainer.input.names import name_key
-from hotrow._trainer.input.stream import Prefetch, Source, read_files
+from hotrow._trainer.input.stream import Prefetch, Source, open_table, read_files
 from hotrow._trainer.model import contents
 from hotrow._trainer.model.description import Description
 from hotrow._trainer.model.learner import Arrays, Learner
@@ -103,14 +103,23 @@ class Model:
     def evaluate(
         self, sources: Sequence[Source], reporter: Reporter, skip_bad_rows: bool = False
     ) -> Evaluation:
+        """Rows are weighted if they were in training, and the first file has that column."""
         about = self.description
-        labels, expected = about.target.task.reader(), about.expected(skip_bad_rows)
+        expected, weight = about.expected(skip_bad_rows), self.training["options"].get("weight")
         metrics, cell_warnings = core.Metrics(about.target.task.loss()), CellWarnings()
-        files = read_files(sources, expected, about.names(), labels.column, reporter.note)
-        with closing(files), closing(Prefetch(files)) as batches:
+        with ExitStack() as stack:
+            first = open_table(sources[0], expected, reporter.note, stack)
+            if weight and weight not in first.names:
+                reporter.note(f"{first.source} has no column {quoted(weight)}, so rows count alike")
+                weight = None
+            labels = about.target.task.reader(weight)
+            names = [*about.names(), *labels.other_columns]
+            files = read_files(sources, expected, names, labels.column, reporter.note, first)
+            stack.enter_context(closing(files))
+            batches = stack.enter_context(closing(Prefetch(files)))
             for batch, targets in labels.attach(batches, reporter.note):
                 scores, reports = self._score(batch)
-                metrics.add(scores, targets)
+                metrics.add(scores, targets, batch.weights)
                 cell_warnings.add(batch, reports)
                 reporter.progress("evaluating", batch.share_read, metrics.rows, None)
         if metrics.rows == 0:
@@ -121,7 +130,7 @@ class Model:
     def predict(
         self, sources: Sequence[Source], reporter: Reporter, keep: Sequence[str] = ()
     ) -> Iterator[tuple[NDArray[np.float64], list[pa.Array]]]:
-        """Batch by batch, each row's probability or amount, and the `keep` columns."""
+        """Batch by batch, each row's probabilities or amount, and the `keep` columns."""
         about, rows, cell_warnings = self.description, 0, CellWarnings()
         names = {name_key(name): name for name in about.names()}
         for name in keep:
@@ -132,12 +141,12 @@ class Model:
                 batch = read.select(range(len(about.columns)))
                 scores, reports = self._score(batch)
                 cell_warnings.add(batch, reports)
-                rows += len(scores)
+                rows += len(batch.lines)
                 reporter.progress("predicting", batch.share_read, rows, None)
                 kept = [read.columns[names[name_key(name)]] for name in keep]
                 yield about.target.task.predictions(scores), kept
         if rows == 0:
-            raise InputError(f"{', '.join(map(str, sources))}: there are no data rows")
+            reporter.note(f"{', '.join(map(str, sources))}: there are no data rows")
         cell_warnings.tell(reporter.note)
 
     def _score(self, batch: Batch) -> tuple[NDArray[np.float32], list[core.ColumnReport]]:

@@ -16,12 +16,12 @@ from hotrow._trainer.input.names import name_key
 from hotrow._trainer.input.text import encoding_named
 
 MODELS = ("linear", "fm", "dcn")
-TASKS = ("binary", "regression")
+TASKS = ("binary", "multiclass", "regression")
 MAX_VALUES = 4_000_000
 
 STRUCTURE = (
     *("model", "task", "positive", "dim", "auto_cross"),
-    *("ignore", "categorical", "numeric", "multi", "text", "date", "cross"),
+    *("ignore", "categorical", "numeric", "multi", "text", "date"),
 )
 """The options that a model keeps for life."""
 _WHOLE_RANGES = {
@@ -61,6 +61,7 @@ class Options:
     halflife: float | None = None
     text: Sequence[str] | None = None
     date: Sequence[str] | None = None
+    weight: str | None = None
 
     @classmethod
     def stored(cls, given: Mapping[str, Any]) -> "Options":
@@ -92,6 +93,13 @@ class Options:
             )
         if self.positive is not None and self.task == "regression":
             raise InputError(f"--positive {self.positive!r}: a regression has no classes")
+        if self.task == "multiclass" and self.positive is not None:
+            raise InputError(f"--positive {self.positive!r}: of many classes, none is positive")
+        if self.task == "multiclass" and self.model not in (None, "linear"):
+            raise InputError(
+                f"{flag('model', self.model, is_choice=True)}: only the linear model can learn "
+                "many classes"
+            )
 
     def limits(self) -> core.Limits:
         return core.Limits(self.min_count or 1, self.max_values or MAX_VALUES, self.halflife)
@@ -125,5 +133,5 @@ def _is_a(kind: type, value: Any) -> bool:
 
 def _meaning(name: str, value: Any) -> Any:
     """The same for every spelling of a column or a class."""
-    key = {"label": name_key, "positive": class_key}.get(name)
+    key = {"label": name_key, "weight": name_key, "positive": class_key}.get(name)
     return key(value) if key and isinstance(value, str) else value

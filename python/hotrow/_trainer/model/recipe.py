@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from hotrow._core import trainer as core
 from hotrow._trainer.model.description import Description
@@ -26,14 +26,24 @@ _WARM_UP = 32
 
 
 class Recipe:
-    """The rates, batch sizes and seeds of a run. `rows` counts the examples, or those so far."""
+    """The rates, batch sizes and seeds of a run.
 
-    def __init__(self, options: Options, rows: int) -> None:
+    `rows` counts the examples, or those so far, and `mean_weight` is theirs. `items` has the mean
+    size of each term that is a bag.
+    """
+
+    def __init__(
+        self,
+        options: Options,
+        rows: int,
+        mean_weight: float = 1,
+        items: Mapping[str, float] | None = None,
+    ) -> None:
         self.seed = options.seed or 0
         # A stream's average leans on its end, or a value that came late would count for little.
         self.recency = 5 if options.epochs == 1 else 2
         self._options = options
-        self._rows = rows
+        self._rows, self._mean_weight, self._items = rows, mean_weight, items or {}
 
     def stream(self, use: str, number: int = 0) -> int:
         """A seed for each use of randomness."""
@@ -57,10 +67,22 @@ class Recipe:
                 return _BUCKET_SHARES[resolution]
             return 1 if is_values(term.name) else cross_share
 
-        rates = [core.Rate(self._lr(about) * share(term), _FIRST_MOMENT) for term in terms]
+        def rate(term: core.Term) -> core.Rate:
+            # An item is 1 / sqrt(items) of its cell, and would learn that much slower twice over.
+            items = self._items.get(term.name, 1)
+            import os
+
+            E = lambda n, d: float(os.environ.get("TB_" + n, d))
+            boost = items ** E("P", 0.5) * (E("B", 1) if items > 1 else 1)
+            return core.Rate(
+                self._lr(about) * share(term) * boost * E("L", 1),
+                _FIRST_MOMENT * E("S", 1) / items ** E("Q", 1),
+                E("C", 1) / boost,
+            )
+
         most = self._batch_rows(about)
         least = most if self._options.batch_size else 32 if about.model == "dcn" else 4
-        return core.Steps(rates, least, most, _WARM_UP)
+        return core.Steps(list(map(rate, terms)), least, most, _WARM_UP, self._mean_weight)
 
     def factors(self, about: Description) -> core.FactorOptions:
         if about.model != "fm":

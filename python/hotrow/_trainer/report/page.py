@@ -12,16 +12,20 @@ from numpy.typing import NDArray
 from hotrow import _storage
 from hotrow._storage.atomic import creating
 from hotrow._trainer.input.messages import listed
+from hotrow._trainer.input.names import name_key
 from hotrow._trainer.model.description import Description
 from hotrow._trainer.model.layout import SavedTerms
 from hotrow._trainer.model.model import KIND, REPORT
 from hotrow._trainer.report import wording
-from hotrow._trainer.report.insight import Column, Effect, Insight, look_into
+from hotrow._trainer.report.classes import look_into
+from hotrow._trainer.report.insight import Column, Effect, Insight
 from hotrow._trainer.report.plots import plots
 from hotrow._trainer.training.run import Result
 
 _MOST_BARS, _MOST_CROSS_VALUES = 15, 8
 _MOST_COLUMNS = 200
+_MOST_CLASSES = 12
+_LISTED_THRESHOLDS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 _HOTTEST = 3
 
 
@@ -68,8 +72,8 @@ def _page(result: Result, arrays: Mapping[str, NDArray[Any]]) -> str:
 <main>
 <h1>{title}</h1>
 <p>{_text(wording.headline(about, record))}</p>
-{_cards([_card("Scores", _scores(result)), _card("What was inferred", _inferred(about))])}
-{_cards(figures)}
+{_cards([_card("Scores", _scores(result)), _card("What was inferred", _inferred(about, record["options"].get("weight")))])}
+{_cards([*figures, *_decisions(result)])}
 <h2>What weighs most</h2>
 <p>{_text(insight.measure)}</p>
 {_cards(_heaviest(insight))}
@@ -116,9 +120,44 @@ def _scores(result: Result) -> str:
     return _table("scores", heading, rows) + verdict
 
 
-def _inferred(about: Description) -> str:
+def _decisions(result: Result) -> Iterable[str]:
+    """Precision and recall as figures: by threshold, and for many classes, by class."""
+    name, scored = ("test", result.test) if result.test else ("validation", result.validation)
+    if scored is None:
+        return
+    points = [point for point in scored.thresholds if point[0] in _LISTED_THRESHOLDS]
+    if rows := [(f"{at:.0%}", f"{hit:.1%}", f"{found:.1%}") for at, hit, found in points]:
+        table = _table("scores", ("threshold", "precision", "recall"), rows)
+        yield _card("By threshold", f"<p>On the {name} rows.</p>{table}")
+    if not scored.classes:
+        return
+    counts = zip(result.model.description.target.classes or [], scored.classes, strict=False)
+    present = [(label, *each) for label, each in counts if each[0]]
+    present.sort(key=lambda each: (each[3] / (each[1] + each[2]), each[0]))
+    total = sum(each[1] for each in present)
+    classes = [
+        (
+            _text(label),
+            f"{actual / total:.1%}",
+            f"{correct / predicted:.1%}" if predicted else "-",
+            f"{correct / actual:.1%}",
+        )
+        for label, actual, predicted, correct in present[:_MOST_CLASSES]
+    ]
+    table = _table("classes", ("class", "rows", "precision", "recall"), classes)
+    caption = (
+        f"The {len(classes)} of {len(present):,} classes in the {name} rows with the lowest F1."
+    )
+    if len(classes) == len(present):
+        caption = f"On the {name} rows, from the lowest F1."
+    yield _card("By class", f"<p>{caption}</p>{table}")
+
+
+def _inferred(about: Description, weight: str | None) -> str:
     target = about.target
-    if target.classes:
+    if target.classes and target.shares:
+        label = f"{len(target.classes):,} classes: {listed(sorted(target.classes))}"
+    elif target.classes:
         negative, positive = target.classes
         label = f"{positive!r} is positive ({target.mean:.1%} of rows), {negative!r} negative"
     else:
@@ -128,6 +167,12 @@ def _inferred(about: Description) -> str:
     for name, kind in about.columns:
         groups.setdefault(kind, []).append(name)
     used = {target.column, *about.names()}
+    groups["weight"] = (
+        [name for name in about.file_columns if name_key(name) == name_key(weight)]
+        if weight
+        else []
+    )
+    used.update(groups["weight"])
     groups["left out"] = [name or "(unnamed)" for name in about.file_columns if name not in used]
     facts = {"label": label, **{kind: listed(names) for kind, names in groups.items() if names}}
     return f"<dl>{''.join(f'<dt>{key}</dt><dd>{_text(v)}</dd>' for key, v in facts.items())}</dl>"

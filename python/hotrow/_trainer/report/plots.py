@@ -7,6 +7,7 @@ import numpy as np
 
 from hotrow._trainer.model.layout import SavedTerms
 from hotrow._trainer.model.scores import Evaluation
+from hotrow._trainer.model.tasks import Multiclass, Task
 from hotrow._trainer.model.terms import values_term
 from hotrow._trainer.report.chart import Line, chart, linear_axis, log_axis, share_axis
 from hotrow._trainer.report.insight import Column
@@ -29,17 +30,18 @@ def plots(result: Result, columns: list[Column], terms: SavedTerms) -> list[Plot
     """Those for which there is something to draw."""
     named = {"validation": result.validation, "test": result.test}
     scored = {name: each for name, each in named.items() if each and math.isfinite(each.loss)}
-    binary = result.model.description.target.classes is not None
+    task = result.model.description.target.task
     drawn = [
-        _learning_curve(result, binary),
-        _calibration(scored, binary),
+        _learning_curve(result, task),
+        _calibration(scored, task),
         _roc(scored),
+        _precision_and_recall(scored, task),
         _skew(columns, terms),
     ]
     return [plot for plot in drawn if plot]
 
 
-def _learning_curve(result: Result, binary: bool) -> Plot | None:
+def _learning_curve(result: Result, task: Task) -> Plot | None:
     streamed = result.model.training["options"].get("epochs") == 1
     curves: dict[str, list[tuple[float, float]]] = {}
     for epoch, point in enumerate(result.curve, 1):
@@ -52,7 +54,7 @@ def _learning_curve(result: Result, binary: bool) -> Plot | None:
     x = linear_axis("rows trained on" if streamed else "epoch", [0, *xs], whole=True)
     # A stream may have a single point, which needs something to be set beside.
     constant = [result.validation.constant_loss] if streamed and result.validation else []
-    y = linear_axis("log loss" if binary else "RMSE", [*losses, *constant])
+    y = linear_axis(task.measure, [*losses, *constant])
     lines = [Line(name, points, _STYLES[name], dots=True) for name, points in curves.items()]
     lines += [Line("constant guess", [(at, loss) for at in x.ticks], "guide") for loss in constant]
     caption = "Each training row is scored just before it is learnt from."
@@ -64,12 +66,11 @@ def _learning_curve(result: Result, binary: bool) -> Plot | None:
     return Plot("Learning curve", caption, chart(x, y, lines))
 
 
-def _calibration(scored: dict[str, Evaluation], binary: bool) -> Plot | None:
+def _calibration(scored: dict[str, Evaluation], task: Task) -> Plot | None:
     if not scored:
         return None
     values = [value for each in scored.values() for row in each.calibration for value in row[:2]]
-    x = linear_axis("mean predicted probability" if binary else "mean prediction", values)
-    y = linear_axis("share that is positive" if binary else "mean label", values)
+    x, y = (linear_axis(title, values) for title in task.calibration_axes)
     lines = [
         Line(name, each.calibration, _STYLES[name], dots=True) for name, each in scored.items()
     ]
@@ -89,6 +90,24 @@ def _roc(scored: dict[str, Evaluation]) -> Plot | None:
     lines.append(Line("chance", [(0, 0), (1, 1)], "guide"))
     x, y = share_axis("false positive rate"), share_axis("true positive rate")
     return Plot("ROC", "The nearer to the top left, the better the ranking.", chart(x, y, lines))
+
+
+def _precision_and_recall(scored: dict[str, Evaluation], task: Task) -> Plot | None:
+    curves = [(name, each.thresholds) for name, each in scored.items() if each.thresholds]
+    if not curves:
+        return None
+    name, points = curves[-1]
+    lines = [
+        Line("precision", [(at, precision) for at, precision, _ in points], "c0"),
+        Line("recall", [(at, recall) for at, _, recall in points], "c3"),
+    ]
+    caption = f"On the {name} rows, if a row " + (
+        "gets its likeliest class only when that probability reaches the threshold."
+        if isinstance(task, Multiclass)
+        else "is called positive when its probability reaches the threshold."
+    )
+    drawn = chart(share_axis("threshold"), share_axis("precision and recall"), lines)
+    return Plot("Precision and recall", caption, drawn)
 
 
 def _skew(columns: list[Column], terms: SavedTerms) -> Plot | None:

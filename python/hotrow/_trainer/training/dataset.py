@@ -76,9 +76,9 @@ class Dataset:
         stage = "streaming" if streaming else "reading"
         for batch, labels in self._batches:
             self._cell_warnings.add(
-                batch, self.encoder.encode(batch.cells(), labels, self.store, count=True)
+                batch, self.encoder.encode(batch.cells(), labels, self.store, True, batch.weights)
             )
-            self.label_stats.add(labels)
+            self.label_stats.add(labels, batch.weights)
             self.rows += len(labels)
             self._share_read = batch.share_read
             share = self.share_streamed(0) if stage == "streaming" else batch.share_read
@@ -108,7 +108,7 @@ class Dataset:
         store, cell_warnings = self._new_store(), CellWarnings()
         for batch, targets in self.training_input.validation_rows(source):
             cell_warnings.add(
-                batch, self.encoder.encode(batch.cells(), targets, store, count=False)
+                batch, self.encoder.encode(batch.cells(), targets, store, False, batch.weights)
             )
         if store.rows == 0:
             raise InputError(f"{source}: there are no data rows with a label")

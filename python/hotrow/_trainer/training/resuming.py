@@ -6,6 +6,7 @@ from typing import Any
 
 from hotrow import _storage
 from hotrow._trainer.input.messages import InputError, Reporter, flag, quoted
+from hotrow._trainer.input.names import name_key
 from hotrow._trainer.model import contents
 from hotrow._trainer.model.model import KIND, Model
 from hotrow._trainer.model.options import STRUCTURE, Options
@@ -26,7 +27,7 @@ class Start:
 
 def afresh(options: Options, fingerprint: str | None) -> Start:
     options.check()
-    return Start(options, Checkpoint(fingerprint, options.given(), base=None))
+    return Start(options, Checkpoint(fingerprint, options.given(), base=None, tries_crosses=True))
 
 
 def resume(
@@ -65,6 +66,12 @@ def resume(
     if is_copy:
         raise InputError(f"--resume: {folder} is a serving copy, which cannot be trained")
     _refuse_changes(options, earlier, STRUCTURE, f"the model in {folder}")
+    if options.weight and name_key(options.weight) in map(
+        name_key, [*about.names(), options.label]
+    ):
+        raise InputError(
+            f"{flag('weight', options.weight)}: the model in {folder} learns from that column"
+        )
     finished = same_rows and fingerprint == record["fingerprint"]
     finished = finished and not options.differences(earlier)
     if finished:

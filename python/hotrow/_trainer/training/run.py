@@ -133,6 +133,8 @@ def _train(
 ) -> Result:
     options, base, began = start.options, start.base, time.perf_counter()
     check_device(options.model, request.device)
+    if options.task == "multiclass" and request.shards.size > 1:
+        raise InputError("--task multiclass runs in one process only, so start it without torchrun")
     streaming = options.epochs == 1
     with ExitStack() as stack:
         earlier = base.description if base else None
