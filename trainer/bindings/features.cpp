@@ -86,10 +86,21 @@ void bind_encoder(nb::module_& module) {
       .value("categorical", Kind::kCategorical)
       .value("numeric", Kind::kNumeric)
       .value("integer", Kind::kInteger)
-      .value("multi", Kind::kMulti);
+      .value("multi", Kind::kMulti)
+      .value("date", Kind::kDate)
+      .value("text", Kind::kText)
+      .value("vector", Kind::kVector);
+  module.attr("any_cells") = kAnyCells;
+  module.def("parts_of", [](const std::string& name, Kind kind, const std::string& format) {
+    std::vector<std::pair<std::string, Kind>> parts;
+    for (const PartSpec& part : parts_of({name, kind, format}))
+      parts.emplace_back(part.name, part.kind);
+    return parts;
+  });
   module.def(
       "infer_kinds", [](const Cells& sample) { return infer_kinds(sample.batch); }, WithoutGil());
   nb::class_<ColumnReport>(module, "ColumnReport")
+      .def_ro("kind", &ColumnReport::kind)
       .def_ro("unseen", &ColumnReport::unseen)
       .def_ro("texts", &ColumnReport::texts)
       .def_ro("first_text_row", &ColumnReport::first_text_row);

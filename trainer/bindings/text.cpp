@@ -112,6 +112,12 @@ void bind_scans(nb::module_& module) {
       .def_ro("unclear_commas", &MarkCounts::unclear_commas)
       .def_ro("unclear_points", &MarkCounts::unclear_points);
 
+  nb::class_<DateCounts>(module, "DateCounts")
+      .def_ro("clear", &DateCounts::clear)
+      .def_ro("day_first", &DateCounts::day_first)
+      .def_ro("month_first", &DateCounts::month_first)
+      .def_prop_ro("are_most", &DateCounts::are_most);
+
   nb::class_<Cells>(module, "Cells")
       .def("__init__",
            [](Cells* self, nb::handle source, std::vector<bool> decimal_commas) {
@@ -120,6 +126,18 @@ void bind_scans(nb::module_& module) {
       .def("count_marks",
            [](const Cells& cells, std::size_t column) {
              return count_marks(cells.batch.columns.at(column), cells.batch.rows);
+           })
+      .def("count_filled",
+           [](const Cells& cells, std::size_t column, std::int64_t most) {
+             return count_filled(cells.batch.columns.at(column), cells.batch.rows, most);
+           })
+      .def("count_dates",
+           [](const Cells& cells, std::size_t column) {
+             return count_dates(cells.batch.columns.at(column), cells.batch.rows);
+           })
+      .def("vector_length",
+           [](const Cells& cells, std::size_t column) {
+             return vector_length(cells.batch.columns.at(column), cells.batch.rows);
            })
       .def("distinct",
            [](const Cells& cells, std::size_t column) {

@@ -1,17 +1,23 @@
 #include "trainer/features/column_reader.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <limits>
 
 #include "trainer/features/keys.h"
 #include "trainer/text/cells.h"
+#include "trainer/text/dates.h"
+#include "trainer/text/vectors.h"
 
 namespace hotrow::trainer {
 namespace {
 
-// What the readers put between the items of a list that was stored as one.
-constexpr std::string_view kListSeparator = "\x1f";
+constexpr std::array<std::string_view, 12> kMonthValues{"Jan", "Feb", "Mar", "Apr", "May", "Jun",
+                                                        "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"};
+constexpr std::array<std::string_view, 7> kWeekdayValues{"Sun", "Mon", "Tue", "Wed",
+                                                         "Thu", "Fri", "Sat"};
+constexpr std::string_view kHourValues = "000102030405060708091011121314151617181920212223";
 
 Word to_word(const Number& number) {
   using Range = std::numeric_limits<float>;
@@ -37,14 +43,23 @@ void for_each_item(std::string_view cell, std::string_view separator, const auto
   if (!found) visit(std::string_view());
 }
 
-// A missing number has one name, however it was spelt.
-std::string_view spelling(const Column& column, std::string_view cell, bool decimal_comma) {
-  cell = trim(cell);
-  if (column.has_numbers()) {
-    const Number::Form form = parse_number(cell, decimal_comma).form;
-    if (form == Number::Form::kMissing || form == Number::Form::kText) return {};
-  }
-  return category_name(cell);
+// For the parts of a date that are categorical. Blank if it lacks that part.
+std::string_view date_value(const DateTime& when, Part part) {
+  if (part == Part::kHour) return when.minutes ? kHourValues.substr(*when.minutes / 60 * 2, 2) : "";
+  if (!when.date) return {};
+  if (part == Part::kMonth) return kMonthValues[static_cast<unsigned>(when.date->month()) - 1];
+  return kWeekdayValues[std::chrono::weekday(std::chrono::sys_days(*when.date)).c_encoding()];
+}
+
+// For the parts that are numeric.
+Number date_number(const DateTime& when, Part part) {
+  using std::chrono::sys_days;
+  if (part == Part::kTime && when.minutes) return {Number::Form::kPlain, *when.minutes / 60.0};
+  if (!when.date) return {};
+  const auto date = *when.date;
+  if (part == Part::kDay) return {Number::Form::kPlain, 1.0 * static_cast<unsigned>(date.day())};
+  const auto days = static_cast<double>((sys_days(date) - sys_days(date.year() / 1 / 1)).count());
+  return {Number::Form::kPlain, static_cast<int>(date.year()) + (days / 366)};
 }
 
 void report_text(std::int64_t first_row, std::int64_t rows, ColumnReport& report) {
@@ -66,17 +81,30 @@ void read_numbers(const ColumnReader::Step& step, EncodedColumn& encoded, Column
   }
 }
 
+// Fills the encoded columns of all of a vector's parts, which follow that of the first.
+void read_vectors(const Column& first, const ColumnReader::Step& step, Batch& rows,
+                  ColumnReport& report) {
+  std::vector<Number> elements;
+  for (std::int64_t row = step.begin; first.elements > 0 && row < step.end; ++row) {
+    const std::string_view cell = trim((*step.cells)[row]);
+    parse_vector(cell, elements);
+    if (std::ssize(elements) != first.elements) {
+      if (!is_missing(cell) && cell != "[]") report_text(row, 1, report);
+      elements.assign(first.elements, {});
+    }
+    for (std::int64_t i = 0; i < first.elements; ++i) {
+      rows.columns[first.numbers_at + i].words[row] = to_word(elements[i]);
+    }
+  }
+}
+
 }  // namespace
 
 void ColumnReader::update(Column& column, const Step& step, Batch& rows, ColumnReport& report) {
   const KeySpan keys = read(column, step, rows, report);
   if (!column.has_values()) return;
   for (const std::int64_t at : column.values.update(keys, words_)) {
-    column.spellings.set(
-        row_of(words_[at]),
-        column.kind == Kind::kMulti
-            ? items_[at]
-            : spelling(column, (*step.cells)[groups_.first_row(at)], step.decimal_comma));
+    column.spellings.set(row_of(words_[at]), spelling(column, step, at));
   }
   write_codes(column, step, rows);
 }
@@ -93,39 +121,64 @@ std::int64_t ColumnReader::count_keys(const Column& column, const Step& step) {
   if (column.kind != Kind::kMulti) return step.end - step.begin;
   std::int64_t items = 0;
   for (std::int64_t row = step.begin; row < step.end; ++row) {
-    for_each_item((*step.cells)[row], column.separator, [&](std::string_view) { ++items; });
+    if (column.part == Part::kWhole) {
+      for_each_item((*step.cells)[row], column.format, [&](std::string_view) { ++items; });
+    } else {
+      items += WordBags::most_items((*step.cells)[row]);
+    }
   }
   return items;
+}
+
+// Of the key at `at`. A missing number has one name, however it was spelt.
+std::string_view ColumnReader::spelling(const Column& column, const Step& step,
+                                        std::int64_t at) const {
+  if (column.kind == Kind::kMulti && column.part != Part::kWhole) return word_bags_.item(at);
+  if (column.kind == Kind::kMulti || column.part != Part::kWhole) return items_[at];
+  if (column.has_numbers() && keys_[at] == kMissingKey) return {};
+  return category_name(trim((*step.cells)[groups_.first_row(at)]));
 }
 
 // Fills the column's numbers, and leaves room in `words_` for the codes of the keys.
 KeySpan ColumnReader::read(const Column& column, const Step& step, Batch& rows,
                            ColumnReport& report) {
-  if (column.kind == Kind::kNumeric) {
+  if (column.part == Part::kElement) {
+    read_vectors(column, step, rows, report);
+    return {};
+  }
+  if (column.kind == Kind::kNumeric && column.part == Part::kWhole) {
     read_numbers(step, rows.columns[column.numbers_at], report);
     return {};
   }
   if (column.kind == Kind::kMulti) {
-    read_bags(step, column.separator, rows.columns[column.codes_at]);
+    if (column.part == Part::kWhole) {
+      read_bags(step, column.format, rows.columns[column.codes_at]);
+    } else {
+      read_words(step, column.part, rows.columns[column.codes_at]);
+    }
     return {std::ssize(keys_), keys_.data()};
   }
   const TextColumn cells = *step.cells;
   groups_.assign(cells, step.begin, step.end);
   keys_.resize(groups_.size());
   words_.resize(groups_.size());
-  if (column.kind == Kind::kInteger) {
-    read_integers(step, report);
-    groups_.spread(words_.data(), &rows.columns[column.numbers_at].words[step.begin]);
+  if (column.part != Part::kWhole) {
+    read_dates(column, step, report);
+  } else if (column.kind == Kind::kInteger) {
+    read_integers(column, step, report);
   } else {
     std::int64_t group = 0;
     for (std::uint64_t& key : keys_) {
       key = name_key(category_name(trim(cells[groups_.first_row(group++)])));
     }
   }
+  if (column.has_numbers()) {
+    groups_.spread(words_.data(), &rows.columns[column.numbers_at].words[step.begin]);
+  }
   return {.size = groups_.size(), .keys = keys_.data(), .times = groups_.times()};
 }
 
-void ColumnReader::read_integers(const Step& step, ColumnReport& report) {
+void ColumnReader::read_integers(const Column& column, const Step& step, ColumnReport& report) {
   const TextColumn cells = *step.cells;
   for (std::int64_t group = 0; group < groups_.size(); ++group) {
     const std::int64_t row = groups_.first_row(group);
@@ -136,10 +189,42 @@ void ColumnReader::read_integers(const Step& step, ColumnReport& report) {
     }
     const std::string_view cell = trim(cells[row]);
     const Number number = parse_number(cell, step.decimal_comma);
-    if (number.form == Number::Form::kText) report_text(row, groups_.times()[group], report);
     words_[group] = to_word(number);
     keys_[group] = number_key(cell, number);
+    if (number.form != Number::Form::kText) continue;
+    if (column.format == kAnyCells) {
+      keys_[group] = number_key(cell, {.form = Number::Form::kCode});
+    } else {
+      report_text(row, groups_.times()[group], report);
+    }
   }
+}
+
+void ColumnReader::read_dates(const Column& column, const Step& step, ColumnReport& report) {
+  const DateOrder order = date_order_named(column.format);
+  items_.resize(groups_.size());
+  for (std::int64_t group = 0; group < groups_.size(); ++group) {
+    const std::int64_t row = groups_.first_row(group);
+    const std::string_view cell = trim((*step.cells)[row]);
+    const auto when = parse_date(cell, order);
+    if (!when && !is_missing(cell)) report_text(row, groups_.times()[group], report);
+    if (column.has_numbers()) {
+      words_[group] = to_word(date_number(when.value_or(DateTime{}), column.part));
+    } else {
+      items_[group] = date_value(when.value_or(DateTime{}), column.part);
+      keys_[group] = name_key(items_[group]);
+    }
+  }
+}
+
+void ColumnReader::read_words(const Step& step, Part part, EncodedColumn& encoded) {
+  word_bags_.clear();
+  keys_.clear();
+  for (std::int64_t row = step.begin; row < step.end; ++row) {
+    word_bags_.add((*step.cells)[row], part, keys_);
+    encoded.starts.push_back(std::ssize(encoded.words) + std::ssize(keys_));
+  }
+  words_.resize(keys_.size());
 }
 
 void ColumnReader::read_bags(const Step& step, std::string_view separator, EncodedColumn& encoded) {

@@ -8,6 +8,7 @@
 
 #include "trainer/features/cell_groups.h"
 #include "trainer/features/column.h"
+#include "trainer/features/word_bags.h"
 
 namespace hotrow::trainer {
 
@@ -31,13 +32,18 @@ class ColumnReader {
 
  private:
   KeySpan read(const Column& column, const Step& step, Batch& rows, ColumnReport& report);
-  void read_integers(const Step& step, ColumnReport& report);
+  void read_integers(const Column& column, const Step& step, ColumnReport& report);
+  void read_dates(const Column& column, const Step& step, ColumnReport& report);
   void read_bags(const Step& step, std::string_view separator, EncodedColumn& encoded);
+  void read_words(const Step& step, Part part, EncodedColumn& encoded);
+  [[nodiscard]] std::string_view spelling(const Column& column, const Step& step,
+                                          std::int64_t at) const;
   void write_codes(const Column& column, const Step& step, Batch& rows) const;
 
   CellGroups groups_;
-  std::vector<std::string_view> items_;
+  WordBags word_bags_;
   // For each group of cells, or in a column of lists for each item.
+  std::vector<std::string_view> items_;
   std::vector<std::uint64_t> keys_;
   std::vector<Word> words_;
 };

@@ -40,18 +40,32 @@ std::int64_t count_unseen(const EncodedColumn& encoded, std::int64_t rows) {
   return unseen;
 }
 
+// A vector's parts have no vocabularies, so it counts as one column of numbers does.
+std::int64_t count_budgeted(const ColumnSpecs& specs) {
+  std::int64_t count = 0;
+  for (const auto& [name, kind, format] : specs) {
+    count += kind == Kind::kVector ? 1 : std::ssize(parts_of({name, kind, format}));
+  }
+  return count;
+}
+
 }  // namespace
 
 Encoder::Encoder(const ColumnSpecs& specs, const Limits& limits, const Stored* stored,
                  ColumnShards shards)
-    : limits_(limits), shards_(std::move(shards)), budget_(limits, std::ssize(specs)) {
-  for (const auto& [name, kind, separator] : specs) {
-    if (kind == Kind::kMulti && separator.empty()) {
-      throw ValueError("the column '" + name + "' holds lists, but has no separator");
+    : limits_(limits), shards_(std::move(shards)), budget_(limits, count_budgeted(specs)) {
+  for (const auto& [name, kind, format] : specs) {
+    const std::vector<PartSpec> parts = parts_of({name, kind, format});
+    for (const PartSpec& part : parts) {
+      columns_.push_back({part.name, part.kind, part.part, format, input_kinds_.size(),
+                          Values(budget_.options())});
     }
-    columns_.push_back({name, kind, separator, Values(budget_.options())});
-    Column& column = columns_.back();
-    column.is_local = shards_.owns_column(columns_.size() - 1);
+    if (kind == Kind::kVector)
+      columns_[columns_.size() - parts.size()].elements = std::ssize(parts);
+    input_kinds_.push_back(kind);
+  }
+  for (Column& column : columns_) {
+    column.is_local = shards_.owns_column(column.input);
     if (column.has_values()) column.codes_at = encoded_count_++;
     if (column.has_numbers()) column.numbers_at = encoded_count_++;
     if (stored == nullptr || !column.has_values() || !column.is_local) continue;
@@ -107,12 +121,25 @@ void Encoder::share(Batch& rows, std::vector<ColumnReport>& reports) const {
   }
 
   std::vector<std::int64_t> counts;
-  for (const auto& [unseen, texts, first] : reports)
-    counts.insert(counts.end(), {unseen, texts, first});
+  for (const ColumnReport& report : reports)
+    counts.insert(counts.end(), {report.unseen, report.texts, report.first_text_row});
   shards_.sum(counts);
   for (std::size_t i = 0; i < reports.size(); ++i) {
     reports[i] = {counts[3 * i], counts[(3 * i) + 1], counts[(3 * i) + 2]};
   }
+}
+
+// Each input column's report is that of its first part.
+std::vector<ColumnReport> Encoder::by_input(const std::vector<ColumnReport>& reports,
+                                            bool with_left_out) const {
+  std::vector<ColumnReport> firsts;
+  for (std::size_t i = 0; i < columns_.size(); ++i) {
+    const Column& column = columns_[i];
+    if ((i > 0 && columns_[i - 1].input == column.input) || (column.left_out && !with_left_out))
+      continue;
+    firsts.emplace_back(reports[i]).kind = input_kinds_[column.input];
+  }
+  return firsts;
 }
 
 void Encoder::mirror() {
@@ -130,9 +157,9 @@ std::int64_t Encoder::consult_budget(const TextBatch& text, std::int64_t begin) 
   }
   const auto keys_up_to = [&](std::int64_t end) {
     std::int64_t keys = 0;
-    for (std::size_t i = 0; i < columns_.size(); ++i) {
-      if (!columns_[i].has_values() || !columns_[i].is_read()) continue;
-      keys += ColumnReader::count_keys(columns_[i], {&text.columns[i], false, begin, end});
+    for (const Column& column : columns_) {
+      if (!column.has_values() || !column.is_read()) continue;
+      keys += ColumnReader::count_keys(column, {&text.columns[column.input], false, begin, end});
     }
     return keys;
   };
@@ -144,7 +171,7 @@ std::int64_t Encoder::consult_budget(const TextBatch& text, std::int64_t begin) 
 
 // A column has one owner, so its values are numbered alike at any thread count.
 std::vector<ColumnReport> Encoder::update(const TextBatch& text, Batch& rows) {
-  shape(text, columns_.size(), rows);
+  shape(text, input_kinds_.size(), rows);
   std::vector<ColumnReport> reports(columns_.size());
   // The largest first, so that no thread is left with a long task at the end.
   std::vector<std::size_t> order(columns_.size());
@@ -157,27 +184,31 @@ std::vector<ColumnReport> Encoder::update(const TextBatch& text, Batch& rows) {
     parallel_tasks(std::ssize(columns_), workers, [&](std::int64_t task, int) {
       const std::size_t i = order[task];
       if (!columns_[i].is_read()) return;
-      for_each_step(text, i, begin, end, budget_.step_rows(), [&](const ColumnReader::Step& step) {
-        own_reader().update(columns_[i], step, rows, reports[i]);
-      });
+      for_each_step(text, columns_[i].input, begin, end, budget_.step_rows(),
+                    [&](const ColumnReader::Step& step) {
+                      own_reader().update(columns_[i], step, rows, reports[i]);
+                    });
     });
   }
   share(rows, reports);
-  return reports;
+  return by_input(reports, true);
 }
 
 std::vector<ColumnReport> Encoder::lookup(const TextBatch& text, Batch& rows) const {
-  std::vector<const Column*> used;
+  // Only a column that is its own one part can be left out.
+  std::vector<std::size_t> places;
+  std::size_t left_out = 0;
   for (const Column& column : columns_) {
-    if (!column.left_out) used.push_back(&column);
+    places.push_back(column.input - left_out);
+    left_out += static_cast<std::size_t>(column.left_out);
   }
-  shape(text, used.size(), rows);
-  std::vector<ColumnReport> reports(used.size());
-  const int workers = worker_count(text.rows * std::ssize(used), kCellsPerThread);
-  parallel_tasks(std::ssize(used), workers, [&](std::int64_t i, int) {
-    const Column& column = *used[i];
-    if (!column.is_local) return;
-    for_each_step(text, i, 0, text.rows, CellGroups::kMostRows,
+  shape(text, input_kinds_.size() - left_out, rows);
+  std::vector<ColumnReport> reports(columns_.size());
+  const int workers = worker_count(text.rows * std::ssize(columns_), kCellsPerThread);
+  parallel_tasks(std::ssize(columns_), workers, [&](std::int64_t i, int) {
+    const Column& column = columns_[i];
+    if (!column.is_read()) return;
+    for_each_step(text, places[i], 0, text.rows, CellGroups::kMostRows,
                   [&](const ColumnReader::Step& step) {
                     own_reader().lookup(column, step, rows, reports[i]);
                   });
@@ -185,12 +216,12 @@ std::vector<ColumnReport> Encoder::lookup(const TextBatch& text, Batch& rows) co
     reports[i].unseen = count_unseen(rows.columns[column.codes_at], text.rows);
   });
   share(rows, reports);
-  return reports;
+  return by_input(reports, false);
 }
 
 void Encoder::leave_out(const std::string& name) {
   for (Column& column : columns_) {
-    if (column.name != name) continue;
+    if (column.name != name || column.kind != input_kinds_[column.input]) continue;
     column.left_out = true;
     column.values = Values(budget_.options());
     column.spellings = {};

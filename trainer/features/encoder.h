@@ -14,7 +14,7 @@
 
 namespace hotrow::trainer {
 
-/// Each column's name and kind, and what separates the items in a cell of `Kind::kMulti`.
+/// Each column's name and kind, and its format. See `ColumnSpec`.
 using ColumnSpecs = std::vector<std::tuple<std::string, Kind, std::string>>;
 
 /// Has a vocabulary for each column, and turns cells into codes and floats.
@@ -29,7 +29,7 @@ class Encoder {
 
   void save(State& state, Use use) const;
 
-  /// Counts and admits values. `text` has the columns of `columns()`, in order. Labels are zeroed.
+  /// Counts and admits values. `text` has a column for each spec, in order. Labels are zeroed.
   std::vector<ColumnReport> update(const TextBatch& text, Batch& rows);
   /// Here `text` lacks the columns that were left out.
   std::vector<ColumnReport> lookup(const TextBatch& text, Batch& rows) const;
@@ -41,17 +41,21 @@ class Encoder {
   /// good.
   void leave_out(const std::string& name);
 
+  /// The parts of the input's columns.
   [[nodiscard]] std::span<Column> columns() { return columns_; }
   [[nodiscard]] const Limits& limits() const { return limits_; }
   [[nodiscard]] const ColumnShards& shards() const { return shards_; }
 
  private:
   void shape(const TextBatch& text, std::size_t columns, Batch& rows) const;
+  [[nodiscard]] std::vector<ColumnReport> by_input(const std::vector<ColumnReport>& reports,
+                                                   bool with_left_out) const;
   std::int64_t consult_budget(const TextBatch& text, std::int64_t begin);
   void share(Batch& rows, std::vector<ColumnReport>& reports) const;
 
   Limits limits_;
   ColumnShards shards_;
+  std::vector<Kind> input_kinds_;
   Budget budget_;
   std::vector<Column> columns_;
   std::int64_t encoded_count_ = 0;

@@ -35,11 +35,13 @@ inline std::uint64_t plain_number_key(double value) {
   return std::bit_cast<std::uint64_t>(value + 0.0);  // The sum turns -0 into 0.
 }
 
+inline constexpr std::uint64_t kMissingKey = ~std::uint64_t{0};
+
 /// For a column of whole numbers, given what `parse_number` made of the cell. A code is always
 /// hashed, since its bytes could be those of a number.
 inline std::uint64_t number_key(std::string_view cell, const Number& number) {
-  constexpr std::uint64_t kMissing = ~std::uint64_t{0};
-  if (number.form == Number::Form::kMissing || number.form == Number::Form::kText) return kMissing;
+  if (number.form == Number::Form::kMissing || number.form == Number::Form::kText)
+    return kMissingKey;
   if (number.form == Number::Form::kPlain && std::abs(number.value) < 1e15) {
     return plain_number_key(number.value);
   }

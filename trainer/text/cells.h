@@ -6,6 +6,9 @@
 
 namespace hotrow::trainer {
 
+/// What the readers put between the items of a list that was stored as one.
+inline constexpr std::string_view kListSeparator = "\x1f";
+
 // The usual cells are settled inline, since a call costs as much as their work.
 namespace cell_detail {
 std::string_view strip_spaces(std::string_view cell);
@@ -32,6 +35,11 @@ struct Number {
 
 /// Reads a trimmed cell. `decimal_comma` only settles the forms that have two readings.
 Number parse_number(std::string_view cell, bool decimal_comma);
+
+/// Whether a trimmed cell is blank, NA or the like.
+inline bool is_missing(std::string_view cell) {
+  return parse_number(cell, false).form == Number::Form::kMissing || cell == "NaT";
+}
 
 /// The category of a trimmed cell, whichever program wrote it: 1 and 1.0 are the same, as are True,
 /// TRUE and true, and a date and its midnight. 007 and 7 are not.

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <limits>
 #include <unordered_map>
 
 #include "trainer/text/cells.h"
+#include "trainer/text/dates.h"
+#include "trainer/text/vectors.h"
 
 namespace hotrow::trainer {
 
@@ -31,6 +34,49 @@ std::optional<MarkCounts> count_marks(const TextColumn& column, std::int64_t row
     }
   }
   return counts;
+}
+
+std::int64_t count_filled(const TextColumn& column, std::int64_t rows, std::int64_t most) {
+  std::int64_t filled = 0;
+  for (std::int64_t row = 0; row < rows && filled < most; ++row) {
+    filled += static_cast<int>(!is_missing(trim(column[row])));
+  }
+  return filled;
+}
+
+DateCounts count_dates(const TextColumn& column, std::int64_t rows) {
+  constexpr std::int64_t kPatience = 100;
+  DateCounts counts;
+  for (std::int64_t row = 0; row < rows; ++row) {
+    const std::string_view cell = trim(column[row]);
+    if (is_missing(cell)) continue;
+    ++counts.filled;
+    counts.clear += static_cast<int>(parse_date(cell, DateOrder::kUnknown).has_value());
+    counts.day_first += static_cast<int>(parse_date(cell, DateOrder::kDayFirst).has_value());
+    counts.month_first += static_cast<int>(parse_date(cell, DateOrder::kMonthFirst).has_value());
+    const std::int64_t dates = std::max(counts.day_first, counts.month_first);
+    if (counts.filled > kPatience + (2 * dates)) break;
+  }
+  return counts;
+}
+
+std::int64_t vector_length(const TextColumn& column, std::int64_t rows) {
+  constexpr std::int64_t kVectorsJudged = 1000;
+  std::vector<Number> elements;
+  std::vector<std::int64_t> lengths;
+  bool fractions = false;
+  for (std::int64_t row = 0; row < rows && std::ssize(lengths) < kVectorsJudged; ++row) {
+    const std::string_view cell = trim(column[row]);
+    if (is_missing(cell) || cell == "[]") continue;
+    parse_vector(cell, elements);
+    lengths.push_back(std::ssize(elements));
+    for (const Number& each : elements)
+      fractions = fractions || each.value != std::floor(each.value);
+  }
+  if (!fractions) return 0;
+  std::ranges::sort(lengths);
+  const std::int64_t usual = lengths[lengths.size() / 2];
+  return 100 * std::ranges::count(lengths, usual) >= 99 * std::ssize(lengths) ? usual : 0;
 }
 
 DistinctCells find_distinct(const TextColumn& column, std::int64_t rows) {

@@ -1,6 +1,7 @@
-// What the reader asks of a whole column: of the label's, and before numbers can be read.
+// What the reader asks of a whole column: of the label's, and before cells can be read.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -21,6 +22,28 @@ struct MarkCounts {
 
 /// None if there is no such cell, which is quick to find.
 std::optional<MarkCounts> count_marks(const TextColumn& column, std::int64_t rows);
+
+/// The cells that are not missing, up to `most`.
+std::int64_t count_filled(const TextColumn& column, std::int64_t rows, std::int64_t most);
+
+/// The cells that are not missing, and those that are dates under each `DateOrder`.
+struct DateCounts {
+  std::int64_t filled = 0;
+  std::int64_t clear = 0;  ///< With no order given
+  std::int64_t day_first = 0;
+  std::int64_t month_first = 0;
+
+  [[nodiscard]] bool are_most() const {
+    const std::int64_t dates = std::max({clear, day_first, month_first});
+    return dates > 0 && 10 * dates >= 9 * filled;
+  }
+};
+
+/// It stops once it is plain that most cells are not dates.
+DateCounts count_dates(const TextColumn& column, std::int64_t rows);
+
+/// The length of the cells, if nearly all are vectors of one length and some have fractions; or 0.
+std::int64_t vector_length(const TextColumn& column, std::int64_t rows);
 
 struct DistinctCells {
   std::vector<std::string_view> cells;  ///< In order of arrival.

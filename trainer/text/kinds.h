@@ -13,6 +13,10 @@ enum class Kind : std::uint8_t {
   kNumeric,      ///< A weight for each bucket.
   kInteger,      ///< Both, since whole numbers may be amounts or codes.
   kMulti,        ///< A bag of values. Never inferred.
+  // These are split into parts of the kinds above.
+  kDate,
+  kText,
+  kVector,
 };
 
 std::vector<Kind> infer_kinds(const TextBatch& sample);

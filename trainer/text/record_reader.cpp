@@ -101,6 +101,10 @@ bool RecordReader::read_record() {
     return reject("the row is longer than 64 MiB, or a quote is not closed");
   }
   if (state != Record::State::kWhole) {
+    if (text.substr(0, text.find('\n')).find(R"(\")") != std::string_view::npos) {
+      return reject(
+          R"(a quote is escaped with a backslash, which the file's first rows do not do)");
+    }
     return reject(R"(a quoted cell is not closed properly (a quote inside one is written ""))");
   }
 

@@ -48,12 +48,27 @@ class MarkCounts:
     unclear_commas: int
     unclear_points: int
 
+class DateCounts:
+    clear: int
+    day_first: int
+    month_first: int
+    are_most: bool
+
 class Cells:
     """An Arrow record batch of strings, and whether each column has decimal commas."""
 
     def __init__(self, batch: object, decimal_commas: Sequence[bool], /) -> None: ...
     def count_marks(self, column: int, /) -> MarkCounts | None:
         """None if no cell has a point or a comma."""
+
+    def count_filled(self, column: int, most: int, /) -> int:
+        """The cells that are not missing, up to `most`."""
+
+    def count_dates(self, column: int, /) -> DateCounts:
+        """The cells that are dates with no order given, and with each order."""
+
+    def vector_length(self, column: int, /) -> int:
+        """0 unless nearly all cells are vectors of one length, and some have fractions."""
 
     def distinct(self, column: int, /) -> tuple[list[str], NDArray[np.int32]]:
         """The distinct cells in order of arrival, and each row's place among them."""

@@ -37,10 +37,17 @@ class Kind(enum.Enum):
     numeric = 1
     integer = 2
     multi = 3
+    date = 4
+    text = 5
+    vector = 6
+
+any_cells: str
 
 def infer_kinds(sample: Cells, /) -> list[Kind]: ...
+def parts_of(name: str, kind: Kind, format: str, /) -> list[tuple[str, Kind]]: ...
 
 class ColumnReport:
+    kind: Kind
     unseen: int
     texts: int
     first_text_row: int
