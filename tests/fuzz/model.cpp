@@ -34,6 +34,9 @@ Recipe any_recipe(Input& input) {
   if (input.flag()) recipe.limits.halflife = input.pick({20.0, 1e-300, 1e300});
   if (!input.flag()) recipe.loss = trainer::SquaredError{};
   recipe.factors = {.rank = input.below(3), .lr = 0.05, .l2 = 0.1, .halflife = 4};
+  if (recipe.factors.rank == 0 && recipe.limits.min_count == 2) {
+    recipe.loss = SoftmaxLoss{{-1, -1, -1}};
+  }
   return recipe;
 }
 

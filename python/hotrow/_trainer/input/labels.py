@@ -191,7 +191,7 @@ class Labels(_LabelColumn):
 
 
 class ManyLabels(Labels):
-    """Numbers any number of classes, in order of arrival. If some are given, there are no others."""
+    """Numbers many classes, in order of arrival. If some are given, there are no others."""
 
     def __init__(self, column: str, classes: Iterable[str] = (), weight: str | None = None) -> None:
         super().__init__(column, classes, weight=weight)

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from hotrow._core import trainer as core
 from hotrow._trainer.model.description import Description
@@ -28,22 +28,17 @@ _WARM_UP = 32
 class Recipe:
     """The rates, batch sizes and seeds of a run.
 
-    `rows` counts the examples, or those so far, and `mean_weight` is theirs. `items` has the mean
-    size of each term that is a bag.
+    `rows` counts the examples, or those so far, and `mean_weight` is theirs.
     """
 
-    def __init__(
-        self,
-        options: Options,
-        rows: int,
-        mean_weight: float = 1,
-        items: Mapping[str, float] | None = None,
-    ) -> None:
+    def __init__(self, options: Options, rows: int, mean_weight: float = 1) -> None:
         self.seed = options.seed or 0
         # A stream's average leans on its end, or a value that came late would count for little.
         self.recency = 5 if options.epochs == 1 else 2
         self._options = options
-        self._rows, self._mean_weight, self._items = rows, mean_weight, items or {}
+        self._rows, self._mean_weight = rows, mean_weight
+        self.items: dict[str, float] = {}
+        """The mean size of each term that is a bag."""
 
     def stream(self, use: str, number: int = 0) -> int:
         """A seed for each use of randomness."""
@@ -69,7 +64,7 @@ class Recipe:
 
         def rate(term: core.Term) -> core.Rate:
             # An item is 1 / sqrt(items) of its cell, and would learn that much slower twice over.
-            items = self._items.get(term.name, 1)
+            items = self.items.get(term.name, 1)
             import os
 
             E = lambda n, d: float(os.environ.get("TB_" + n, d))

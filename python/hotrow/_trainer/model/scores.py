@@ -31,7 +31,7 @@ class Evaluation(NamedTuple):
     """The mean prediction, the mean label and the rows of groups of about equal size."""
     thresholds: Sequence[Sequence[float]] = ()
     """A threshold, with the precision and recall of the rows whose probability reaches it. Of many
-    classes, it is that of the likeliest, and recall is the share of all rows that are then right."""
+    classes it is the likeliest's, and recall is the share of all rows that are then right."""
     classes: Sequence[Sequence[float]] = ()
     """For each of many: the weight of the rows that have it, that were given it, and both."""
 

@@ -13,7 +13,6 @@ from hotrow import _storage
 from hotrow._storage.atomic import creating
 from hotrow._trainer.input.messages import listed
 from hotrow._trainer.input.names import name_key
-from hotrow._trainer.model.description import Description
 from hotrow._trainer.model.layout import SavedTerms
 from hotrow._trainer.model.model import KIND, REPORT
 from hotrow._trainer.report import wording
@@ -72,7 +71,7 @@ def _page(result: Result, arrays: Mapping[str, NDArray[Any]]) -> str:
 <main>
 <h1>{title}</h1>
 <p>{_text(wording.headline(about, record))}</p>
-{_cards([_card("Scores", _scores(result)), _card("What was inferred", _inferred(about, record["options"].get("weight")))])}
+{_cards([_card("Scores", _scores(result)), _card("What was inferred", _inferred(result))])}
 {_cards([*figures, *_decisions(result)])}
 <h2>What weighs most</h2>
 <p>{_text(insight.measure)}</p>
@@ -153,7 +152,8 @@ def _decisions(result: Result) -> Iterable[str]:
     yield _card("By class", f"<p>{caption}</p>{table}")
 
 
-def _inferred(about: Description, weight: str | None) -> str:
+def _inferred(result: Result) -> str:
+    about, weight = result.model.description, result.model.training["options"].get("weight")
     target = about.target
     if target.classes and target.shares:
         label = f"{len(target.classes):,} classes: {listed(sorted(target.classes))}"

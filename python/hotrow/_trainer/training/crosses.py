@@ -9,6 +9,7 @@ from typing import NamedTuple
 from hotrow._core import trainer as core
 from hotrow._trainer.model.description import Description
 from hotrow._trainer.model.recipe import Recipe
+from hotrow._trainer.model.tasks import Loss
 from hotrow._trainer.model.terms import Pair, columns_of, cross_number, cross_term, values_term
 from hotrow._trainer.ranks.column_shards import ColumnShards
 
@@ -23,19 +24,27 @@ _PAIRS_EXTENDED = 24
 _OVERLAP_DISCOUNT = 0.85
 _SHRINK = 2
 _FEW_VALUES = 17
+_CLASSES_AT_FULL_SIZE = 8
+"""A combination has a weight for each class, so more classes get fewer crosses."""
 
 
-def asked_for(features: core.Features, crosses: Iterable[Sequence[str]]) -> list[Pair]:
-    """The pairs that build these crosses. An integer column takes part both ways."""
+def asked_for(
+    features: core.Features, crosses: Iterable[Sequence[str]], earlier: list[Pair]
+) -> list[Pair]:
+    """`earlier`, and the pairs that build these crosses. An integer column takes part both ways."""
     ways: dict[str, list[str]] = {}
     for name in _main_terms(features):
         ways.setdefault(columns_of(name, [])[0], []).append(name)
-    pairs: dict[Pair, str] = {}
+    pairs = list(earlier)
+    numbers = {pair: number for number, pair in enumerate(earlier)}
     for cross, way in product(crosses, (0, -1)):
         term = ways[cross[0]][way]
         for column in cross[1:]:
-            term = pairs.setdefault((term, ways[column][way]), cross_term(len(pairs)))
-    return list(pairs)
+            pair = (term, ways[column][way])
+            if numbers.setdefault(pair, len(pairs)) == len(pairs):
+                pairs.append(pair)
+            term = cross_term(numbers[pair])
+    return pairs
 
 
 def _main_terms(features: core.Features) -> list[str]:
@@ -63,7 +72,7 @@ class Chooser:
         self,
         about: Description,
         features: core.Features,
-        loss: core.LogLoss | core.SquaredError,
+        loss: Loss,
         store: core.RowStore,
         selection: core.Selection,
         recipe: Recipe,
@@ -75,20 +84,24 @@ class Chooser:
         rows = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(about.columns))
         self._sample = partial(core.Pass, store, selection, recipe.stream("crosses"), rows)
 
-    def extend(self, crosses: list[Pair]) -> list[Pair]:
+    def extend(self, crosses: list[Pair], inherited: int) -> list[Pair]:
+        """The `inherited` ones count toward the most, so that a model does not grow every day."""
+        share = min(1, _CLASSES_AT_FULL_SIZE / len(self._about.target.classes or [""]))
+        room = round(share * (_MOST_PAIRS + _MOST_TRIPLES)) - inherited
         terms = _main_terms(self._features)
-        if len(terms) < 2:
+        if len(terms) < 2 or room <= 0:
             return crosses
         if len(terms) > _MOST_CANDIDATES:
             terms = self._strongest(terms)
         residuals = self._residuals(crosses, terms)
-        pairs = self._best(residuals, combinations(terms, 2), crosses, _PAIR_EVIDENCE, _MOST_PAIRS)
+        most = min(room, _MOST_PAIRS)
+        pairs = self._best(residuals, combinations(terms, 2), crosses, _PAIR_EVIDENCE, most)
         crosses = crosses + pairs
-        if not pairs:
+        if len(pairs) in (0, room):
             return crosses
         best = [cross_term(crosses.index(pair)) for pair in pairs[:_PAIRS_EXTENDED]]
         residuals = self._residuals(crosses, best + terms)
-        triples, most = product(best, terms), min(len(pairs), _MOST_TRIPLES)
+        triples, most = product(best, terms), min(len(pairs), _MOST_TRIPLES, room - len(pairs))
         return crosses + self._best(residuals, triples, crosses, _TRIPLE_EVIDENCE, most)
 
     def _residuals(

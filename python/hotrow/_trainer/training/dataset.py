@@ -83,7 +83,7 @@ class Dataset:
             self._share_read = batch.share_read
             share = self.share_streamed(0) if stage == "streaming" else batch.share_read
             self._reporter.progress(stage, share, self.rows, None)
-            if streaming and self.store.words >= BUFFER_WORDS:
+            if streaming and self.is_full:
                 if not self.label_stats.looks_sorted:
                     self._batches.wait()  # Reading counts the classes.
                     self.encoder.mirror()
@@ -94,6 +94,11 @@ class Dataset:
         self._cell_warnings.tell(self._reporter.note)
         self._cell_warnings = CellWarnings()
         return self.store.rows > 0
+
+    @property
+    def is_full(self) -> bool:
+        """Whether the store has a whole buffer of a stream, so that more may follow."""
+        return self.store.words >= BUFFER_WORDS
 
     def share_streamed(self, share_trained: float) -> float | None:
         """Of the whole input. Reading and training each count as half of a buffer's work."""

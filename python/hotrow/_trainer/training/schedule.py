@@ -1,21 +1,22 @@
 """Which passes a run makes: epochs with early stopping and a refit, or one pass over a stream."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 from hotrow._core import trainer as core
-from hotrow._trainer.input.messages import InputError, Level, Reporter, flag, listed, plural
+from hotrow._trainer.input.messages import InputError, Level, Reporter, flag, plural
 from hotrow._trainer.input.stream import Source
 from hotrow._trainer.model.description import Description
-from hotrow._trainer.model.learner import Arrays, Learner
+from hotrow._trainer.model.learner import Learner
 from hotrow._trainer.model.model import Model
 from hotrow._trainer.model.options import MAX_VALUES, Options
-from hotrow._trainer.model.recipe import MOST_EPOCHS, Recipe
+from hotrow._trainer.model.recipe import MOST_EPOCHS
 from hotrow._trainer.model.scores import Evaluation, summarise
-from hotrow._trainer.model.terms import columns_of, cross_term, is_values
-from hotrow._trainer.training import crosses
+from hotrow._trainer.model.terms import is_values
+from hotrow._trainer.training.candidates import Candidate, Candidates
 from hotrow._trainer.training.dataset import Dataset
 from hotrow._trainer.training.passes import Job, Outcome, Passes
 
@@ -29,8 +30,6 @@ _REFIT_ABOVE = 0.05 + 1e-9
 """A refit is not worth its time for a smaller share of the rows."""
 _UNVALIDATED_EPOCHS = 10
 _FEW_HELD_OUT, _USUAL_EPOCHS, _CHANCE_GAIN = 300, 3, 0.5
-_BUCKET_SAMPLE_ROWS = 65_536
-_BUCKET_SAMPLE_CELLS = 16_000_000
 _CROWDED = 0.75
 """The share of --max-values from which some values may have been evicted."""
 LEAST_GAIN = 2e-4
@@ -67,6 +66,16 @@ class Fit:
     curve: list[CurvePoint]
 
 
+class _Search(NamedTuple):
+    """One candidate's epochs."""
+
+    best: Evaluation
+    best_epoch: int
+    rows: int
+    """Of an epoch."""
+    curve: list[CurvePoint]
+
+
 class Schedule:
     """The order of a run's passes, from the dataset's stored rows and any `base` model."""
 
@@ -80,25 +89,25 @@ class Schedule:
         passes: Passes,
         reporter: Reporter,
     ) -> None:
-        self._data, self._base, self._options, self._device = dataset, base, options, device
+        self._data, self._base, self._options = dataset, base, options
         self._passes, self._reporter = passes, reporter
-        self._recipe = Recipe(options, dataset.store.rows)
+        self._candidates = Candidates(dataset, about, base, options, device)
+        self._recipe = self._candidates.recipe
         self._task = about.target.task
-        self._loss = self._task.loss(dataset.positive())
         self._curve: list[CurvePoint] = []
-        self._start: Arrays | None = None
         self.about = about
         self.learner: Learner
 
     def epochs(self, valid: Source | None) -> Fit:
-        store, note = self._data.store, self._reporter.note
+        store = self._data.store
         valid_store = None if valid is None else self._data.read_validation(valid)
         share = 0 if valid_store else self._held_out_share(_MOST_HELD_OUT)
         training, held_out = self._split(share, 0)
-        self._prepare(training)
+        chosen, simpler = self._prepare(training, can_judge=share > 0 or valid is not None)
         most = self._options.epochs or MOST_EPOCHS
         if share == 0 and valid_store is None:
-            note("there are too few rows to hold some out for early stopping")
+            self._reporter.note("there are too few rows to hold some out for early stopping")
+            self._start(chosen)
             return self._fit_all(min(most, _UNVALIDATED_EPOCHS), None)
 
         def validate() -> Evaluation:
@@ -106,27 +115,59 @@ class Schedule:
                 return self._evaluate(valid_store, core.Selection(), counted=False)
             return self._evaluate(store, held_out, counted=True)
 
-        best_epoch, best, refit = 0, None, share > _REFIT_ABOVE
-        patience = 1 if store.rows > _MANY_ROWS else 2
-        for epoch in range(1, most + 1):
-            outcome = self._pass(f"epoch {epoch}", training, epoch, validate)
-            assert outcome.validation is not None
-            self._plot(outcome)
-            note(
-                f"epoch {epoch}: validation {self._task.measure} {outcome.validation.loss:#.4g}",
-                Level.EPOCH,
+        refit = share > _REFIT_ABOVE
+        search = partial(self._search, training=training, validate=validate, keep=not refit)
+        found = search(chosen, rival=None)
+        if simpler:
+            other = search(simpler, rival=found.best)
+            if self._drops_crosses(found.best, other.best):
+                chosen, found = simpler, other
+        self._curve = found.curve
+        if found.best_epoch == most and (found.best.rows >= _FEW_HELD_OUT or most > _USUAL_EPOCHS):
+            self._reporter.note(
+                f"training has not converged: the validation loss was still falling at epoch "
+                f"{most}, the last. Try a higher {flag('epochs')} or {flag('lr')}",
+                Level.FACT if self._options.epochs else Level.WARNING,
             )
-            if _improves(outcome.validation, best, epoch):
-                best_epoch, best = epoch, outcome.validation
-                if not refit:
+        self._start(chosen)
+        if refit:
+            return self._fit_all(found.best_epoch, found.best)
+        self._passes.restore(self.learner)
+        return Fit(found.best_epoch, found.best_epoch * found.rows, found.best, self._curve)
+
+    def _search(
+        self,
+        candidate: Candidate,
+        rival: Evaluation | None,
+        training: core.Selection,
+        validate: Callable[[], Evaluation],
+        keep: bool,
+    ) -> _Search:
+        """Epochs until the loss stops falling, or has no hope of getting below `rival`'s."""
+        self._start(candidate)
+        self._curve, best, best_epoch = [], None, 0
+        patience = 1 if self._data.store.rows > _MANY_ROWS else 2
+        for epoch in range(1, (self._options.epochs or MOST_EPOCHS) + 1):
+            stage = f"{'without the chosen crosses, ' * bool(rival)}epoch {epoch}"
+            outcome = self._pass(stage, training, epoch, validate)
+            scored = outcome.validation
+            assert scored is not None
+            self._plot(outcome)
+            self._reporter.note(
+                f"{stage}: validation {self._task.measure} {scored.loss:#.4g}", Level.EPOCH
+            )
+            if _improves(scored, best, epoch):
+                gain = best.loss - scored.loss if best else math.inf
+                best_epoch, best = epoch, scored
+                if keep and (rival is None or scored.loss < rival.loss):
                     self._passes.keep(self.learner)
+                # Gains shrink about as 1 / epoch^2, so all that follow add up to gain * epoch.
+                if rival and gain > 0 and scored.loss - 2 * gain * epoch > rival.loss:
+                    break
             elif epoch - best_epoch == patience:
                 break
-        if refit:
-            self._restart()
-            return self._fit_all(best_epoch, best)
-        self._passes.restore(self.learner)
-        return Fit(best_epoch, best_epoch * outcome.rows, best, self._curve)
+        assert best is not None
+        return _Search(best, best_epoch, outcome.rows, self._curve)
 
     def stream(self, valid: Source | None) -> Fit:
         """Some rows of each buffer are scored before they are learnt from."""
@@ -135,15 +176,14 @@ class Schedule:
             number += 1
             share = self._held_out_share(_MOST_HELD_OUT_OF_A_BUFFER)
             training, held_out = self._split(share, number)
-            if number == 1:
-                self._prepare(training)
-                self._start = None
-            else:
-                self._admit(self.learner)
             validate = (
                 partial(self._evaluate, data.store, held_out, counted=True) if share else None
             )
-            outcome = self._pass(None, training, number, validate)
+            if number == 1:
+                outcome = self._first_buffer(training, validate)
+            else:
+                self._candidates.admit(self.learner)
+                outcome = self._pass(None, training, number, validate)
             self._plot(outcome)
             if (scored := outcome.validation) is not None:
                 self._pass(None, held_out, number)
@@ -158,6 +198,33 @@ class Schedule:
             )
         return Fit(1, data.rows, validation, self._curve)
 
+    def _first_buffer(
+        self, training: core.Selection, validate: Callable[[], Evaluation] | None
+    ) -> Outcome:
+        """It judges the crosses only if it is the whole stream: they gain with more rows."""
+
+        def train(candidate: Candidate) -> Outcome:
+            self._start(candidate)
+            return self._pass(None, training, 1, validate)
+
+        chosen, simpler = self._prepare(
+            training, can_judge=bool(validate) and not self._data.is_full
+        )
+        if simpler is None:
+            return train(chosen)
+        without, outcome = train(simpler).validation, train(chosen)
+        assert without is not None
+        assert outcome.validation is not None
+        return train(simpler) if self._drops_crosses(outcome.validation, without) else outcome
+
+    def _drops_crosses(self, crossed: Evaluation, without: Evaluation) -> bool:
+        if without.loss < crossed.loss:
+            self._reporter.note(
+                f"the chosen crosses are dropped: validation {self._task.measure} is "
+                f"{without.loss:#.4g} without them, and {crossed.loss:#.4g} with them"
+            )
+        return without.loss < crossed.loss
+
     def _held_out_share(self, most_rows: int) -> float:
         rows = self._data.store.rows
         return min(_HELD_OUT_SHARE, most_rows / rows) if rows >= _FEWEST_ROWS_TO_SPLIT else 0
@@ -166,50 +233,19 @@ class Schedule:
         seed = self._recipe.stream("split", number)
         return core.Selection(seed, share, 1), core.Selection(seed, 0, share)
 
-    def _prepare(self, training: core.Selection) -> None:
-        if self._base is None:
-            self._features = self._new_features(training)
-            self._features.admit(self._rows_to_admit())
-        else:
-            self._features = self._base.learner.features
-            self._admit(self._base.learner)
-            self._start = self._base.learner.arrays(core.Use.training)
-        self._warn_of_sorted_limits()
-        self._restart()
+    def _prepare(
+        self, training: core.Selection, *, can_judge: bool
+    ) -> tuple[Candidate, Candidate | None]:
+        """The model with the chosen crosses, and any that it must beat."""
+        pairs, *fewer = self._candidates.choose(training, self._passes, self._reporter)
+        chosen = self._candidates.make(pairs)
+        self._warn_of_sorted_limits(chosen.features.terms)
+        has_trial = fewer and can_judge and self._passes.tries_crosses
+        return chosen, self._candidates.make(*fewer) if has_trial else None
 
-    def _new_features(self, training: core.Selection) -> core.Features:
-        store, seed = self._data.store, self._recipe.stream("buckets")
-        rows = min(_BUCKET_SAMPLE_ROWS, _BUCKET_SAMPLE_CELLS // len(self.about.columns))
-        plain = core.Features(self._data.encoder, core.Pass(store, core.Selection(), seed, rows))
-        pairs = crosses.asked_for(plain, self._data.training_input.asked_crosses)
-        if self._options.auto_cross is not False:
-            self._reporter.progress("choosing crosses", None, store.rows, None)
-            asked = len(pairs)
-            chooser = crosses.Chooser(
-                self.about, plain, self._loss, store, training, self._recipe, self._data.shards
-            )
-            pairs = self._passes.crosses(partial(chooser.extend, pairs))
-            names = ["*".join(columns_of(cross_term(i), pairs)) for i in range(asked, len(pairs))]
-            self._reporter.note(
-                f"crosses chosen ({len(names)}): {listed(names)}"
-                if names
-                else "no cross was chosen"
-            )
-        self.about = replace(self.about, crosses=pairs)
-        return core.Features(plain, pairs)
-
-    def _admit(self, learner: Learner) -> None:
-        learner.features.admit(self._rows_to_admit())
-        learner.follow()
-
-    def _rows_to_admit(self) -> core.Pass:
-        """The latest values outlast the others, which must not favour one end of the labels."""
-        seed = self._recipe.stream("admission") if self._data.label_stats.looks_sorted else None
-        return core.Pass(self._data.store, core.Selection(), seed)
-
-    def _warn_of_sorted_limits(self) -> None:
+    def _warn_of_sorted_limits(self, terms: list[core.Term]) -> None:
         """Columns' values are admitted as they are read, in the file's order."""
-        options, label_stats, terms = self._options, self._data.label_stats, self._features.terms
+        options, label_stats = self._options, self._data.label_stats
         values = sum(term.rows for term in terms if is_values(term.name))
         crowded = values > _CROWDED * (options.max_values or MAX_VALUES)
         limited = crowded or options.halflife or (options.min_count or 1) > 1
@@ -222,14 +258,9 @@ class Schedule:
                 Level.WARNING,
             )
 
-    def _restart(self) -> None:
+    def _start(self, candidate: Candidate) -> None:
         vars(self).pop("learner", None)  # Old and new tables are not held at once.
-        self.learner = Learner(
-            self.about, self._features, self._loss, self._recipe, self._device, self._data.shards
-        )
-        self.learner.follow()
-        if self._start is not None:
-            self.learner.load(self._start)
+        self.about, self.learner = candidate.about, self._candidates.learner(candidate)
 
     def _fit_all(self, epochs: int, validation: Evaluation | None) -> Fit:
         rows = self._data.store.rows
