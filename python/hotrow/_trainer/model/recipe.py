@@ -72,7 +72,7 @@ class Recipe:
             return core.Rate(
                 self._lr(about) * share(term) * boost * E("L", 1),
                 _FIRST_MOMENT * E("S", 1) / items ** E("Q", 1),
-                E("C", 1) / boost,
+                E("C", 1),
             )
 
         most = self._batch_rows(about)
