@@ -70,8 +70,9 @@ void check_encoded_columns(const Cells& cells, const Column& column, const Batch
 bool batches(Input& input) {
   ColumnSpecs specs;
   for (int64_t left = 1 + input.below(3); left > 0; --left) {
-    specs.emplace_back(std::to_string(left), static_cast<Kind>(input.below(4)),
-                       input.pick({"|", " ", "00"}));
+    const auto kind = static_cast<Kind>(input.below(7));
+    const std::string format = kind == Kind::kVector ? "2" : input.pick({"|", " ", "00", "dmy"});
+    specs.emplace_back(std::to_string(left), kind, format);
   }
   const bool decimal_comma = input.flag();
   const bool is_damaged = input.spoil(8);
@@ -99,7 +100,10 @@ bool batches(Input& input) {
   }
   for (std::size_t i = 0; i < columns.size(); ++i) {
     check_scans(columns[i], text.columns[i], decimal_comma);
-    check_encoded_columns(columns[i], encoder.columns()[i], counted, decimal_comma);
+  }
+  for (const Column& column : encoder.columns()) {
+    if (column.part != Part::kWhole) continue;
+    check_encoded_columns(columns[column.input], column, counted, decimal_comma);
   }
   return true;
 }

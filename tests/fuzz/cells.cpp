@@ -40,8 +40,8 @@ bool fuzz_any_cell(Input& input) {
   const std::string text = any_cell(input) + any_cell(input);
   const std::vector<char> exact(text.begin(), text.end());
   const std::string_view cell = trim({exact.data(), exact.size()});
-  require(cell == trainer::detail::strip_spaces(text), "trim's short cut is right");
-  require(category_name(cell) == trainer::detail::respell(cell),
+  require(cell == cell_detail::strip_spaces(text), "trim's short cut is right");
+  require(category_name(cell) == cell_detail::respell(cell),
           "category_name's short cut is right");
 
   const Number number = parse(cell, input.flag());

@@ -21,8 +21,8 @@ struct Column {
   Spellings spellings = {};
   std::int64_t codes_at = 0;    ///< Holds codes, if `has_values()`.
   std::int64_t numbers_at = 0;  ///< Holds floats, NaN for missing, if `has_numbers()`.
-  std::int64_t elements =
-      0;                  ///< The first part of a vector reads this many parts, and the rest none.
+  /// The first part of a vector reads this many parts, and the others none.
+  std::int64_t elements = 0;
   bool is_local = true;   ///< Whether this rank owns it.
   bool left_out = false;  ///< It keeps its encoded column, but is no part of the model.
 

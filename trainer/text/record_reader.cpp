@@ -83,6 +83,19 @@ bool RecordReader::repeats_header(const Record& record) const {
   return std::ranges::equal(record.cells(), header_cells_, same) && record.extra_cells_are_blank();
 }
 
+// Many writers of TSV never quote, so a text may start with a quote that it does not close. Then
+// its line is a whole row. If a later quote seems to close it, the next line must be a row too, and
+// the writer must have shown that it does not quote.
+bool RecordReader::has_stray_quote(Record& record, Record::State state,
+                                   std::string_view text) const {
+  const auto is_row = [&](std::string_view line) {
+    return record.cut_line(line) == Record::State::kWhole && record.count() == rules_.cells;
+  };
+  if (rules_.cells == 1 || !is_row(text)) return false;
+  return state != Record::State::kWhole ||
+         (saw_bare_quote_ && is_row(text.substr(record.size() + 1)));
+}
+
 // Returns whether reading can go on.
 bool RecordReader::read_record() {
   const std::string_view text = unread().substr(0, kMaxRecordBytes);
@@ -91,12 +104,15 @@ bool RecordReader::read_record() {
   if (stopped || text.empty() || (may_grow && text.size() < retry_size_)) return false;
 
   Record& record = records_[held_];
-  const Record::State state = record.cut(text);
+  Record::State state = record.cut(text);
   if (state == Record::State::kUnfinished && may_grow) {
     retry_size_ = 2 * text.size();
     return false;
   }
   retry_size_ = 0;
+  if (rules_.separator == '\t' && (state != Record::State::kWhole || record.lines() > 1)) {
+    state = has_stray_quote(record, state, text) ? record.cut_line(text) : record.cut(text);
+  }
   if (state == Record::State::kUnfinished && text.size() == kMaxRecordBytes) {
     return reject("the row is longer than 64 MiB, or a quote is not closed");
   }
@@ -108,6 +124,7 @@ bool RecordReader::read_record() {
     return reject(R"(a quoted cell is not closed properly (a quote inside one is written ""))");
   }
 
+  saw_bare_quote_ = saw_bare_quote_ || record.has_bare_quote();
   const bool trailing =
       record.count() > rules_.cells && rules_.trailing_separators && record.extra_cells_are_blank();
   if (record.is_blank() && !(rules_.cells == 1 && record.is_lone_quoted_cell())) {

@@ -63,6 +63,7 @@ class RecordReader {
   [[nodiscard]] std::string_view unread() const;
   [[nodiscard]] bool batch_is_full() const;
   [[nodiscard]] bool repeats_header(const Record& record) const;
+  bool has_stray_quote(Record& record, Record::State state, std::string_view text) const;
   bool read_record();
   bool reject(std::string cause);
   void start_batch();
@@ -80,6 +81,7 @@ class RecordReader {
   std::size_t retry_size_ = 0;  // An unfinished record is left until there is this much to read.
   std::int64_t line_;
   bool ended_ = false;
+  bool saw_bare_quote_ = false;
 
   // A few records are held and then copied column by column, which keeps the writes together.
   std::vector<Record> records_;

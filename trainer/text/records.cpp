@@ -121,6 +121,7 @@ bool Record::is_blank() const {
 }
 
 Record::State Record::cut(std::string_view text) {
+  has_bare_quote_ = false;
   return cut_plain(text) ? State::kWhole : cut_cell_by_cell(text, true);
 }
 
@@ -181,7 +182,9 @@ Record::State Record::cut_cell_by_cell(std::string_view text, bool heed_quotes) 
     if (!cell.quoted) {
       end = find_newline_or(separator_, text, end);
       if (end == text.size()) return State::kUnfinished;
-      cell = cell_of(text.substr(begin, end - begin));
+      const std::string_view plain = text.substr(begin, end - begin);
+      has_bare_quote_ = has_bare_quote_ || (separator_ == '\t' && plain.find('"') != plain.npos);
+      cell = cell_of(plain);
     }
 
     if (count_ < most_cells_) {

@@ -45,6 +45,8 @@ class Record {
   [[nodiscard]] std::int64_t lines() const { return lines_; }
   [[nodiscard]] bool extra_cells_are_blank() const { return extra_cells_are_blank_; }
   [[nodiscard]] bool is_blank() const;
+  /// In TSV, whether an unquoted cell holds a quote, which a writer that quotes would not allow.
+  [[nodiscard]] bool has_bare_quote() const { return has_bare_quote_; }
   /// Whether it is `""`, which is how a table of one column writes an empty cell.
   [[nodiscard]] bool is_lone_quoted_cell() const { return count_ == 1 && cells_[0].quoted; }
 
@@ -59,6 +61,7 @@ class Record {
   std::size_t size_ = 0;
   std::int64_t lines_ = 1;
   bool extra_cells_are_blank_ = true;
+  bool has_bare_quote_ = false;
 };
 
 struct SampleRow {

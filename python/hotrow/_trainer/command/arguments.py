@@ -14,7 +14,10 @@ from hotrow._trainer.model.model import Model
 
 Data = Annotated[
     list[str],
-    typer.Argument(metavar="DATA", help="CSV, TSV or Parquet files, or - for standard input."),
+    typer.Argument(
+        metavar="DATA",
+        help="CSV, TSV, JSON Lines or Parquet files, their folders, or - for standard input.",
+    ),
 ]
 ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL", help="A folder that train wrote.")]
 NoHeader = Annotated[

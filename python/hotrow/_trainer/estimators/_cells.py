@@ -72,5 +72,6 @@ def _text(cell: Any) -> str | None:
 
 
 def _items(cell: Any) -> list[str]:
-    items = [text for text in map(_text, cell if isinstance(cell, _BAGS) else [cell]) if text]
+    """A missing item stays, as a blank, so that a vector's numbers keep their places."""
+    items = [_text(item) or "" for item in (cell if isinstance(cell, _BAGS) else [cell])]
     return sorted(items) if isinstance(cell, set | frozenset) else items

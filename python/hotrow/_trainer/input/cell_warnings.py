@@ -8,16 +8,20 @@ from hotrow._trainer.input.batch import Batch
 from hotrow._trainer.input.messages import Level, Tell, listed, plural, quoted
 
 _MANY_UNSEEN = 0.2
+_FAULTS = {
+    core.Kind.date: ("dates", "spelt otherwise"),
+    core.Kind.vector: ("vectors", "of another length or form"),
+}
 
 
 class CellWarnings:
-    """Counts of unseen values, and of text among numbers, by column."""
+    """Counts of unseen values, and of cells that are not of their kind, by column."""
 
     def __init__(self) -> None:
         self._rows = 0
         self._unseen: Counter[str] = Counter()
         self._texts: Counter[str] = Counter()
-        self._first_text: dict[str, str] = {}
+        self._first_text: dict[str, tuple[core.Kind, str]] = {}
 
     def add(self, batch: Batch, reports: Sequence[core.ColumnReport]) -> None:
         self._rows += len(batch.lines)
@@ -28,13 +32,15 @@ class CellWarnings:
             self._texts[name] += report.texts
             if report.texts and name not in self._first_text:
                 cell = batch.columns[name][report.first_text_row].as_py().strip()
-                self._first_text[name] = f"{quoted(cell)} at {batch.where(report.first_text_row)}"
+                where = batch.where(report.first_text_row)
+                self._first_text[name] = report.kind, f"{quoted(cell)} at {where}"
 
     def tell(self, note: Tell) -> None:
-        for name, first in self._first_text.items():
+        for name, (kind, first) in self._first_text.items():
+            holds, fault = _FAULTS.get(kind, ("numbers", "of text"))
             cells = plural(self._texts[name], "cell")
             note(
-                f"{quoted(name)} holds numbers: {cells} of text counted as missing, first {first}",
+                f"{quoted(name)} holds {holds}: {cells} {fault} counted as missing, first {first}",
                 Level.LOST_CELLS,
             )
         if many := [

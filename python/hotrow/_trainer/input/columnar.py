@@ -9,6 +9,7 @@ from hotrow._trainer.input import limits
 from hotrow._trainer.input.arrow_text import LongListError, as_text, is_list, is_text
 from hotrow._trainer.input.batch import Batch, batch_rows
 from hotrow._trainer.input.decimals import DecimalMarks
+from hotrow._trainer.input.dialect import Expected
 from hotrow._trainer.input.messages import InputError, Level, Tell, flag, quoted
 from hotrow._trainer.input.names import Names, fill_blank_names
 from hotrow._trainer.input.spelling import canonical
@@ -49,6 +50,7 @@ class ColumnarTable:
         rows: int,
         read: ReadColumns,
         note: Tell,
+        expected: Expected,
         stored_bytes: int | None = None,
     ) -> None:
         self.source = source
@@ -63,6 +65,7 @@ class ColumnarTable:
         self._read = read
         self._stored_bytes = stored_bytes
         self._note = note
+        self._decimal_commas = expected.decimal_commas
 
     def find(self, name: str) -> int:
         return self.names.index(name)
@@ -79,7 +82,7 @@ class ColumnarTable:
         )
         # What was stored as a number has a point, whatever the text columns have.
         stored_as_text = (i for i, field in enumerate(fields) if is_text(field.type))
-        marks = DecimalMarks(stored_as_text, len(columns), ",", self._tell)
+        marks = DecimalMarks(stored_as_text, len(columns), ",", self._decimal_commas, self._tell)
         done = expanded = 0
         for texts in _regroup(pieces, size):
             first, done = done + 1, done + texts.num_rows
@@ -92,7 +95,7 @@ class ColumnarTable:
                 marks.find_commas(texts),
                 has_label=bool(label),
                 lines=np.arange(first, done + 1),
-                share_read=done / self._rows,
+                share_read=done / self._rows if self._rows else None,
                 unit="row",
             )
 

@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from hotrow._core import reading
 from hotrow._trainer.input.limits import MOST_COLUMNS
@@ -13,6 +13,10 @@ from hotrow._trainer.input.names import Names, fill_blank_names, name_key
 _SAMPLE_ROWS = 500
 _TITLE_ROWS = 100
 _SEPARATORS = "\t;,|"
+_OTHER_FORMATS = {
+    "libsvm": rb"[-+]?[\d.]+(,\d+)*( +qid:\d+)?( +\d+(:\d+)?:[-+\d.eE]+)+ *(#.*)?",
+    "Vowpal Wabbit": rb"[-+]?[\d.]+( [\d.]+){0,2} ('?\w+)?\|\w*(:[\d.]+)? +[^|\s].*",
+}
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,8 @@ class Expected:
     """Whether a cell names a class, once the classes are known."""
     encoding: str | None = None
     skip_bad_rows: bool = False
+    decimal_commas: Mapping[str, bool] = field(default_factory=dict)
+    """How a model reads 1,234 in each of its columns of numbers."""
 
 
 @dataclass(frozen=True)
@@ -168,11 +174,43 @@ def _allows_trailing_separators(data: list[_Row], width: int) -> bool:
     return all_long or all(any(row.cells[width - 1 :]) for row in data)
 
 
+def _refuse_other_formats(source: str, head: bytes, expected: Expected) -> None:
+    """Their lines would pass for a table of one column, or of cells between bars."""
+    lines = [line[:10_000].rsplit(b" ", len(line) > 10_000)[0] for line in head.split(b"\n", 20)]
+    lines = [line for line in lines[:-1] if line and not line.startswith(b"#")]
+    # With --no-header, "1 | a b" may be a row of a table.
+    if expected.separator or not lines or (not expected.header and b" | " in lines[0]):
+        return
+    for name, pattern in _OTHER_FORMATS.items():
+        if all(re.fullmatch(pattern, line) for line in lines):
+            raise InputError(
+                f"{source}, line 1: this is the {name} format, which has no named columns; save it "
+                "as CSV, Parquet or JSON Lines"
+            )
+
+
+def escapes_with_backslashes(head: bytes, expected: Expected) -> bool:
+    """Whether a quote inside a quoted cell follows a backslash, as Spark and MySQL write it."""
+    if b'\\"' not in head:
+        return False
+    separator = expected.separator or _choose_separator(with_doubled_quotes(head), expected)
+    # A path that ends in a backslash has the same two characters, so this must be a whole cell.
+    edge = re.escape(separator.encode())
+    cells = re.findall(rb'(?:^|%b)"((?:[^"\\\n]|\\.)*)"(?=$|%b)' % (edge, edge), head, re.MULTILINE)
+    escapes = sum(cell.replace(b"\\\\", b"").count(b'\\"') for cell in cells)
+    return 10 * escapes >= 9 * head.replace(b"\\\\", b"").count(b'\\"') > 0
+
+
+def with_doubled_quotes(text: bytes) -> bytes:
+    return re.sub(rb'\\(["\\])', lambda escape: b'""' if escape[1] == b'"' else b"\\", text)
+
+
 def find_dialect(source: str, head: bytes, expected: Expected) -> Dialect:
     """Judges a file from `head`, its first lines."""
     if b"\0" in head:
         line = head.count(b"\n", 0, head.index(b"\0")) + 1
         raise InputError(f"{source}, line {line}: a NUL byte; this is not a CSV or TSV file")
+    _refuse_other_formats(source, head, expected)
     declared = re.match(rb'"?sep=([!#-~\t])"?[,;\t]*\n', head, re.IGNORECASE)
     separator = expected.separator or (
         declared[1].decode() if declared else _choose_separator(head, expected)

@@ -3,25 +3,55 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hotrow._trainer.input import limits
 from hotrow._trainer.input.columnar import ColumnarTable
+from hotrow._trainer.input.dialect import Expected
 from hotrow._trainer.input.messages import InputError, Tell
+from hotrow._trainer.input.names import name_key
 
 _BUFFER_BYTES = 1 << 16
 _MOST_LISTED = 1_000_000
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
-def open_parquet(path: str, note: Tell, stack: ExitStack) -> ColumnarTable:
+def open_parquet(path: str, expected: Expected, note: Tell, stack: ExitStack) -> ColumnarTable:
     # Given a name, Arrow would take "~" and "s3:" to mean more than they do.
     source = stack.enter_context(pa.OSFile(os.fsencode(Path(path).absolute())))
     with _reading(path):
         file = _File(path, source)
-        return ColumnarTable(path, file.schema, file.rows, file.read, note, source.size())
+        stored = set(map(name_key, file.schema.names))
+        partitions = {n: cell for n, cell in _partitions(path).items() if name_key(n) not in stored}
+        schema = pa.schema([*file.schema, *((name, pa.string()) for name in partitions)])
+        read = partial(_read_with, partitions, file)
+        return ColumnarTable(path, schema, file.rows, read, note, expected, source.size())
+
+
+def _partitions(path: str) -> dict[str, str]:
+    """The columns that the file's nearest folders hold, as in country=NO/part-0.parquet."""
+    found: dict[str, str] = {}
+    for folder in Path(path).parents:
+        name, equals, cell = folder.name.partition("=")
+        if not (name and equals):
+            break
+        found = {unquote(name): "" if cell == _NULL_PARTITION else unquote(cell), **found}
+    return found
+
+
+def _read_with(
+    partitions: dict[str, str], file: "_File", names: list[str], rows: int
+) -> Iterator[pa.RecordBatch]:
+    stored = [name for name in names if name not in partitions]
+    for piece in file.read(stored or file.schema.names[:1], rows):
+        for name in set(names) & set(partitions):
+            piece = piece.append_column(name, pa.repeat(partitions[name], len(piece)))
+        yield piece
 
 
 @contextmanager

@@ -3,25 +3,26 @@
 import errno
 import glob
 import os
+import re
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from contextvars import copy_context
-from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
 from hotrow import get_num_threads
 from hotrow._trainer.input.batch import Batch, Table
 from hotrow._trainer.input.dialect import Expected
+from hotrow._trainer.input.folder import FolderTable, batches_of
 from hotrow._trainer.input.memory import MemorySource
 from hotrow._trainer.input.messages import InputError, Tell
 from hotrow._trainer.input.table import TextTable
-from hotrow._trainer.input.text import PARQUET_SIGNATURE
+from hotrow._trainer.input.text import PARQUET_SIGNATURE, TextFile
 
 _Item = TypeVar("_Item")
 Source = str | MemorySource
-"""A path, "-" for standard input, or a table in memory."""
+"""The path of a file or a folder, "-" for standard input, or a table in memory."""
 
 
 def expand_patterns(paths: Sequence[str]) -> list[str]:
@@ -46,12 +47,25 @@ def open_table(path: Source, expected: Expected, note: Tell, stack: ExitStack) -
     if isinstance(path, MemorySource):
         from hotrow._trainer.input.columnar import ColumnarTable
 
-        return ColumnarTable(path.name, path.table.schema, path.table.num_rows, path.read, note)
+        return ColumnarTable(
+            path.name, path.table.schema, path.table.num_rows, path.read, note, expected
+        )
+    if path != "-" and Path(path).is_dir():
+        return FolderTable(path, lambda file, own: open_table(file, expected, note, own), stack)
     if _is_parquet(path):
         from hotrow._trainer.input.parquet import open_parquet
 
-        return open_parquet(path, note, stack)
-    return TextTable(path, expected, note, stack)
+        return open_parquet(path, expected, note, stack)
+    file = TextFile(path, stack, expected.encoding)
+    if re.match(rb'\s*\[\s*\{\s*"', file.head):
+        raise InputError(
+            f"{file.name}: this is a JSON array; save it as JSON Lines, an object a line"
+        )
+    if re.match(rb'\s*\{\s*("[^"\n]*"\s*:|\}\n)', file.head) and not expected.separator:
+        from hotrow._trainer.input.json_lines import JsonTable
+
+        return JsonTable(file, expected, note)
+    return TextTable(file, expected, note)
 
 
 def check_paths(paths: Sequence[str]) -> None:
@@ -72,12 +86,11 @@ def read_files(
     first: Table | None = None,
 ) -> Generator[Batch, None, None]:
     """`first` is the first of `paths`, if that is already open."""
-    for i, path in enumerate(paths):
-        with ExitStack() as stack:
-            table = first if first and i == 0 else open_table(path, expected, note, stack)
-            for batch in table.batches(columns, label):
-                share = batch.share_read and (i + batch.share_read) / len(paths)
-                yield replace(batch, share_read=share)
+
+    def table(number: int, stack: ExitStack) -> Table:
+        return first if first and number == 0 else open_table(paths[number], expected, note, stack)
+
+    return batches_of(len(paths), table, columns, label)
 
 
 class Prefetch(Iterator[_Item]):

@@ -1,7 +1,6 @@
 """A CSV or TSV file as batches of text columns."""
 
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import ExitStack
 from itertools import chain
 
 import numpy as np
@@ -12,24 +11,33 @@ from hotrow._core import reading
 from hotrow._trainer.input import limits
 from hotrow._trainer.input.batch import Batch, batch_rows
 from hotrow._trainer.input.decimals import DecimalMarks
-from hotrow._trainer.input.dialect import Expected, find_dialect
+from hotrow._trainer.input.dialect import (
+    Expected,
+    escapes_with_backslashes,
+    find_dialect,
+    with_doubled_quotes,
+)
 from hotrow._trainer.input.messages import InputError, Level, Tell, plural
 from hotrow._trainer.input.text import TextFile
-
-_HEAD_BYTES = 1 << 20
 
 
 class TextTable:
     """A text file as batches. Opening it reads its head; `batches` reads the rest, once."""
 
-    def __init__(self, path: str, expected: Expected, note: Tell, stack: ExitStack) -> None:
-        self._file = TextFile(path, stack, expected.encoding)
+    def __init__(self, file: TextFile, expected: Expected, note: Tell) -> None:
+        self._file = file
         self.source = self._file.name
         self.list_columns: Collection[str] = ()
         self._tell = note
         self._skip_bad_rows = expected.skip_bad_rows
-        self._chunks = self._file.chunks()
-        self._head = self._read_head()
+        self._decimal_commas = expected.decimal_commas
+        self._head, self._chunks = file.head, file.rest
+        if file.ends_in_head and file.fault:
+            self._refuse_early_end(self._head.count(b"\n") + 1)
+        if escapes_with_backslashes(self._head, expected):
+            self._note("a backslash escapes a quote")
+            self._head = with_doubled_quotes(self._head)
+            self._chunks = map(with_doubled_quotes, self._chunks)
         self.dialect = find_dialect(self.source, self._head, expected)
         self.names = self.dialect.names
         if self.dialect.separator != "," and not expected.separator:
@@ -46,7 +54,13 @@ class TextTable:
 
     def batches(self, columns: Sequence[str], label: str | None) -> Iterator[Batch]:
         wanted = [*columns, *([label] if label else [])]
-        marks = DecimalMarks(range(len(wanted)), len(columns), self.dialect.separator, self._note)
+        marks = DecimalMarks(
+            range(len(wanted)),
+            len(columns),
+            self.dialect.separator,
+            self._decimal_commas,
+            self._note,
+        )
         for texts, lines in self._cut(wanted, batch_rows(len(columns))):
             yield Batch.split(
                 self.source,
@@ -56,14 +70,6 @@ class TextTable:
                 lines=lines,
                 share_read=self._file.share_read,
             )
-
-    def _read_head(self) -> bytes:
-        head = bytearray()
-        while len(head) < _HEAD_BYTES and (chunk := next(self._chunks, None)):
-            head += chunk
-        if len(head) < _HEAD_BYTES and self._file.fault:
-            self._refuse_early_end(head.count(b"\n") + 1)
-        return bytes(head)
 
     def _cut(
         self, wanted: list[str], size: int

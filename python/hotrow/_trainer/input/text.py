@@ -8,7 +8,7 @@ import sys
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import pyarrow as pa
@@ -21,6 +21,7 @@ CHUNK_BYTES = 1 << 18
 PARQUET_SIGNATURE = b"PAR1\x15"
 _LONGEST_LINE = 64 << 20
 _HEAD_BYTES = 1024
+_SAMPLE_BYTES = 1 << 20
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
 _ZSTD_FRAMES = (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")  # pzstd starts with one to skip.
@@ -130,6 +131,20 @@ class TextFile:
         self.encoding = given or _encoding(self._plain.head)
         self._is_strict = given is not None or self.encoding != "utf-8"
         self._bad_text: str | None = None
+        self.rest = self.chunks()
+        """What follows `head`, once that has been read."""
+
+    @cached_property
+    def head(self) -> bytes:
+        """The first chunks, from which the format is judged."""
+        head = bytearray()
+        while len(head) < _SAMPLE_BYTES and (chunk := next(self.rest, None)):
+            head += chunk
+        return bytes(head)
+
+    @property
+    def ends_in_head(self) -> bool:
+        return len(self.head) < _SAMPLE_BYTES
 
     @property
     def share_read(self) -> float | None:

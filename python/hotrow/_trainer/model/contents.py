@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hotrow import _storage
+from hotrow._core import trainer as core
 from hotrow._core.trainer import layout
+from hotrow._trainer.input.limits import MOST_COLUMNS
 from hotrow._trainer.input.messages import require
 from hotrow._trainer.input.names import Names
 from hotrow._trainer.model import packing
@@ -80,7 +82,7 @@ def arrays_in(stored: Mapping[str, NDArray[Any]], about: Description, bits: int 
     # Memory is taken for each cross, and for `dim` numbers a value, before the learner's checks.
     for number in range(len(about.crosses)):
         require(layout.keys + cross_term(number) in arrays, f"cross {number} has no keys")
-    for name, kind in about.columns if about.model == "fm" else ():
+    for name, kind in about.parts if about.model == "fm" else ():
         if kind != "numeric":
             shape = (len(arrays[layout.keys + values_term(name)]) + 1, about.dim)
             factors = layout.factors + values_term(name)
@@ -102,3 +104,8 @@ def _check_columns(about: Description) -> None:
         require(kind in KINDS, f"the column {name!r} is of the unknown kind {kind!r}")
         has_items = bool(about.item_separators.get(name))
         require(has_items == (kind == "multi"), f"{name!r} needs a separator just if it has lists")
+    parts = 0
+    for spec in about.specs():
+        parts += len(core.parts_of(*spec))
+        require(parts <= MOST_COLUMNS, f"the columns must have at most {MOST_COLUMNS:,} parts")
+    require(len(dict(about.parts)) == parts, "a column has the name of another's part")

@@ -1,7 +1,8 @@
 """What `model.json` says of a model."""
 
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from hotrow._core import trainer as core
@@ -9,8 +10,11 @@ from hotrow._trainer.input.dialect import Expected
 from hotrow._trainer.input.messages import Reporter
 from hotrow._trainer.input.stream import open_table
 from hotrow._trainer.model.tasks import Target
+from hotrow._trainer.model.terms import values_term
 
 KINDS = tuple(kind.name for kind in core.Kind)
+Spec = tuple[str, core.Kind, str]
+"""A column's name, kind and format."""
 
 
 @dataclass(frozen=True)
@@ -30,9 +34,25 @@ class Description:
     header: bool
     separator: str | None
     encoding: str | None
+    formats: dict[str, str] = field(default_factory=dict)
+    """A date's order, a vector's length, or "any" for integers among which text is a value too."""
+    decimal_commas: dict[str, bool] = field(default_factory=dict)
+    """How each column of numbers reads 1,234. Format 1 lacks it, and judges each file afresh."""
 
-    def specs(self) -> list[tuple[str, core.Kind, str]]:
-        return [(n, core.Kind[kind], self.item_separators.get(n, "")) for n, kind in self.columns]
+    def specs(self) -> list[Spec]:
+        formats = self.formats | self.item_separators
+        return [(name, core.Kind[kind], formats.get(name, "")) for name, kind in self.columns]
+
+    @cached_property
+    def parts(self) -> list[tuple[str, str]]:
+        """As `columns`, but with the parts of each date, text and vector, which the terms name."""
+        return [(part, kind.name) for spec in self.specs() for part, kind in core.parts_of(*spec)]
+
+    @cached_property
+    def word_terms(self) -> set[str]:
+        """The terms of texts' words, pairs and stems."""
+        bags = {name for name, kind in self.parts if kind == "multi"}
+        return set(map(values_term, bags - set(self.item_separators)))
 
     def names(self) -> list[str]:
         return [name for name, _ in self.columns]
@@ -46,6 +66,7 @@ class Description:
             is_class=self.target.task.reader().is_class,
             encoding=self.encoding,
             skip_bad_rows=skip_bad_rows,
+            decimal_commas=self.decimal_commas,
         )
 
     def check_head(self, path: str) -> None:

@@ -28,7 +28,7 @@ class SavedTerms:
     """A saved model's terms. Vectors of values and crosses leave out row 0, the unknown value's."""
 
     def __init__(self, about: Description, arrays: Mapping[str, NDArray[Any]]) -> None:
-        self._arrays, self._crosses, self._kinds = arrays, about.crosses, dict(about.columns)
+        self._arrays, self._crosses, self._kinds = arrays, about.crosses, dict(about.parts)
         self._resolutions: dict[str, list[int]] = {}
         for term in sorted(under(layout.weights, arrays)):
             if (resolution := resolution_of(term)) is not None:

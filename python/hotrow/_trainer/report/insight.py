@@ -27,7 +27,7 @@ class Hot:
 
 @dataclass(frozen=True)
 class Column:
-    """How much a column weighs in a model."""
+    """How much a column, or a part of one, weighs in a model."""
 
     name: str
     kind: str
@@ -114,7 +114,7 @@ class _Effects:
 def look_into(about: Description, arrays: Mapping[str, NDArray[Any]]) -> Insight:
     terms, unit = SavedTerms(about, arrays), about.target.deviation
     columns, values = [], []
-    for name, kind in about.columns:
+    for name, kind in about.parts:
         size, spread, candidates = _weigh_column(terms, name, kind)
         columns.append(Column(name, kind, size, unit * spread, _hottest(terms, name)))
         values += sorted(candidates, reverse=True)[:_LISTED_OF_A_COLUMN]

@@ -16,6 +16,7 @@ from typing import Any
 import msgspec
 
 from hotrow import _storage
+from hotrow._trainer.input.folder import files_in
 from hotrow._trainer.input.stream import Source
 from hotrow._trainer.model.learner import Arrays
 from hotrow._trainer.model.options import Options
@@ -44,6 +45,11 @@ def same_training_rows(first: str | None, second: str | None) -> bool:
 def _digest(sources: Sequence[Source]) -> str | None:
     digest = hashlib.sha256()
     for source in sources:
+        if isinstance(source, str) and source != "-" and Path(source).is_dir():
+            # The names count too, since they may hold columns.
+            for path in files_in(Path(source)):
+                digest.update(os.fsencode(f"{path.relative_to(source)};{_digest([str(path)])};"))
+            continue
         if not isinstance(source, str) or source == "-" or not Path(source).is_file():
             return None
         with Path(source).open("rb") as file:

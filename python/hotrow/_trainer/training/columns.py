@@ -1,28 +1,27 @@
 """Which columns a new model uses, and as what."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, product
 
-import numpy as np
 import pyarrow as pa
 
-from hotrow._core import reading
 from hotrow._core import trainer as core
 from hotrow._trainer.input.batch import Table
 from hotrow._trainer.input.labels import Labelled
+from hotrow._trainer.input.limits import MOST_COLUMNS
 from hotrow._trainer.input.messages import InputError, Tell, flag, quoted
 from hotrow._trainer.input.names import Names
+from hotrow._trainer.model.description import Spec
 from hotrow._trainer.model.options import Options
 from hotrow._trainer.model.terms import MOST_CROSSES, WIDEST_CROSS
-from hotrow._trainer.training.label_stats import LabelStats
+from hotrow._trainer.training import kinds
 
-_SAMPLE_CELLS, _SAMPLE_BYTES = 1_000_000, 128 << 20
-_FEWEST_ROW_NUMBERS = 100
-_STORED_LISTS = "\x1f"
 _NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
-_USUAL_SEPARATORS = "|;, "
+_CROSSED_PARTS = ("hour", "weekday", "month")
+"""What stands for a date that is named in a cross."""
 
 
 @dataclass(frozen=True)
@@ -30,68 +29,65 @@ class Choice:
     """What the options say of the first file's columns."""
 
     columns: list[str]
-    kinds: dict[str, core.Kind]
-    item_separators: dict[str, str | None]
-    """None where it is to be found from the cells."""
+    given: dict[str, tuple[core.Kind | None, str]]
+    """Kinds and formats. What is None or empty is to be found from the cells."""
     crosses: list[list[str]]
+    """Of columns, and of parts such as at:hour."""
+    has_factors: bool
+
+    def asked_for(self) -> set[str]:
+        """The columns that an option names, which are never left out."""
+        return {*self.given, *chain.from_iterable(self.crosses)}
 
 
 def choose(table: Table, label: str, options: Options, note: Tell) -> Choice:
     names = table.names
     columns = _columns(names, label, options.ignore or [], note)
-    separators: dict[str, str | None] = {
-        **{name: _STORED_LISTS for name in table.list_columns if name in columns},
-        **dict(chain.from_iterable(_multi(names, option) for option in options.multi or [])),
-    }
-    kinds: dict[str, core.Kind] = {}
-    for kind, given in (
-        (core.Kind.multi, separators),
-        (core.Kind.categorical, _named(names, options.categorical or [])),
-        (core.Kind.numeric, _named(names, options.numeric or [])),
+    given: dict[str, tuple[core.Kind | None, str]] = {}
+    for kind, formats in (
+        (core.Kind.multi, [each for text in options.multi or [] for each in _multi(names, text)]),
+        (core.Kind.categorical, [(n, "") for n in _named(names, options.categorical or [])]),
+        (core.Kind.numeric, [(n, "") for n in _named(names, options.numeric or [])]),
+        (core.Kind.text, [(n, "") for n in _named(names, options.text or [])]),
+        (core.Kind.date, [each for text in options.date or [] for each in _dates(names, text)]),
     ):
-        for name in given:
+        for name, form in formats:
             if name not in columns:
                 raise InputError(f"{flag(kind.name)}: {quoted(name)} is the label, or is ignored")
-            if (other := kinds.setdefault(name, kind)) is not kind:
+            if name in table.list_columns and kind not in (core.Kind.multi, core.Kind.text):
+                raise InputError(f"{flag(kind.name)}: {quoted(name)} holds lists")
+            if (other := given.get(name, (None, ""))[0] or kind) is not kind:
                 raise InputError(
                     f"{flag(other.name)} and {flag(kind.name)} both name {quoted(name)}"
                 )
-    crosses = _crosses(names, options.cross or [], columns, separators)
-    return Choice(columns, kinds, separators, crosses)
+            given[name] = kind, form
+    for name in set(table.list_columns) & set(columns):
+        own, form = given.get(name, (None, ""))
+        given[name] = own, "" if own is core.Kind.text else form or kinds.STORED_LISTS
+    crosses = _crosses(names, options.cross or [], columns)
+    return Choice(columns, given, crosses, options.model not in (None, "linear"))
 
 
 def infer(
-    choice: Choice,
-    stream: Iterator[Labelled],
-    source: str,
-    binary: bool,
-    note: Tell,
-) -> tuple[list[tuple[str, core.Kind, str]], Iterator[Labelled], pa.RecordBatch]:
-    """Each column's name, kind and item separator; all rows; and the sample that was judged."""
-    wanted = max(1000, _SAMPLE_CELLS // len(choice.columns))
-    head, rows, size = [], 0, 0
-    while rows < wanted and size < _SAMPLE_BYTES and (item := next(stream, None)):
-        head.append(item)
-        rows, size = rows + len(item[1]), size + item[0].columns.get_total_buffer_size()
-    if not head:
-        raise InputError(f"{source}: there are no data rows with a label")
-    sample = pa.Table.from_batches([batch.columns for batch, _ in head])
-    cells = sample.slice(0, wanted).combine_chunks().to_batches()[0]
-    kinds = core.infer_kinds(reading.Cells(cells, head[0][0].decimal_commas))
-    separators = {
-        name: given or _usual_separator(cells[name])
-        for name, given in choice.item_separators.items()
-    }
-    specs = [
-        (name, choice.kinds.get(name, kind), separators.get(name, ""))
-        for name, kind in zip(choice.columns, kinds, strict=True)
+    choice: Choice, stream: Iterator[Labelled], source: str, has_classes: bool, note: Tell
+) -> tuple[list[Spec], Iterator[Labelled], pa.RecordBatch]:
+    """The columns that are kept; all rows; and the sample that was judged."""
+    sample = kinds.Sample(stream, len(choice.columns), source)
+    specs = kinds.judge(sample, choice.given, choice.has_factors, note)
+    _check_parts(specs, source)
+    stream = chain(sample.head, stream)
+    if not kinds.is_sorted(sample.labels, has_classes):
+        return specs, stream, sample.rows
+    asked_for = choice.asked_for()
+    leaks = [
+        name
+        for at, (name, kind, _) in enumerate(specs)
+        if kind is core.Kind.integer
+        and name not in asked_for
+        and kinds.follows_the_order(sample.numbers(at))
     ]
-    stream = chain(head, stream)
-    asked_for = {*choice.kinds, *chain.from_iterable(choice.crosses)}
-    integers = [n for n, kind, _ in specs if kind is core.Kind.integer and n not in asked_for]
-    leaks = _telling_row_numbers(head, cells, integers) if binary else []
     if not 0 < len(leaks) < len(specs):
-        return specs, stream, cells
+        return specs, stream, sample.rows
     for name in leaks:
         note(
             f"left out {quoted(name)}: it numbers rows that look sorted by label, and so would "
@@ -99,23 +95,40 @@ def infer(
         )
     places = [place for place, (name, *_) in enumerate(specs) if name not in leaks]
     stream = ((batch.select(places), labels) for batch, labels in stream)
-    return [specs[place] for place in places], stream, cells
+    return [specs[place] for place in places], stream, sample.rows
 
 
-def _telling_row_numbers(
-    head: list[Labelled], cells: pa.RecordBatch, integers: list[str]
-) -> list[str]:
-    label_stats = LabelStats()
-    for _, labels in head:
-        label_stats.add(labels)
-    if len(cells) < _FEWEST_ROW_NUMBERS or not label_stats.looks_sorted:
-        return []
+def crosses_of_parts(crosses: list[list[str]], specs: list[Spec]) -> list[list[str]]:
+    """The crosses that were asked for, with parts in place of each date."""
+    ways: dict[str, list[str]] = {}
+    for name, kind, form in specs:
+        parts = core.parts_of(name, kind, form)
+        ways |= {part: [part] for part, own in parts if own is not core.Kind.multi}
+        if kind is core.Kind.date:
+            ways[name] = [f"{name}:{part}" for part in _CROSSED_PARTS]
+    found: dict[frozenset[str], list[str]] = {}
+    for cross in crosses:
+        for name in (name for name in cross if name not in ways):
+            is_column = any(name == column for column, *_ in specs)
+            cause = "holds lists, not single values" if is_column else "is no part to cross"
+            raise InputError(f"{flag('cross', ','.join(cross))}: {quoted(name)} {cause}")
+        for each in product(*(ways[name] for name in cross)):
+            if len(set(each)) == len(each):
+                found.setdefault(frozenset(each), list(each))
+        if len(found) > MOST_CROSSES:
+            raise InputError(f"{flag('cross')} makes over {MOST_CROSSES:,} crosses, the limit")
+    return list(found.values())
 
-    def counts_up(name: str) -> bool:
-        steps = np.diff(reading.Cells(cells.select([name]), [False]).numbers(0)[0])
-        return bool(np.mean(steps == 1) > 0.9)  # Rows with no label leave gaps.
 
-    return list(filter(counts_up, integers))
+def _check_parts(specs: list[Spec], source: str) -> None:
+    parts = Counter(part for spec in specs for part, _ in core.parts_of(*spec))
+    if len(parts) > MOST_COLUMNS:
+        raise InputError(f"{source}: the columns have over {MOST_COLUMNS:,} parts, the limit")
+    if repeated := [part for part, count in parts.items() if count > 1]:
+        raise InputError(
+            f"{source}: {quoted(repeated[0])} names a column, and a part of another; rename it, or "
+            f"leave it out with {flag('ignore')}"
+        )
 
 
 def _named(names: Names, options: Sequence[str]) -> list[str]:
@@ -138,44 +151,44 @@ def _columns(names: Names, label: str, ignore: Sequence[str], note: Tell) -> lis
     return columns
 
 
-def _multi(names: Names, option: str) -> list[tuple[str, str | None]]:
+def _multi(names: Names, option: str) -> list[tuple[str, str]]:
     """Reads COLUMN[:SEP], where either part may hold a colon."""
     colons = [at for at, character in enumerate(option) if character == ":"]
     if option in names or not colons:
-        return [(name, None) for name in names.split(option)]
+        return [(name, "") for name in names.split(option)]
     at = next((at for at in reversed(colons) if option[:at] in names), colons[0])
     if not (separator := option[at + 1 :]):
         raise InputError(f"{flag('multi', option)}: give a separator after the colon, or no colon")
     return [(n, _NAMED_SEPARATORS.get(separator, separator)) for n in names.split(option[:at])]
 
 
-def _usual_separator(column: pa.Array) -> str:
-    """The first that is in a tenth as many cells as any: items may hold the later ones."""
-    cells = [cell.strip() for cell in column.to_pylist()]
-    counts = {mark: sum(mark in cell for cell in cells) for mark in _USUAL_SEPARATORS}
-    return next(mark for mark, count in counts.items() if 10 * count >= max(counts.values()))
+def _dates(names: Names, option: str) -> list[tuple[str, str]]:
+    """Reads COLUMNS[:ORDER]."""
+    columns, _, order = option.rpartition(":")
+    if option in names or order not in kinds.ORDERS:
+        columns, order = option, ""
+    return [(name, order) for name in names.split(columns)]
 
 
-def _crosses(
-    names: Names, options: Sequence[str], columns: list[str], lists: Collection[str]
-) -> list[list[str]]:
+def _crosses(names: Names, options: Sequence[str], columns: list[str]) -> list[list[str]]:
     if len(options) > MOST_CROSSES:
         raise InputError(
             f"{flag('cross')} is given {len(options):,} times, but the limit is {MOST_CROSSES:,}"
         )
-    crosses: dict[frozenset[str], list[str]] = {}
+    crosses = []
     for option in options:
-        cross = names.split(option)
+        cross = []
+        for name in [option] if option in names else filter(str.strip, option.split(",")):
+            column, colon, part = name.rpartition(":")
+            if name in names or column not in names:
+                column, colon, part = name, "", ""
+            column = names.spelling(column)
+            if column not in columns:
+                raise InputError(
+                    f"{flag('cross', option)}: {quoted(column)} is the label, or is ignored"
+                )
+            cross.append(column + colon + part.strip())
         if not 2 <= len(set(cross)) == len(cross) <= WIDEST_CROSS:
             raise InputError(f"{flag('cross', option)}: name 2 to {WIDEST_CROSS} different columns")
-        for name in cross:
-            if name not in columns:
-                raise InputError(
-                    f"{flag('cross', option)}: {quoted(name)} is the label, or is ignored"
-                )
-            if name in lists:
-                raise InputError(
-                    f"{flag('cross', option)}: {quoted(name)} holds lists, not single values"
-                )
-        crosses.setdefault(frozenset(cross), cross)
-    return list(crosses.values())
+        crosses.append(cross)
+    return crosses

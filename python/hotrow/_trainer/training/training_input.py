@@ -11,12 +11,18 @@ from hotrow._trainer.input.dialect import Expected
 from hotrow._trainer.input.labels import Amounts, Labelled, Labels
 from hotrow._trainer.input.messages import InputError, Tell, listed, quoted
 from hotrow._trainer.input.stream import Source, open_table, read_files
-from hotrow._trainer.model.description import Description
+from hotrow._trainer.model.description import Description, Spec
 from hotrow._trainer.model.options import Options
 from hotrow._trainer.model.recipe import DIM
 from hotrow._trainer.model.tasks import Target
 from hotrow._trainer.training import columns
 from hotrow._trainer.training.targets import label_reader, label_reader_after, tell_of
+
+_NUMBERS = (core.Kind.numeric, core.Kind.integer)
+
+
+def _item_separators(specs: list[Spec]) -> dict[str, str]:
+    return {name: form for name, kind, form in specs if kind is core.Kind.multi}
 
 
 class TrainingInput:
@@ -42,10 +48,11 @@ class TrainingInput:
             skip_bad_rows=bool(options.skip_bad_rows),
         )
         self.labels: Labels | Amounts
-        self.specs: list[tuple[str, core.Kind, str]]
-        """Each column's name, kind and item separator."""
+        self.specs: list[Spec]
         self.asked_crosses: list[list[str]] = []
         self._left_out: list[str] = []
+        self._decimal_commas: dict[str, bool] = {}
+        """How the first file's columns have been read so far."""
         self.rows = self._checked(
             self._open_after(sources, base) if base else self._open_new(sources)
         )
@@ -58,13 +65,21 @@ class TrainingInput:
         self._expected = replace(self._expected, label=label, names=first.names.names)
         ignore = [*(options.ignore or []), *self.labels.other_columns]
         choice = columns.choose(first, label, replace(options, ignore=ignore), self._note)
-        self.asked_crosses = choice.crosses
-        self._asked_for = {*choice.kinds, *chain.from_iterable(choice.crosses)}
+        self._asked_for = choice.asked_for()
         stream = self._read(sources, choice.columns, first)
         self.specs, stream, self._sample = columns.infer(
-            choice, stream, first.source, isinstance(self.labels, Labels), self._note
+            choice, stream, first.source, not isinstance(self.labels, Amounts), self._note
         )
-        return stream
+        self.asked_crosses = columns.crosses_of_parts(choice.crosses, self.specs)
+        return self._noting_marks(stream)
+
+    def _noting_marks(self, rows: Iterator[Labelled]) -> Iterator[Labelled]:
+        first = None
+        for batch, labels in rows:
+            if (first := first or batch.source) == batch.source:
+                names = (name for name, *_ in self.specs)
+                self._decimal_commas = dict(zip(names, batch.decimal_commas, strict=False))
+            yield batch, labels
 
     def _open_after(self, sources: Sequence[Source], about: Description) -> Iterator[Labelled]:
         self.labels, self.specs = label_reader_after(about.target, self._options), about.specs()
@@ -73,6 +88,7 @@ class TrainingInput:
             label=self.labels.column,
             names=about.file_columns,
             is_class=self.labels.is_class,
+            decimal_commas=about.decimal_commas,
         )
         stream = self._read(sources, about.names())
         if (head := next(stream, None)) is None:
@@ -89,7 +105,7 @@ class TrainingInput:
         return self.labels.attach(batches, note)
 
     def _checked(self, rows: Iterator[Labelled]) -> Iterator[Labelled]:
-        separators = {name: separator for name, _, separator in self.specs if separator}
+        separators = _item_separators(self.specs)
         for batch, labels in rows:
             batch.check_lists(separators)
             yield batch, labels
@@ -127,14 +143,17 @@ class TrainingInput:
         specs = [spec for spec in self.specs if spec[0] not in self._left_out]
         if not specs:
             raise InputError("there is no column to learn from: each is different in every row")
-        for kind in (core.Kind.categorical, core.Kind.numeric, core.Kind.integer):
+        for kind in (kind for kind in core.Kind if kind is not core.Kind.multi):
             if names := [name for name, own, _ in specs if own is kind]:
                 note(f"{kind.name} columns: {listed(names)}")
-        separators = {name: separator for name, _, separator in specs if separator}
+        separators = _item_separators(specs)
         for name, separator in separators.items():
             split = f", split at {separator!r}" if separator.isprintable() else ""
             note(f"{quoted(name)} holds lists{split}")
         tell_of(target, note)
+        numbers = (name for name, kind, _ in specs if kind in _NUMBERS)
+        commas = {name: self._decimal_commas[name] for name in numbers}
+        self._expected = replace(expected, decimal_commas=commas)  # For a validation file
         model = options.model or "linear"
         return Description(
             target=target,
@@ -147,4 +166,6 @@ class TrainingInput:
             header=expected.header,
             separator=options.separator,
             encoding=options.encoding,
+            formats={name: form for name, _, form in specs if form and name not in separators},
+            decimal_commas=commas,
         )

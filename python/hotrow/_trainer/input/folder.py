@@ -1,0 +1,56 @@
+"""A folder of files as one table, as Spark, Hive and pyarrow write them."""
+
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from hotrow._trainer.input.batch import Batch, Table
+from hotrow._trainer.input.messages import InputError
+
+
+def files_in(folder: Path) -> list[Path]:
+    """At any depth. Names that start with _ or . are the writers' own, such as _SUCCESS."""
+    return sorted(
+        path
+        for path in folder.rglob("*")
+        if path.is_file()
+        and not any(name.startswith(("_", ".")) for name in path.relative_to(folder).parts)
+    )
+
+
+class FolderTable:
+    """The first file gives the columns. Only one of the others is open at a time."""
+
+    def __init__(
+        self, folder: str, open_file: Callable[[str, ExitStack], Table], stack: ExitStack
+    ) -> None:
+        self._paths, self._open = list(map(str, files_in(Path(folder)))), open_file
+        if not self._paths:
+            raise InputError(f"{folder}: the folder holds no data file")
+        self._first = open_file(self._paths[0], stack)
+        self.source = folder
+        self.names, self.list_columns = self._first.names, self._first.list_columns
+
+    def find(self, name: str) -> int:
+        return self._first.find(name)
+
+    def batches(self, columns: Sequence[str], label: str | None) -> Iterator[Batch]:
+        return batches_of(len(self._paths), self._table, columns, label)
+
+    def _table(self, number: int, stack: ExitStack) -> Table:
+        return self._open(self._paths[number], stack) if number else self._first
+
+
+def batches_of(
+    count: int,
+    table: Callable[[int, ExitStack], Table],
+    columns: Sequence[str],
+    label: str | None,
+) -> Generator[Batch, None, None]:
+    """Of `count` tables in turn, each with an equal share of the progress."""
+    for number in range(count):
+        with ExitStack() as stack:
+            for batch in table(number, stack).batches(columns, label):
+                share = batch.share_read and (number + batch.share_read) / count
+                yield replace(batch, share_read=share)

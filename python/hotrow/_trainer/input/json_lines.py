@@ -1,0 +1,94 @@
+"""A file of JSON Lines, with an object on each line, as a table."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.json
+from numpy.typing import NDArray
+
+from hotrow._trainer.input.batch import Batch
+from hotrow._trainer.input.columnar import ColumnarTable
+from hotrow._trainer.input.dialect import Expected
+from hotrow._trainer.input.messages import InputError, Level, Tell, listed
+from hotrow._trainer.input.names import name_key
+from hotrow._trainer.input.text import TextFile
+
+
+class JsonTable(ColumnarTable):
+    """The keys in the file's head are its columns. `{"a": {"b": 1}}` has the column a.b."""
+
+    def __init__(self, file: TextFile, expected: Expected, note: Tell) -> None:
+        self.source, self._file = file.name, file
+        self._lines: NDArray[np.int64] = np.zeros(0, np.int64)
+        """Of the rows that have been parsed, and are in no batch yet."""
+        self._next_line = 1
+        self._tables = map(self._parse, filter(None, chain([file.head], file.rest)))
+        self._head = next(self._tables)
+        # A key that the training file had may be absent from any row, and so from all.
+        own = set(map(name_key, self._head.column_names))
+        absent = [n for n in expected.names if name_key(n) not in own and n != expected.label]
+        schema = pa.schema([*self._head.schema, *((name, pa.null()) for name in absent)])
+        super().__init__(file.name, schema, 0, self._pieces, note, expected)
+
+    def batches(self, columns: Sequence[str], label: str | None) -> Iterator[Batch]:
+        for batch in super().batches(columns, label):
+            lines, self._lines = np.split(self._lines, [len(batch.lines)])
+            yield replace(batch, lines=lines, unit="line", share_read=self._file.share_read)
+
+    def _pieces(self, names: list[str], rows: int) -> Iterator[pa.RecordBatch]:
+        """As text, since each chunk of the file has types of its own."""
+        met: dict[str, str] = {}
+        for table in chain([self._head], self._tables):
+            keys = {name_key(name): name for name in table.column_names}
+            met |= keys
+            found = [keys.get(name_key(name)) for name in names]
+            for piece in table.to_batches(rows):
+                blank = pa.repeat("", len(piece))
+                texts = [self._text(piece, piece.field(key)) if key else blank for key in found]
+                yield pa.record_batch(texts, names)
+        if self._file.fault:
+            raise InputError(f"{self.source}, line {self._next_line}: {self._file.fault}")
+        if absent := [name for name in names if name_key(name) not in met]:
+            self._tell(f"no row has these keys, so they are blank: {listed(absent)}", Level.WARNING)
+        if late := [name for name in met.values() if name not in self.names]:
+            self._tell(f"these keys are not in the first MiB, and are not used: {listed(late)}")
+
+    def _parse(self, text: bytes) -> pa.Table:
+        filled = [bool(line.strip()) for line in text.split(b"\n")[:-1]]
+        lines = self._next_line + np.flatnonzero(filled)
+        self._next_line += len(filled)
+        self._lines = np.concatenate([self._lines, lines])
+        try:
+            table = _read(text, None)
+            # Arrow would turn times into UTC, and only if all of a chunk's cells are times.
+            if (plain := _without_times(pa.struct(table.schema))) != pa.struct(table.schema):
+                table = _read(text, pa.schema(plain))
+        except pa.ArrowException as error:
+            cause, _, row = str(error).removeprefix("JSON parse error: ").partition(" in row ")
+            line = lines[min(int(row) if row.isdigit() else 0, len(lines) - 1)]
+            cause = re.sub(r"^Column\(/(.*)\) changed", r"the key '\1' changed", cause)
+            raise InputError(f"{self.source}, line {line}: bad JSON Lines: {cause:.300}") from None
+        if len(table) != len(lines):
+            raise InputError(
+                f"{self.source}, line {lines[0]} or later: JSON Lines has one object on each line"
+            )
+        while any(map(pa.types.is_struct, table.schema.types)):
+            table = table.flatten()
+        return table
+
+
+def _read(text: bytes, schema: pa.Schema | None) -> pa.Table:
+    whole = pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1)
+    return pyarrow.json.read_json(pa.BufferReader(text), whole, pyarrow.json.ParseOptions(schema))
+
+
+def _without_times(stored: pa.DataType) -> pa.DataType:
+    if pa.types.is_struct(stored):
+        return pa.struct([field.with_type(_without_times(field.type)) for field in stored])
+    if pa.types.is_list(stored):
+        return pa.list_(_without_times(stored.value_type))
+    return pa.string() if pa.types.is_timestamp(stored) else stored
