@@ -30,7 +30,8 @@ void bind_rows(nb::module_& module) {
       .def_prop_ro("words", &RowStore::words)
       .def_prop_ro("digest", &RowStore::digest);
   nb::class_<Selection>(module, "Selection")
-      .def(nb::init<std::uint64_t, double, double>(), "seed"_a = 0, "low"_a = 0, "high"_a = 1)
+      .def(nb::init<std::uint64_t, double, double, std::int64_t>(), "seed"_a = 0, "low"_a = 0,
+           "high"_a = 1, "drawing"_a = INT64_MAX)
       .def("count", &Selection::count);
   nb::class_<Pass>(module, "Pass")
       .def(
@@ -170,7 +171,7 @@ void bind_layout(nb::module_& trainer) {
   using namespace layout;
   nb::module_ module = trainer.def_submodule("layout");
   for (std::string prefix : {kValues, kBuckets, kCrosses, kKeys, kOwners, kCounts, kText,
-                             kTextLengths, kWeights, kFactors, kMoments, kCuts, kDeep}) {
+                             kTextLengths, kWeights, kFactors, kMoments, kCuts, kDeep, kReplay}) {
     module.attr(prefix.substr(0, prefix.size() - 1).c_str()) = prefix;
   }
   module.attr("main_resolution") = Buckets::kResolutions[Buckets::kMainLevel];

@@ -24,8 +24,9 @@ inline constexpr auto kLags = "lags/";
 inline constexpr auto kCounter = "counter/";
 inline constexpr auto kPrevIter = "prev_iter/";
 
-inline constexpr auto kCuts = "cuts/";  ///< Then a column, a slash and a resolution
-inline constexpr auto kDeep = "deep/";  ///< Then the dense head's own name for the array
+inline constexpr auto kCuts = "cuts/";      ///< Then a column, a slash and a resolution
+inline constexpr auto kDeep = "deep/";      ///< Then the dense head's own name for the array
+inline constexpr auto kReplay = "replay/";  ///< Then an array of the rows that are kept
 inline constexpr auto kRowsSeen = "rows_seen";
 inline constexpr auto kFactorSteps = "factor_steps";
 

@@ -64,7 +64,7 @@ def choose(table: Table, label: str, options: Options, note: Tell) -> Choice:
     for name in set(table.list_columns) & set(columns):
         own, form = given.get(name, (None, ""))
         given[name] = own, "" if own is core.Kind.text else form or kinds.STORED_LISTS
-    crosses = _crosses(names, options.cross or [], columns)
+    crosses = crosses_named(names, options.cross or [], columns)
     return Choice(columns, given, crosses, options.model not in (None, "linear"))
 
 
@@ -170,7 +170,7 @@ def _dates(names: Names, option: str) -> list[tuple[str, str]]:
     return [(name, order) for name in names.split(columns)]
 
 
-def _crosses(names: Names, options: Sequence[str], columns: list[str]) -> list[list[str]]:
+def crosses_named(names: Names, options: Sequence[str], columns: list[str]) -> list[list[str]]:
     if len(options) > MOST_CROSSES:
         raise InputError(
             f"{flag('cross')} is given {len(options):,} times, but the limit is {MOST_CROSSES:,}"

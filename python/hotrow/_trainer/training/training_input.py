@@ -10,6 +10,7 @@ from hotrow._trainer.input.batch import Table
 from hotrow._trainer.input.dialect import Expected
 from hotrow._trainer.input.labels import Amounts, Labelled, Labels
 from hotrow._trainer.input.messages import InputError, Tell, listed, quoted
+from hotrow._trainer.input.names import Names
 from hotrow._trainer.input.stream import Source, open_table, read_files
 from hotrow._trainer.model.description import Description, Spec
 from hotrow._trainer.model.options import Options
@@ -90,6 +91,9 @@ class TrainingInput:
             is_class=self.labels.is_class,
             decimal_commas=about.decimal_commas,
         )
+        names = Names(about.file_columns, "the model")
+        crosses = columns.crosses_named(names, self._options.cross or [], about.names())
+        self.asked_crosses = columns.crosses_of_parts(crosses, self.specs)
         stream = self._read(sources, about.names())
         if (head := next(stream, None)) is None:
             raise InputError(f"{sources[0]}: there are no data rows with a label")
