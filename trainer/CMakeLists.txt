@@ -7,6 +7,7 @@ add_library(hotrow_trainer STATIC
   # From cells to ids
   features/buckets.cpp features/budget.cpp features/cell_groups.cpp features/column_reader.cpp
   features/encoder.cpp features/features.cpp features/parts.cpp features/pass.cpp
+  features/replay.cpp
   features/row_store.cpp features/spellings.cpp features/stored.cpp features/values.cpp
   features/word_bags.cpp
   # From ids to scores and weights

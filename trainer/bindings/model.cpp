@@ -12,6 +12,7 @@
 #include "hotrow/error.h"
 #include "trainer/bindings/arrays.h"
 #include "trainer/bindings/text.h"
+#include "trainer/features/replay.h"
 #include "trainer/model/metrics.h"
 #include "trainer/model/residuals.h"
 #include "trainer/model/scoring.h"
@@ -25,6 +26,10 @@ using namespace nb::literals;
 
 nb::object copy_of(const auto& values) {
   return to_array(std::vector(values.begin(), values.end()));
+}
+
+std::span<const float> span_or_none(const std::optional<Vector<float>>& numbers) {
+  return numbers ? to_span(*numbers) : std::span<const float>();
 }
 
 // `function(ids, offsets, weights, scores, targets, example weights)` returns the new scores.
@@ -54,8 +59,7 @@ void bind_metrics(nb::module_& module) {
           "add",
           [](Metrics& metrics, const Vector<float>& scores, const Vector<double>& labels,
              const std::optional<Vector<float>>& weights) {
-            metrics.add(to_span(scores), to_span(labels),
-                        weights ? to_span(*weights) : std::span<const float>());
+            metrics.add(to_span(scores), to_span(labels), span_or_none(weights));
           },
           "scores"_a, "labels"_a, "weights"_a = nb::none())
       .def("classes",
@@ -141,6 +145,25 @@ void bind_model(nb::module_& module) {
       .def("score", &score_cells, "cells"_a, "dense_head"_a.none());
 }
 
+void bind_replay(nb::module_& module) {
+  module.def(
+      "save_replay",
+      [](Encoder& encoder, Pass& rows) {
+        State state;
+        without_gil([&] { save_replay(encoder, rows, state); });
+        return to_dict(state);
+      },
+      "encoder"_a, "rows"_a);
+  module.def(
+      "load_replay",
+      [](Encoder& encoder, nb::handle arrays, const Vector<double>& labels,
+         const std::optional<Vector<float>>& weights, RowStore& store) {
+        load_replay(encoder, StoredArrays(arrays).views, to_span(labels), span_or_none(weights),
+                    store);
+      },
+      "encoder"_a, "arrays"_a, "labels"_a, "weights"_a.none(), "store"_a);
+}
+
 void bind_residuals(nb::module_& module) {
   nb::class_<Gain>(module, "Gain")
       .def_ro("gain", &Gain::gain)
@@ -157,6 +180,7 @@ void bind_residuals(nb::module_& module) {
 void bind_trainer_model(nb::module_& module) {
   bind_metrics(module);
   bind_model(module);
+  bind_replay(module);
   bind_residuals(module);
 }
 

@@ -22,6 +22,7 @@ void shuffle(auto& items, std::uint64_t seed) {
 }  // namespace
 
 bool Selection::has(std::int64_t row) const {
+  if (row >= drawing) return to >= 1;
   const double draw = static_cast<double>(mix64(seed, row) >> 11) * 0x1p-53;
   return from <= draw && draw < to;
 }

@@ -15,6 +15,7 @@ struct Selection {
   std::uint64_t seed = 0;
   double from = 0;
   double to = 1;
+  std::int64_t drawing = INT64_MAX;  ///< Later rows draw nothing, and are selected if `to` is 1.
 
   [[nodiscard]] bool has(std::int64_t row) const;
   [[nodiscard]] std::int64_t count(std::int64_t rows) const;

@@ -15,6 +15,7 @@ factors: str
 moments: str
 cuts: str
 deep: str
+replay: str
 main_resolution: int
 longest_text: int
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -49,6 +49,8 @@ class Model:
     """Options and results, kept for the record."""
     serving_bits: int | None = None
     """32, 8 or 4 in a serving copy, which can only score."""
+    replay: Arrays = field(default_factory=dict)
+    """Encoded training rows, for a later `--resume`."""
 
     @staticmethod
     def check_destination(folder: Path) -> None:
@@ -60,7 +62,8 @@ class Model:
         return {"model": about, "training": self.training, "serving_bits": self.serving_bits}
 
     def arrays(self, use: core.Use = core.Use.training) -> Arrays:
-        return {**self.learner.features.arrays(use), **self.learner.arrays(use)}
+        replay = {} if use is core.Use.serving else self.replay
+        return {**self.learner.features.arrays(use), **self.learner.arrays(use), **replay}
 
     def save(self, folder: Path, look: Callable[[Arrays], None] | None = None) -> None:
         """`look` first gets the arrays that will be saved, if this process has them all."""
@@ -88,6 +91,7 @@ class Model:
         """From what `settings` and `arrays` gave."""
         about, bits = contents.description_in(settings), settings["serving_bits"]
         arrays = contents.arrays_in(stored, about, bits)
+        kept = [name for name in arrays if options and name.startswith(core.layout.replay)]
         options = options or Options(about.target.column)
         sizes = [
             len(arrays.get(core.layout.keys + values_term(name), ())) for name in about.names()
@@ -98,7 +102,14 @@ class Model:
             about, features, about.target.task.loss(), Recipe(options, rows=1), "cpu", shards
         )
         learner.load(arrays)
-        return cls(about, encoder, learner, settings["training"], bits)
+        return cls(
+            about,
+            encoder,
+            learner,
+            settings["training"],
+            bits,
+            {name: np.array(arrays[name]) for name in kept},
+        )
 
     def evaluate(
         self, sources: Sequence[Source], reporter: Reporter, skip_bad_rows: bool = False

@@ -25,9 +25,14 @@ class Start:
     """Whether `base` is already the result."""
 
 
-def afresh(options: Options, fingerprint: str | None) -> Start:
+def afresh(options: Options, fingerprint: str | None, *, keeps_rows: bool = False) -> Start:
     options.check()
-    return Start(options, Checkpoint(fingerprint, options.given(), base=None, tries_crosses=True))
+    return Start(
+        options,
+        Checkpoint(
+            fingerprint, options.given(), base=None, tries_crosses=True, keeps_rows=keeps_rows
+        ),
+    )
 
 
 def resume(
@@ -56,7 +61,7 @@ def resume(
     saved = _storage.checksum_of(folder, KIND)
     if saved is None:
         reporter.note(f"resuming: {folder} holds no model, so training a new one")
-        return afresh(options, fingerprint)
+        return afresh(options, fingerprint, keeps_rows=True)
     with _storage.opened(folder, KIND, verify=False) as (settings, _):
         about = contents.description_in(settings)
         record, is_copy = settings["training"], settings["serving_bits"] is not None
@@ -86,7 +91,7 @@ def resume(
     reporter.note(f"resuming: {plan}")
     if about.header:
         earlier.pop("header", None)
-    start = afresh(options.inheriting(earlier), fingerprint)
+    start = afresh(options.inheriting(earlier), fingerprint, keeps_rows=True)
     checkpoint = replace(start.checkpoint, base=saved)
     return Start(start.options, checkpoint, Model.load(folder, start.options, shards), finished)
 

@@ -8,14 +8,15 @@ from functools import partial
 from pathlib import Path
 
 from hotrow import _storage
-from hotrow._trainer.input.messages import InputError, Level, Reporter
+from hotrow._trainer.input.messages import InputError, Level, Reporter, plural
 from hotrow._trainer.input.stream import Source
 from hotrow._trainer.model.learner import Arrays, check_device
 from hotrow._trainer.model.model import KIND, Model
 from hotrow._trainer.model.options import Options
+from hotrow._trainer.model.recipe import Recipe
 from hotrow._trainer.model.scores import Evaluation
 from hotrow._trainer.ranks.column_shards import ALONE, ColumnShards
-from hotrow._trainer.training import resuming
+from hotrow._trainer.training import replay, resuming
 from hotrow._trainer.training.checkpoint import CheckpointFolder, fingerprint
 from hotrow._trainer.training.dataset import Dataset
 from hotrow._trainer.training.passes import Passes
@@ -128,6 +129,19 @@ def _tested(result: Result, request: Request, options: Options, reporter: Report
     return replace(result, test=test)
 
 
+def _add_earlier(
+    kept: replay.Replay, dataset: Dataset, options: Options, folder: Path, reporter: Reporter
+) -> None:
+    with _storage.as_damage(folder, KIND):
+        kept.add_to(dataset, has_weights=options.weight is not None)
+    rows = plural(len(kept.labels), "earlier row")
+    reporter.note(
+        f"the model kept all its {rows}, so it is fitted afresh on those and the new ones"
+        if kept.is_complete
+        else f"replaying {rows} among the new ones"
+    )
+
+
 def _train(
     request: Request, start: resuming.Start, folder: CheckpointFolder | None, reporter: Reporter
 ) -> Result:
@@ -146,8 +160,28 @@ def _train(
         for path in (request.valid, request.test):
             if isinstance(path, str):
                 about.check_head(path)
+        add_earlier = None
+        if base and base.replay and not streaming:
+            assert folder is not None
+            with _storage.as_damage(folder.path.parent, KIND):
+                kept = replay.Replay.of(base.replay, about.target)
+            add_earlier = partial(
+                _add_earlier, kept, dataset, options, folder.path.parent, reporter
+            )
+            if kept.is_complete:  # Nothing is lost, so it may as well be one run.
+                add_earlier()
+                base, about, add_earlier = None, replace(about, crosses=[]), None
         schedule = Schedule(dataset, about, base, options, request.device, passes, reporter)
-        fit = schedule.stream(request.valid) if streaming else schedule.epochs(request.valid)
+        fit = (
+            schedule.stream(request.valid)
+            if streaming
+            else schedule.epochs(request.valid, add_earlier)
+        )
+        rows = {}
+        if start.checkpoint.keeps_rows and not streaming:
+            rows = replay.keep(
+                dataset, Recipe(options, 1).stream("replay"), is_complete=base is None
+            )
     seconds = time.perf_counter() - began
 
     validation = fit.validation
@@ -156,7 +190,7 @@ def _train(
             "on held-out rows the model is no better than a constant guess", Level.WARNING
         )
     record = {
-        **(base.training if base else {}),
+        **(start.base.training if start.base else {}),
         "options": options.given(),
         "fingerprint": start.checkpoint.fingerprint,
         "rows": dataset.rows,
@@ -165,5 +199,5 @@ def _train(
         "validation": validation.scores if validation else None,
         "test": None,
     }
-    model = Model(schedule.about, dataset.encoder, schedule.learner, record)
+    model = Model(schedule.about, dataset.encoder, schedule.learner, record, replay=rows)
     return Result(model, seconds, passes.rows_trained / seconds, fit.curve, validation)

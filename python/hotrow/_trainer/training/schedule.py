@@ -98,12 +98,15 @@ class Schedule:
         self.about = about
         self.learner: Learner
 
-    def epochs(self, valid: Source | None) -> Fit:
+    def epochs(self, valid: Source | None, add_earlier: Callable[[], None] | None) -> Fit:
+        """`add_earlier` stores rows that the base model has learnt, so none of them is held out."""
         store = self._data.store
         valid_store = None if valid is None else self._data.read_validation(valid)
         share = 0 if valid_store else self._held_out_share(_MOST_HELD_OUT)
         training, held_out = self._split(share, 0)
         chosen, simpler = self._prepare(training, can_judge=share > 0 or valid is not None)
+        if add_earlier:
+            add_earlier()
         most = self._options.epochs or MOST_EPOCHS
         if share == 0 and valid_store is None:
             self._reporter.note("there are too few rows to hold some out for early stopping")
@@ -231,7 +234,8 @@ class Schedule:
 
     def _split(self, share: float, number: int) -> tuple[core.Selection, core.Selection]:
         seed = self._recipe.stream("split", number)
-        return core.Selection(seed, share, 1), core.Selection(seed, 0, share)
+        rows = self._data.store.rows
+        return core.Selection(seed, share, 1, rows), core.Selection(seed, 0, share, rows)
 
     def _prepare(
         self, training: core.Selection, *, can_judge: bool
