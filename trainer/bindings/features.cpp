@@ -30,7 +30,8 @@ void bind_rows(nb::module_& module) {
       .def_prop_ro("words", &RowStore::words)
       .def_prop_ro("digest", &RowStore::digest);
   nb::class_<Selection>(module, "Selection")
-      .def(nb::init<std::uint64_t, double, double>(), "seed"_a = 0, "low"_a = 0, "high"_a = 1)
+      .def(nb::init<std::uint64_t, double, double, std::int64_t>(), "seed"_a = 0, "low"_a = 0,
+           "high"_a = 1, "drawing"_a = INT64_MAX)
       .def("count", &Selection::count);
   nb::class_<Pass>(module, "Pass")
       .def(
@@ -41,7 +42,8 @@ void bind_rows(nb::module_& module) {
 }
 
 std::vector<ColumnReport> encode(Encoder& encoder, const Cells& cells, const Vector<double>& labels,
-                                 RowStore& store, bool count) {
+                                 RowStore& store, bool count,
+                                 const std::optional<Vector<float>>& weights) {
   if (std::cmp_not_equal(labels.size(), cells.batch.rows)) {
     throw ValueError("there are " + std::to_string(cells.batch.rows) + " rows, but " +
                      std::to_string(labels.size()) + " labels");
@@ -49,6 +51,8 @@ std::vector<ColumnReport> encode(Encoder& encoder, const Cells& cells, const Vec
   thread_local Batch rows;  // Kept, since fresh pages would have to be faulted in.
   auto reports = count ? encoder.update(cells.batch, rows) : encoder.lookup(cells.batch, rows);
   std::ranges::copy(to_span(labels), rows.labels.begin());
+  rows.weights.clear();
+  if (weights) rows.weights.assign(weights->data(), weights->data() + weights->size());
   store.append(rows);
   return reports;
 }
@@ -86,10 +90,21 @@ void bind_encoder(nb::module_& module) {
       .value("categorical", Kind::kCategorical)
       .value("numeric", Kind::kNumeric)
       .value("integer", Kind::kInteger)
-      .value("multi", Kind::kMulti);
+      .value("multi", Kind::kMulti)
+      .value("date", Kind::kDate)
+      .value("text", Kind::kText)
+      .value("vector", Kind::kVector);
+  module.attr("any_cells") = kAnyCells;
+  module.def("parts_of", [](const std::string& name, Kind kind, const std::string& format) {
+    std::vector<std::pair<std::string, Kind>> parts;
+    for (const PartSpec& part : parts_of({name, kind, format}))
+      parts.emplace_back(part.name, part.kind);
+    return parts;
+  });
   module.def(
       "infer_kinds", [](const Cells& sample) { return infer_kinds(sample.batch); }, WithoutGil());
   nb::class_<ColumnReport>(module, "ColumnReport")
+      .def_ro("kind", &ColumnReport::kind)
       .def_ro("unseen", &ColumnReport::unseen)
       .def_ro("texts", &ColumnReport::texts)
       .def_ro("first_text_row", &ColumnReport::first_text_row);
@@ -107,7 +122,8 @@ void bind_encoder(nb::module_& module) {
           },
           "columns"_a, "limits"_a, "arrays"_a.none(), "shards"_a)
       .def("mirror", &Encoder::mirror, WithoutGil())
-      .def("encode", &encode, "cells"_a, "labels"_a, "store"_a, "count"_a, WithoutGil())
+      .def("encode", &encode, "cells"_a, "labels"_a, "store"_a, "count"_a, "weights"_a = nb::none(),
+           WithoutGil())
       .def("never_repeated",
            [](Encoder& encoder) {
              std::vector<std::string> names;
@@ -155,7 +171,7 @@ void bind_layout(nb::module_& trainer) {
   using namespace layout;
   nb::module_ module = trainer.def_submodule("layout");
   for (std::string prefix : {kValues, kBuckets, kCrosses, kKeys, kOwners, kCounts, kText,
-                             kTextLengths, kWeights, kFactors, kMoments, kCuts, kDeep}) {
+                             kTextLengths, kWeights, kFactors, kMoments, kCuts, kDeep, kReplay}) {
     module.attr(prefix.substr(0, prefix.size() - 1).c_str()) = prefix;
   }
   module.attr("main_resolution") = Buckets::kResolutions[Buckets::kMainLevel];

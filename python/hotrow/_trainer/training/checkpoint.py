@@ -16,6 +16,7 @@ from typing import Any
 import msgspec
 
 from hotrow import _storage
+from hotrow._trainer.input.folder import files_in
 from hotrow._trainer.input.stream import Source
 from hotrow._trainer.model.learner import Arrays
 from hotrow._trainer.model.options import Options
@@ -44,6 +45,11 @@ def same_training_rows(first: str | None, second: str | None) -> bool:
 def _digest(sources: Sequence[Source]) -> str | None:
     digest = hashlib.sha256()
     for source in sources:
+        if isinstance(source, str) and source != "-" and Path(source).is_dir():
+            # The names count too, since they may hold columns.
+            for path in files_in(Path(source)):
+                digest.update(os.fsencode(f"{path.relative_to(source)};{_digest([str(path)])};"))
+            continue
         if not isinstance(source, str) or source == "-" or not Path(source).is_file():
             return None
         with Path(source).open("rb") as file:
@@ -82,6 +88,10 @@ class Checkpoint:
     loss: float = 0
     digest: int | None = None
     """Of the rows read so far. None until training has begun."""
+    tries_crosses: bool = False
+    """Whether the passes include a trial of the crosses. Those of format 1 do not."""
+    keeps_rows: bool = False
+    """Whether the run was begun with `--resume`, so that its model keeps rows to replay."""
     arrays: dict[str, Any] = field(default_factory=dict, repr=False)
 
 

@@ -76,14 +76,14 @@ class Dataset:
         stage = "streaming" if streaming else "reading"
         for batch, labels in self._batches:
             self._cell_warnings.add(
-                batch, self.encoder.encode(batch.cells(), labels, self.store, count=True)
+                batch, self.encoder.encode(batch.cells(), labels, self.store, True, batch.weights)
             )
-            self.label_stats.add(labels)
+            self.label_stats.add(labels, batch.weights)
             self.rows += len(labels)
             self._share_read = batch.share_read
             share = self.share_streamed(0) if stage == "streaming" else batch.share_read
             self._reporter.progress(stage, share, self.rows, None)
-            if streaming and self.store.words >= BUFFER_WORDS:
+            if streaming and self.is_full:
                 if not self.label_stats.looks_sorted:
                     self._batches.wait()  # Reading counts the classes.
                     self.encoder.mirror()
@@ -94,6 +94,11 @@ class Dataset:
         self._cell_warnings.tell(self._reporter.note)
         self._cell_warnings = CellWarnings()
         return self.store.rows > 0
+
+    @property
+    def is_full(self) -> bool:
+        """Whether the store has a whole buffer of a stream, so that more may follow."""
+        return self.store.words >= BUFFER_WORDS
 
     def share_streamed(self, share_trained: float) -> float | None:
         """Of the whole input. Reading and training each count as half of a buffer's work."""
@@ -108,7 +113,7 @@ class Dataset:
         store, cell_warnings = self._new_store(), CellWarnings()
         for batch, targets in self.training_input.validation_rows(source):
             cell_warnings.add(
-                batch, self.encoder.encode(batch.cells(), targets, store, count=False)
+                batch, self.encoder.encode(batch.cells(), targets, store, False, batch.weights)
             )
         if store.rows == 0:
             raise InputError(f"{source}: there are no data rows with a label")

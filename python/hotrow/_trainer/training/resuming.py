@@ -6,6 +6,7 @@ from typing import Any
 
 from hotrow import _storage
 from hotrow._trainer.input.messages import InputError, Reporter, flag, quoted
+from hotrow._trainer.input.names import name_key
 from hotrow._trainer.model import contents
 from hotrow._trainer.model.model import KIND, Model
 from hotrow._trainer.model.options import STRUCTURE, Options
@@ -24,9 +25,14 @@ class Start:
     """Whether `base` is already the result."""
 
 
-def afresh(options: Options, fingerprint: str | None) -> Start:
+def afresh(options: Options, fingerprint: str | None, *, keeps_rows: bool = False) -> Start:
     options.check()
-    return Start(options, Checkpoint(fingerprint, options.given(), base=None))
+    return Start(
+        options,
+        Checkpoint(
+            fingerprint, options.given(), base=None, tries_crosses=True, keeps_rows=keeps_rows
+        ),
+    )
 
 
 def resume(
@@ -55,7 +61,7 @@ def resume(
     saved = _storage.checksum_of(folder, KIND)
     if saved is None:
         reporter.note(f"resuming: {folder} holds no model, so training a new one")
-        return afresh(options, fingerprint)
+        return afresh(options, fingerprint, keeps_rows=True)
     with _storage.opened(folder, KIND, verify=False) as (settings, _):
         about = contents.description_in(settings)
         record, is_copy = settings["training"], settings["serving_bits"] is not None
@@ -65,6 +71,12 @@ def resume(
     if is_copy:
         raise InputError(f"--resume: {folder} is a serving copy, which cannot be trained")
     _refuse_changes(options, earlier, STRUCTURE, f"the model in {folder}")
+    if options.weight and name_key(options.weight) in map(
+        name_key, [*about.names(), options.label]
+    ):
+        raise InputError(
+            f"{flag('weight', options.weight)}: the model in {folder} learns from that column"
+        )
     finished = same_rows and fingerprint == record["fingerprint"]
     finished = finished and not options.differences(earlier)
     if finished:
@@ -79,7 +91,7 @@ def resume(
     reporter.note(f"resuming: {plan}")
     if about.header:
         earlier.pop("header", None)
-    start = afresh(options.inheriting(earlier), fingerprint)
+    start = afresh(options.inheriting(earlier), fingerprint, keeps_rows=True)
     checkpoint = replace(start.checkpoint, base=saved)
     return Start(start.options, checkpoint, Model.load(folder, start.options, shards), finished)
 
