@@ -68,7 +68,7 @@ void py_disk_update(DiskTables& tables, handle grad_in, handle bags_in) {
 }
 
 void py_disk_update_rows(DiskTables& tables, const CheckedOptimizer& optimizer, handle rows_in,
-                         handle values_in, handle counts_in) {
+                         handle values_in, handle counts_in, bool only_loads) {
   const char* op = "DiskTables.update";
   const Array rows = Array::ids({op, "rows"}, rows_in);
   const Array values = Array::input({op, "values"}, values_in);
@@ -76,7 +76,8 @@ void py_disk_update_rows(DiskTables& tables, const CheckedOptimizer& optimizer, 
   if (!counts_in.is_none()) counts = Array::input({op, "counts"}, counts_in);
   without_gil([&] {
     hotrow::detail::update_rows(tables, optimizer.settings(), rows, values,
-                                counts ? std::optional<ConstView>(*counts) : std::nullopt);
+                                counts ? std::optional<ConstView>(*counts) : std::nullopt,
+                                only_loads);
   });
 }
 
@@ -125,6 +126,7 @@ nb::dict py_disk_form(const DiskTables& tables) {
   form["dtype"] = name_of(options.dtype);
   form["mode"] = std::array{"sum", "mean", "max"}.at(static_cast<int>(options.mode));
   form["features"] = options.features;
+  form["base"] = without_gil([&] { return hotrow::detail::base_files(tables); });
   return form;
 }
 

@@ -1,6 +1,7 @@
 """Compares `hotrow train` with Vowpal Wabbit, LightGBM and CatBoost, and prints Markdown."""
 
 import argparse
+import importlib
 import math
 import sys
 from collections.abc import Callable
@@ -13,6 +14,9 @@ from benchmarks.trainer.contest import compare
 from benchmarks.trainer.figures import Figures, describe_machine, load, merge
 from benchmarks.trainer.task import Task
 from benchmarks.trainer.tools import CLICK_TOOLS, MEMORY_TOOLS, TABLE_TOOLS, Tool
+
+TABLES = ("kinds", "one_record")
+"""Modules whose figures are a small table of their own. They are slow to import."""
 
 
 @dataclass(frozen=True)
@@ -82,13 +86,15 @@ def all_contests(given: argparse.Namespace) -> list[Contest]:
     return [*tables, clicks("clicks", given.click_rows, CLICK_TOOLS)]
 
 
-def chosen_contests(given: argparse.Namespace) -> list[Contest]:
-    def matches(name: str, filters: list[str]) -> bool:
+def is_chosen(given: argparse.Namespace, name: str) -> bool:
+    def matches(filters: list[str]) -> bool:
         return any(all(part in name for part in f.split(",")) for f in filters)
 
-    def is_wanted(name: str) -> bool:
-        return matches(name, given.filters or [""]) and not matches(name, given.skip)
+    return matches(given.filters or [""]) and not matches(given.skip)
 
+
+def chosen_contests(given: argparse.Namespace) -> list[Contest]:
+    is_wanted = partial(is_chosen, given)
     return [
         Contest(contest.name, contest.prepare, tools)
         for contest in all_contests(given)
@@ -115,15 +121,21 @@ def run(contests: list[Contest], given: argparse.Namespace) -> Figures:
 def main() -> None:
     given = parse_arguments()
     contests = chosen_contests(given)
-    if not contests:
+    tables = [name for name in TABLES if is_chosen(given, name) and not (given.rows or given.merge)]
+    if not contests and not tables:
         sys.exit("no case matches the filters; --list prints the names")
     if given.list:
-        print(*dict.fromkeys(f"{c.name}/{tool}" for c in contests for tool in c.tools), sep="\n")
+        names = dict.fromkeys(f"{c.name}/{tool}" for c in contests for tool in c.tools)
+        print(*names, *tables, sep="\n")
         return
     figures = merge([load(path) for path in given.merge]) if given.merge else run(contests, given)
     if given.json:
         figures.save(given.json)
-    print(report.markdown(figures))
+    if contests:
+        print(report.markdown(figures))
+    for name in tables:
+        module = importlib.import_module(f"benchmarks.trainer.{name}")
+        print("", *module.lines(given.data, given.work), sep="\n")
 
 
 if __name__ == "__main__":

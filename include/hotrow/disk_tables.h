@@ -15,9 +15,11 @@ class DiskTables;
 
 namespace detail {
 /// One step on table 0 by `optimizer`, from distinct rows, of which there may be more than fit in
-/// memory. `counts` says how many ids each stands for.
+/// memory. `counts` says how many ids each stands for. `only_loads` does all that can fail
+/// beforehand, and takes no step.
 void update_rows(DiskTables& tables, const Optimizer& optimizer, const ConstView& rows,
-                 const ConstView& values, const std::optional<ConstView>& counts);
+                 const ConstView& values, const std::optional<ConstView>& counts, bool only_loads);
+std::vector<std::filesystem::path> base_files(const DiskTables& tables);
 }  // namespace detail
 
 /// Some first weights of a table, which lie row after row in a file, as a tensor of a safetensors
@@ -88,7 +90,8 @@ class DiskTables {
  private:
   friend void detail::update_rows(DiskTables& tables, const Optimizer& optimizer,
                                   const ConstView& rows, const ConstView& values,
-                                  const std::optional<ConstView>& counts);
+                                  const std::optional<ConstView>& counts, bool only_loads);
+  friend std::vector<std::filesystem::path> detail::base_files(const DiskTables& tables);
   DiskTables() = default;
 
   struct State;

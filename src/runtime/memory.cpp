@@ -142,10 +142,10 @@ class Pool {
     bytes_ += capacity;
   }
 
-  bool drain() {
+  bool drain(std::int64_t kept) {
     const std::scoped_lock lock(mutex_);
-    const bool had_some = !blocks_.empty();
-    while (!blocks_.empty()) free_oldest();
+    const bool had_some = bytes_ > kept;
+    while (bytes_ > kept) free_oldest();
     return had_some;
   }
 
@@ -252,7 +252,7 @@ Buffer Buffer::growing_in_place(std::int64_t bytes, std::int64_t most) {
   return buffer;
 }
 
-bool Buffer::drain_pool() { return Pool::instance().drain(); }
+bool Buffer::drain_pool(std::int64_t kept) { return Pool::instance().drain(kept); }
 
 void Buffer::grow(std::int64_t bytes) {
   if (bytes <= capacity_) return;

@@ -24,8 +24,9 @@ class Buffer {
   static Buffer zeros(std::int64_t bytes);
   /// Zeros with addresses set aside behind them, for up to `most` bytes: see `room`.
   static Buffer growing_in_place(std::int64_t bytes, std::int64_t most);
-  /// Gives the kept blocks back to the system. False if there were none.
-  static bool drain_pool();
+  /// Gives the oldest kept blocks back to the system, down to `kept` bytes. False if there were
+  /// none.
+  static bool drain_pool(std::int64_t kept = 0);
 
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;

@@ -36,7 +36,7 @@ def _refuse_torchs(optimizer: Any, *_: object) -> None:
     if hasattr(optimizer, "_settings_type"):
         return
     for group in optimizer.param_groups:
-        if any(_TABLES in table.__dict__ and table.grad is not None for table in group["params"]):
+        if any(_TABLES in table.__dict__ and table.requires_grad for table in group["params"]):
             raise RuntimeError(
                 f"{type(optimizer).__name__}: a parameter stands for a table on disk, which only "
                 "an optimiser of hotrow.torch.optim can train"

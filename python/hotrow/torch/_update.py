@@ -25,6 +25,11 @@ _FIRST_ROWS = np.arange(4096)  # a slice of it takes a tenth of the time of torc
 def gradient_in(link: Link, grad: Tensor) -> Gradient:
     """What a ``.grad`` holds."""
     if link.on_disk is not None:
+        if not grad.is_sparse:
+            raise RuntimeError(
+                f"{link.name} stands for a table on disk, but has a dense gradient: leave it out "
+                "of penalties on all parameters, and use weight_decay"
+            )
         grad = merged(grad)  # its rows may be updated a few at a time
     if lists_rows(grad):
         # A gradient from one of torch's layers lists a row once for each id, and so counts itself.
@@ -96,6 +101,9 @@ class Update:
                 self._keep(links[number], rows[number])
 
     def run(self, in_backward: bool = False) -> None:
+        if len(self._calls) + len(self._on_disk) > 1:  # A disk's faults come before any change.
+            for arguments in self._on_disk:
+                _native.call(_core.disk_update_rows, *arguments, True)
         for batches, listed in self._calls.values():
             _native.update_tables(batches, listed)
         for link, old in self._old_rows:
@@ -108,7 +116,7 @@ class Update:
             link.updated_in_backward = in_backward
         increment_versions([link.table for link, _ in self._states])
         for arguments in self._on_disk:
-            _native.call(_core.disk_update_rows, *arguments)
+            _native.call(_core.disk_update_rows, *arguments, False)
 
     def _trainee(self, link: Link, table: Tensor) -> tuple[Any, bool]:
         """A table, its state and its rule for the extension, and whether to keep its old rows."""

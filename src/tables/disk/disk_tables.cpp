@@ -123,6 +123,7 @@ struct DiskTables::State {
   Lock lock;
   std::optional<disk::Store> store;
   KeyedBatch last;  // That `forward` had, which `update` usually has next
+  std::int64_t last_size = 0;
 
   // These never change, and so need no lock.
   std::vector<TableSize> sizes;
@@ -178,6 +179,10 @@ void DiskTables::forward(const Bags& bags, const View& out) {
   State::Checked own = state.checked(check, bags);
   check.output({"out", out}, output_dtype(), output_shape(bags), {{"ids", bags.ids}});
   const State::Use use(state, check);
+  // Batches of many sizes would fill the pool with blocks of each, past the bound on memory.
+  constexpr std::int64_t kPooledBytes = 16 << 20;
+  const std::int64_t size = bags.ids.size() + out.size();
+  if (std::exchange(state.last_size, size) != size) Buffer::drain_pool(kPooledBytes);
   own.batch = state.prefetcher.start(std::move(own.batch));
   use->admit(check, own.batch, state.visit(own.batch.number, true));
   std::vector<std::int64_t> ids;
@@ -220,7 +225,8 @@ void DiskTables::update(const ConstView& grad, const Bags& bags) {
 }
 
 void detail::update_rows(DiskTables& tables, const Optimizer& optimizer, const ConstView& rows,
-                         const ConstView& values, const std::optional<ConstView>& counts) {
+                         const ConstView& values, const std::optional<ConstView>& counts,
+                         bool only_loads) {
   const Checks check("DiskTables.update");
   DiskTables::State& state = *tables.state_;
   const auto [height, width] = state.sizes[0];
@@ -236,6 +242,7 @@ void detail::update_rows(DiskTables& tables, const Optimizer& optimizer, const C
   use->set_optimizer(check, optimizer);
   const std::int64_t most = std::max<std::int64_t>(use->groups()[0].cache->capacity(), 1);
   const InterruptCheck never(nullptr);
+  if (only_loads && total > most) return use->flush();
   for (std::int64_t first = 0; first < total; first += most) {
     const auto some = [&, count = std::min(most, total - first)](const ConstView& all) {
       Shape shape = all.shape();
@@ -246,6 +253,7 @@ void detail::update_rows(DiskTables& tables, const Optimizer& optimizer, const C
     KeyedBatch batch{{{keys.begin(), keys.end()}}};
     try {
       use->admit(check, batch, state.visit(state.prefetcher.next_number(), false));
+      if (only_loads) return;
       const Trainee trainee = state.trainee(use, check, batch, 0);
       const SparseUpdate update{
           trainee,
@@ -259,7 +267,7 @@ void detail::update_rows(DiskTables& tables, const Optimizer& optimizer, const C
     }
     use->groups()[0].cache->mark_changed(batch.slots[0]);
   }
-  ++use->now().step;
+  use->now().step += only_loads ? 0 : 1;
 }
 
 void DiskTables::read(std::int64_t table, const ConstView& ids, const View& out) const {
@@ -277,8 +285,10 @@ std::vector<std::int64_t> DiskTables::changed_rows(std::int64_t table) {
   const Key first = state_->first_keys[state_->table(check, table)];
   const State::Use use(*state_, check);
   use->flush();
+  const disk::RowLog& log = *use->groups()[state_->groups[table]].log;
   std::vector<std::int64_t> rows;
-  use->groups()[state_->groups[table]].log->for_each_key([&](Key key) {
+  rows.reserve(std::min(log.state().rows, state_->sizes[table].rows));
+  log.for_each_key([&](Key key) {
     if (key - first >= static_cast<Key>(state_->sizes[table].rows)) return;
     rows.push_back(static_cast<std::int64_t>(key - first));
   });
@@ -299,6 +309,10 @@ void DiskTables::close() {
 bool DiskTables::is_closed() const { return state_->is_closed; }
 
 const std::vector<TableSize>& DiskTables::sizes() const { return state_->sizes; }
+
+std::vector<std::filesystem::path> detail::base_files(const DiskTables& tables) {
+  return DiskTables::State::Use(*tables.state_, Checks("DiskTables"))->first_rows().files();
+}
 
 TablesOptions DiskTables::options() const {
   return State::Use(*state_, Checks("DiskTables"))->now().options;

@@ -22,6 +22,11 @@ class FirstRows {
   }
 
   void load(std::span<const Move> moves, const RowArrays& into);
+  [[nodiscard]] std::vector<Path> files() const {
+    std::vector<Path> all;
+    for (const auto& [path, file] : files_) all.push_back(path);
+    return all;
+  }
   [[nodiscard]] std::int64_t bytes_read() const { return bytes_read_; }
 
  private:

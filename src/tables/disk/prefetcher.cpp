@@ -5,6 +5,8 @@ namespace {
 
 /// A batch that has not come within so many numbers never will.
 constexpr std::uint32_t kLongestWait = 32;
+/// Of those that wait, beyond the last two.
+constexpr std::size_t kMostWaitingKeys = 1 << 19;
 
 }  // namespace
 
@@ -22,6 +24,11 @@ void Prefetcher::announce(KeyedBatch batch) {
   if (is_stopped_) return;
   if (!thread_.joinable()) thread_ = std::thread(&Prefetcher::run, this);
   announced_.push_back(std::make_shared<KeyedBatch>(std::move(batch)));
+  std::size_t keys = 0;
+  for (std::int64_t at = std::ssize(announced_) - 3; at >= 0; --at) {
+    for (const auto& own : announced_[at]->keys) keys += own.size();
+    if (keys > kMostWaitingKeys) announced_.erase(announced_.begin() + at);
+  }
   changed_.notify_one();
 }
 

@@ -9,6 +9,7 @@ namespace {
 
 /// So much of the caches' bookkeeping is not counted against the bound.
 constexpr double kFreeBookkeeping = 16 << 20;
+constexpr double kHugePageSlack = 2 << 20;
 /// A prefetch lets other calls in after so many keys.
 constexpr std::int64_t kKeysInAPrefetchStep = 8192;
 constexpr std::int64_t kRowsInARead = 1 << 16;
@@ -112,7 +113,10 @@ double Store::memory_for(std::span<const double> rows) const {
   double bookkeeping = 0;
   for (std::size_t g = 0; g < rows.size(); ++g) {
     bytes += rows[g] * static_cast<double>(groups_[g].layout.bytes());
-    bookkeeping += rows[g] * RowCache::kBookkeeping;
+    const double own = rows[g] * RowCache::kBookkeeping;
+    // A large array ends within a huge page, of which the rest is resident too.
+    bookkeeping += own + std::min(own + (rows[g] * static_cast<double>(groups_[g].layout.bytes())),
+                                  kHugePageSlack);
   }
   return bytes + std::max(bookkeeping - kFreeBookkeeping, 0.0);
 }

@@ -1,11 +1,10 @@
 """How the parts of texts, dates and vectors change the terms' learning rates."""
 
 import math
+import os
 
 from hotrow._core import trainer as core
 from hotrow._trainer.model.description import Description
-
-import os
 
 _WORDS = float(os.environ.get("W", 8))
 """A word is rare, and has a small share of its row's score, so it needs long steps."""

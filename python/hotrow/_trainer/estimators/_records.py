@@ -1,0 +1,99 @@
+"""Records, which are dicts of cells, and the short road that scores a few rows."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hotrow._trainer.estimators._cells import BAGS, cell_items, cell_text
+from hotrow._trainer.estimators._inputs import Columns, are_records, is_sequence
+from hotrow._trainer.estimators._messages import warn
+from hotrow._trainer.input.limits import MOST_ITEMS
+from hotrow._trainer.input.names import name_key
+from hotrow._trainer.input.spelling import canonical
+from hotrow._trainer.model.model import Model
+
+_FEW_ROWS = 64
+_PLAIN = (int, bool, np.integer, np.bool_, type(None))
+_NUMBERS = ("numeric", "integer")
+
+
+class RecordScorer:
+    """Scores a few rows without Arrow, which takes a millisecond to set up."""
+
+    def __init__(self, model: Model, columns: Columns) -> None:
+        about = model.description
+        given = dict(zip(columns.names, columns.given or columns.names, strict=True))
+        self._learner, self._task = model.learner, about.target.task
+        self._keys, self._known = [given[name] for name in about.names()], set(given.values())
+        self._commas = [about.decimal_commas.get(name, False) for name in about.names()]
+        # A model of format 1 judges the marks of each batch afresh.
+        self._unsettled = [
+            place
+            for place, (name, kind) in enumerate(about.columns)
+            if kind in _NUMBERS and name not in about.decimal_commas
+        ]
+
+    def columns_in(self, X: Any) -> Any:
+        """X as a dict of the model's columns if it is a record or a list of them; else as it is."""
+        if isinstance(X, Mapping) and not all(map(is_sequence, X.values())):
+            X = [X]
+        if not are_records(X):
+            return X
+        rows = [self._cells_of(record, number) for number, record in enumerate(X)]
+        return dict(zip(self._keys, zip(*rows, strict=True), strict=True))
+
+    def _cells_of(self, record: Mapping[Any, Any], number: int) -> list[Any]:
+        """A key that the record lacks is a missing cell."""
+        if all(map(record.__contains__, self._keys)):
+            return list(map(record.__getitem__, self._keys))
+        others = {name_key(str(key)): key for key in record if key not in self._known}
+        keys = [key if key in record else others.pop(name_key(key), None) for key in self._keys]
+        lacking = [own for own, key in zip(self._keys, keys, strict=True) if key is None]
+        if len(lacking) == len(keys):
+            raise ValueError(f"X[{number}] has none of the model's columns, such as {lacking[0]!r}")
+        if lacking and others:
+            unknown = next(iter(others.values()))
+            warn(f"a record has {unknown!r}, but no {lacking[0]!r}, which counts as missing")
+        return [None if key is None else record[key] for key in keys]
+
+    def predictions(self, X: Any) -> NDArray[np.float64] | None:
+        """None unless X is a dict of short columns, whose cells need no word to the user."""
+        if type(X) is not dict or not all(map(X.__contains__, self._keys)):
+            return None
+        columns: list[Sequence[Any]] = list(map(X.__getitem__, self._keys))
+        if not set(map(type, X.values())) <= {tuple, list, np.ndarray}:
+            return None
+        rows, *others = set(map(len, X.values()))
+        if others or not 0 < rows <= _FEW_ROWS:
+            return None
+        cells = [
+            cell if type(cell) is str and cell.isascii() and "\r" not in cell else _spelt(cell)
+            for column in columns
+            for cell in column
+        ]
+        if None in cells or max(map(len, cells)) >= MOST_ITEMS:  # type: ignore[arg-type]
+            return None
+        commas = self._commas
+        if True in commas or self._unsettled:
+            are_text = [any(isinstance(cell, str) for cell in column) for column in columns]
+            commas = [comma and is_text for comma, is_text in zip(commas, are_text, strict=True)]
+            if any(are_text[place] for place in self._unsettled):
+                return None
+        scores = self._learner.score_listed(cells, commas)
+        return None if scores is None else self._task.predictions(scores)
+
+
+def _spelt(cell: Any) -> str | None:
+    """As Arrow would spell it. None where that is not certain."""
+    if type(cell) is int:
+        return str(cell)
+    if isinstance(cell, float | np.floating):
+        text = cell_text(cell) or ""
+        return None if "e" in text or ("." in text and abs(cell) >= 1e9) else text
+    if isinstance(cell, str):
+        return None if "\r" in cell or "\0" in cell else canonical(cell)
+    if isinstance(cell, _PLAIN) and not isinstance(cell, np.timedelta64):
+        return cell_text(cell) or ""
+    return _spelt("\x1f".join(cell_items(cell))) if isinstance(cell, BAGS) else None
