@@ -3,6 +3,7 @@
 import dataclasses
 import importlib
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
@@ -111,6 +112,10 @@ class DiskTables:
         which they are.
         """
         form, ids, arrays = self._native.form(), {}, {}
+        if (target := Path(path)).exists():
+            is_log = re.fullmatch(r"(commit|(rows|keys)-\d+)\.bin", target.resolve().name)
+            if is_log or any(map(target.samefile, form["base"])):
+                raise ValueError(f"DiskTables.export: {path} is a file that tables on disk need")
         if form["dtype"] == "bfloat16":
             importlib.import_module("ml_dtypes")  # It teaches NumPy the name.
         for table, (rows, width) in enumerate(form["sizes"]):

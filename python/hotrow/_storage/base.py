@@ -30,6 +30,8 @@ def parts_of(op: str, base: Any, widths: Sequence[Any]) -> list[Part]:
     entries = [base] if _is_source(base) or (len(widths) == 1 != len(base)) else base
     if len(entries) != len(widths):
         raise ValueError(f"{op}: base has {len(entries)} entries, but must have one for each table")
+    if any(entry in ([], ()) for entry in entries):
+        raise ValueError(f"{op}: base has an empty list of files; for no base, give None")
     return [
         _part(op, table, source, widths[table])
         for table, entry in enumerate(entries)

@@ -7,6 +7,7 @@ from torch.optim import Optimizer
 
 from hotrow.torch._collection import EmbeddingBagCollection
 from hotrow.torch._devices import has_kernels, raise_faults
+from hotrow.torch._disk import DiskEmbedding
 from hotrow.torch._embedding import Embedding, EmbeddingBag
 from hotrow.torch._engine import Route, route_of
 from hotrow.torch._lagging import WatchedParameter, release
@@ -92,7 +93,7 @@ def explain(model: nn.Module) -> str:
         holders.setdefault(parameter, []).append(name)
     lines = []
     for prefix, layer in modules.items():
-        if isinstance(layer, TableLayer | nn.Embedding | nn.EmbeddingBag):
+        if isinstance(layer, TableLayer | DiskEmbedding | nn.Embedding | nn.EmbeddingBag):
             for name, table in layer.named_parameters(prefix):
                 tied = [each for each in holders[table] if each != name]
                 size = " x ".join(f"{extent:,}" for extent in table.shape)
@@ -102,6 +103,8 @@ def explain(model: nn.Module) -> str:
 
 
 def _path_of(layer: nn.Module, table: Tensor) -> str:
+    if isinstance(layer, DiskEmbedding):
+        return "on disk, with a sparse .grad for an optimiser of ht.optim"
     if type(layer) in _OURS:
         return "torch's own code, since it is not converted"
     if not isinstance(layer, TableLayer):

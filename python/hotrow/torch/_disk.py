@@ -11,7 +11,7 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 import hotrow
-from hotrow._storage.base import Base
+from hotrow._storage.base import Base, parts_of
 from hotrow._typing import Mode
 from hotrow.disk_tables import DEFAULT_MEMORY
 from hotrow.torch import _arguments as given
@@ -21,7 +21,7 @@ from hotrow.torch._disk_rows import stand_in
 from hotrow.torch._functional import pool
 from hotrow.torch._gradients import plain
 from hotrow.torch._passes import accumulates
-from hotrow.torch._private import is_exporting, is_traced, is_transformed
+from hotrow.torch._private import is_exporting, is_traced, is_transformed, version_of
 
 
 class DiskEmbedding(nn.Module):
@@ -63,8 +63,9 @@ class DiskEmbedding(nn.Module):
         width = self.embedding_dim = given.integer(self._op, "embedding_dim", embedding_dim)
         seed = int(torch.randint(2**62, (), device="cpu"))
         if Path(folder, "commit.bin").exists():
+            files = {part.path.name for part in parts_of(self._op, base, [width])}
             self.tables = hotrow.DiskTables.open(folder, memory)
-            self._check_form(folder, str(dtype).removeprefix("torch."))
+            self._check_form(folder, str(dtype).removeprefix("torch."), files)
         else:
             options: Any = {"dtype": dtype, "mode": self.mode or "sum", "init_scale": init_scale}
             self.tables = hotrow.DiskTables(
@@ -72,12 +73,22 @@ class DiskEmbedding(nn.Module):
             )
         sums = torch.promote_types(dtype, torch.float32)
         self._table = stand_in(self.tables, rows, width, sums)
+        self._table_version = version_of(self._table)
         self.register_buffer("_result", torch.empty(0, dtype=sums), persistent=False)
 
-    def _check_form(self, folder: object, dtype: str) -> None:
+    def _check_form(self, folder: object, dtype: str, base: set[str]) -> None:
         found = self.tables._native.form()
-        wanted = {"sizes": [(self.num_embeddings, self.embedding_dim)], "dtype": dtype}
-        for name, value in {**wanted, "features": [0], "mode": self.mode or found["mode"]}.items():
+        found["base"] = {path.name for path in found["base"]}
+        wanted: dict[str, Any] = {
+            "sizes": [(self.num_embeddings, self.embedding_dim)],
+            "dtype": dtype,
+        }
+        wanted |= {
+            "features": [0],
+            "mode": self.mode or found["mode"],
+            "base": base or found["base"],
+        }
+        for name, value in wanted.items():
             if found[name] != value:
                 self.tables.close(commit=False)
                 raise ValueError(
@@ -105,6 +116,11 @@ class DiskEmbedding(nn.Module):
                 f"{self._op}: a table on disk cannot be traced, exported or transformed: write its "
                 "rows with .tables.export"
             )
+        if version_of(self._table) != self._table_version:
+            raise RuntimeError(
+                f"{self._op}: its parameter was written to, but holds no rows: give first weights "
+                "with base or init_scale"
+            )
         return given.tensor(self._op, name, values).to("cpu", copy=True)
 
     def _look_up(self, input: Tensor) -> Tensor:
@@ -120,7 +136,10 @@ class DiskEmbedding(nn.Module):
         destination[f"{prefix}step"] = torch.tensor(self.tables.step)
 
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *rest: Any) -> None:
-        _, _, missing, _, errors = rest
+        _, _, missing, unexpected, errors = rest
+        unexpected += [
+            key for key in state_dict if key.startswith(prefix) and key != f"{prefix}step"
+        ]
         if (step := state_dict.get(f"{prefix}step")) is None:
             missing.append(f"{prefix}step")
         elif int(step) != self.tables.step:

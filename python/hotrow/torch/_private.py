@@ -226,3 +226,8 @@ def take_from_reducer(ddp: Any, names: Sequence[str]) -> None:
     hooks, ddp._comm_hooks = ddp._comm_hooks, []
     for hook, state in hooks:
         ddp.register_comm_hook(state, hook)
+
+
+def version_of(tensor: Tensor) -> int:
+    """It rises with each write. 0 for a tensor that was made in inference mode."""
+    return 0 if tensor.is_inference() else tensor._version

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from hotrow.torch._disk_rows import disk_tables_of
 from hotrow.torch._exchange import average_gradients
 from hotrow.torch._layer import TableLayer
 from hotrow.torch._links import Link, follow_groups, known_link
@@ -160,6 +161,8 @@ def _on_new_submodule(parent: nn.Module, name: str, module: nn.Module | None) ->
     """The one sign that a DDP is being made."""
     if not (isinstance(parent, DistributedDataParallel) and name == "module") or module is None:
         return
+    if any(disk_tables_of(table) is not None for table in module.parameters()):
+        raise RuntimeError("DistributedDataParallel: a table on disk cannot be copied to each rank")
     _KNOWN.add(parent)
     layers = [each for each in module.modules() if isinstance(each, TableLayer)]
     if any(getattr(each, "sparse", False) for each in layers) or any(

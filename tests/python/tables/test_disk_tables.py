@@ -160,6 +160,7 @@ def test_a_bad_id_changes_nothing(tmp_path):
         ({"memory": 0}, "memory is 0"),
         ({"sizes": [(hotrow.Vocabulary(), 2)]}, r"sizes\[0\]"),
         ({"features": [1]}, "features"),
+        ({"base": []}, "empty list of files"),
     ],
 )
 def test_bad_arguments_make_no_folder(tmp_path, arguments, message):
@@ -218,6 +219,9 @@ def test_it_exports_all_rows_or_the_changed_ones(tmp_path, based):
     tables = DiskTables.open(tmp_path / "both/tables")
     tables.export(tmp_path / "all")
     tables.export(tmp_path / "changed", changed_only=True)
+    for needed in "both/a.safetensors", "both/tables/commit.bin":
+        with pytest.raises(ValueError, match="a file that tables on disk need"):
+            tables.export(tmp_path / needed)
     whole, changed = load_file(tmp_path / "all"), load_file(tmp_path / "changed")
     for number, ids in enumerate([[6, 7], [1]]):
         assert np.array_equal(whole[f"weights.{number}"], based.weights[number])

@@ -69,8 +69,10 @@ def test_a_checkpoint_goes_on_from_its_commit(tmp_path):
     model.load_state_dict(saved[0])
     optimizer.load_state_dict(saved[1])
     assert torch.equal(train(model, optimizer, 3), train(*make("whole"), 5))
+    bias = model[1].bias.clone()
     with pytest.raises(ValueError, match="was trained by the rule 'adam'"):
-        ht.optim.SGD(model[0].parameters(), 0.1).step()
+        ht.optim.SGD(model.parameters(), 0.1).step()
+    assert torch.equal(model[1].bias, bias)
     model[0].tables.close()
     with pytest.raises(ValueError, match="holds tables with sizes"):
         ht.DiskEmbedding(5, 2, tmp_path / "stopped")
@@ -90,6 +92,16 @@ def test_misuse_is_refused(tmp_path):
         layer(torch.tensor([ROWS]))
     with pytest.raises(TypeError, match="cannot be pickled or copied"):
         copy.deepcopy(layer)
+    with pytest.raises(RuntimeError, match='Unexpected key.*"weight"'):
+        layer.load_state_dict({**layer.state_dict(), "weight": EVERY})
+    assert "on disk" in ht.explain(nn.Sequential(layer))
+    nn.init.zeros_(*layer.parameters())
+    with pytest.raises(RuntimeError, match="was written to"):
+        layer(EVERY[:3])
+    layer.tables.export(tmp_path / "base")
+    layer.tables.close()
+    with pytest.raises(ValueError, match="holds tables with base"):
+        ht.DiskEmbedding(ROWS, WIDTH, tmp_path, base=tmp_path / "base")
 
 
 def test_the_hasher_takes_and_gives_tensors():
