@@ -64,6 +64,7 @@ void py_announce_rows(handle call, handle tables, handle bitmaps) {
   if (reading.device.is_gpu()) return;
   std::vector<Array> held;
   std::vector<View> announced;
+  announced.reserve(reading.held.size());
   for (std::size_t t = 0; t < reading.held.size(); ++t) {
     announced.push_back(held.emplace_back(reading.device.output("bitmap", bitmaps[t])).view());
   }

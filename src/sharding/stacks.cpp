@@ -90,7 +90,8 @@ void gather_from_stack(std::span<const ConstView> tables, Ids first_rows, Ids ro
       const std::int64_t limit = after == first_rows.end() ? INT64_MAX : *after;
       do {
         own_rows[last] = rows[last] - first;
-      } while (++last < end && rows[last] >= first && rows[last] < limit);
+        ++last;
+      } while (last < end && rows[last] >= first && rows[last] < limit);
       lookup_table({}, tables[after - first_rows.begin() - 1], Ids(&own_rows[begin], last - begin),
                    {out.data() + (begin * row_bytes), out.dtype(), {last - begin, out.dim(1)}});
     }

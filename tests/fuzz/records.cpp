@@ -91,7 +91,7 @@ bool fuzz_any_text(Input& input, RecordRules rules) {
   return whole.skipped.back() == 0;
 }
 
-std::string quoted(std::string_view cell) {
+std::string in_quotes(std::string_view cell) {
   std::string text = "\"";
   for (const char c : cell) text.append(c == '"' ? 2 : 1, c);
   return text + '"';
@@ -109,7 +109,7 @@ bool fuzz_written_table(Input& input, const RecordRules& rules) {
     written.lines.push_back(std::ranges::count(text, '\n') + 1);
     for (const std::string& cell : cells) {
       const bool is_plain = cell.find_first_of(special) == std::string::npos;
-      text += (is_plain && !input.one_in(8) ? cell : quoted(cell)) + rules.separator;
+      text += (is_plain && !input.one_in(8) ? cell : in_quotes(cell)) + rules.separator;
     }
     text.back() = '\n';
   }

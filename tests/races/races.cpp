@@ -2,6 +2,7 @@
 // object. With the argument "planted" it makes a race, to show that one would be seen.
 #include <unistd.h>
 
+#include <numeric>
 #include <thread>
 
 #include "fuzz/arrow_text.h"
@@ -18,6 +19,7 @@ using namespace trainer;
 using List = std::vector<int64_t>;
 
 constexpr int kThreads = 4;
+constexpr int kRounds = 6;
 constexpr int kColumns = 12;
 constexpr int64_t kRows = 9000;
 
@@ -171,7 +173,6 @@ void train_and_score(Recipe recipe) {
 
 void share_tables() {
   constexpr int64_t kBags = 4096;
-  constexpr int kRounds = 6;
   Tables tables({{500, kWidth}, {500, kWidth}}, {.optimizer = {.halflife = 4}});
   Input input({});
   const List ids = some_ids(input, 4 * kBags, 500);

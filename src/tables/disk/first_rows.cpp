@@ -40,7 +40,6 @@ std::vector<StoredPart> describe_base(const Path& folder, std::span<const BasePa
     all.push_back({part, part.path.lexically_normal().lexically_relative(folder.lexically_normal()),
                    file.status(), digests[part.path]});
   }
-  std::ranges::stable_sort(all, {}, [](const StoredPart& stored) { return stored.part.table; });
   return all;
 }
 

@@ -24,6 +24,7 @@ class FirstRows {
   void load(std::span<const Move> moves, const RowArrays& into);
   [[nodiscard]] std::vector<Path> files() const {
     std::vector<Path> all;
+    all.reserve(files_.size());
     for (const auto& [path, file] : files_) all.push_back(path);
     return all;
   }

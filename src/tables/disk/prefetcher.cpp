@@ -73,7 +73,7 @@ void Prefetcher::run() {
       changed_.wait(held);
       continue;
     }
-    const std::shared_ptr<KeyedBatch> batch = *next;
+    const std::shared_ptr<KeyedBatch> batch = *next;  // NOLINT(*-copy-initialization): it may go
     last = batch->number;
     for (std::int64_t done = 0; done >= 0 && !is_stopped_;) {
       held.unlock();

@@ -111,7 +111,8 @@ std::vector<std::int64_t> RowCache::coldest(std::int64_t count, const Visit& vis
     candidates.resize(count);
   }
   pinned.resize(std::min<std::size_t>(pinned.size(), count - candidates.size()));
-  for (const std::uint64_t candidate : candidates) pinned.push_back(candidate & UINT32_MAX);
+  for (const std::uint64_t candidate : candidates)
+    pinned.push_back(static_cast<std::uint32_t>(candidate));
   return pinned;
 }
 

@@ -58,10 +58,10 @@ Store::Store(const Path& folder, std::optional<Commit> fresh, std::int64_t memor
   }
   if (fresh) check_is_empty();
   now_ = fresh ? std::move(*fresh) : read_commit(path_);
-  optimizer_.emplace(checked_optimizer(check, now_.options.optimizer));
+  optimizer_ = checked_optimizer(check, now_.options.optimizer);
   now_.options = checked_options(check, now_.sizes, now_.options);
   check.step("the step", now_.step);
-  first_rows_.emplace(path_, now_);
+  first_rows_ = std::make_unique<FirstRows>(path_, now_);
   if (!fresh && std::ssize(now_.logs) != 1 + std::ranges::max(groups_of(now_.sizes))) {
     damaged(path_ / kCommitFile, "it lists ", now_.logs.size(),
             " logs, and not one for each width");
@@ -94,7 +94,7 @@ void Store::make_groups(std::span<const LogState> committed) {
   for (std::size_t table = 0; table < numbers.size(); ++table) {
     const auto [rows, width] = now_.sizes[table];
     if (numbers[table] == std::ssize(groups)) {
-      const RowLayout layout{now_.options.dtype, width, optimizer_->moment_width(width),
+      const RowLayout layout{now_.options.dtype, width, optimizer_.moment_width(width),
                              now_.options.optimizer.halflife.has_value()};
       const LogState* state = committed.empty() ? nullptr : &committed[groups.size()];
       groups.push_back({.layout = layout, .log = std::make_unique<RowLog>(path_, layout, state)});
@@ -104,6 +104,7 @@ void Store::make_groups(std::span<const LogState> committed) {
   for (const std::int64_t table : now_.options.features) ++groups[numbers[table]].features;
   groups_ = std::move(groups);
   std::vector<double> shares;
+  shares.reserve(groups_.size());
   for (const WidthGroup& group : groups_) shares.push_back(static_cast<double>(group.features));
   share_memory(std::vector<double>(groups_.size()), shares);
 }
@@ -132,7 +133,8 @@ void Store::share_memory(std::span<const double> least, std::span<const double> 
     return memory_for(rows) <= static_cast<double>(memory_);
   };
   double more = 0;
-  for (double step = 0x1p32; step > 0x1p-32; step /= 2) more += fits(more + step) ? step : 0;
+  for (int bit = 32; bit > -32; --bit)
+    more += fits(more + std::ldexp(1, bit)) ? std::ldexp(1, bit) : 0;
   fits(more);
 
   // Memory that is never touched costs nothing, so the old caches can stay until all are made.
@@ -201,7 +203,7 @@ void Store::admit(const Checks& check, KeyedBatch& batch, const Visit& visit) {
     // One width has too small a share.
     flush();
     std::vector<double> shares = needed;
-    for (std::size_t g = 0; g < shares.size(); ++g) shares[g] += 1;
+    for (double& share : shares) share += 1;
     share_memory(needed, shares);
     batch.slots.clear();
     return admit(check, batch, visit);

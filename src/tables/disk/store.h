@@ -27,7 +27,7 @@ class Store {
   Store(const Path& folder, std::optional<Commit> fresh, std::int64_t memory);
 
   [[nodiscard]] Commit& now() { return now_; }
-  [[nodiscard]] const CheckedOptimizer& optimizer() const { return *optimizer_; }
+  [[nodiscard]] const CheckedOptimizer& optimizer() const { return optimizer_; }
   [[nodiscard]] const FirstRows& first_rows() const { return *first_rows_; }
   [[nodiscard]] std::span<WidthGroup> groups() { return groups_; }
   [[nodiscard]] DiskStats stats() const;
@@ -59,8 +59,8 @@ class Store {
   std::int64_t memory_;
   Commit now_;
   std::vector<std::byte> committed_;
-  std::optional<CheckedOptimizer> optimizer_;
-  std::optional<FirstRows> first_rows_;
+  CheckedOptimizer optimizer_{Checks("DiskTables"), {}};
+  std::unique_ptr<FirstRows> first_rows_;
   std::vector<WidthGroup> groups_;
   DiskStats stats_;
   bool is_abandoned_ = false;

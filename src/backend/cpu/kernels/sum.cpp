@@ -76,7 +76,7 @@ template <class T, class Out, class Source, class Block>
     });
     const std::int64_t end = groups.starts[group + 1];
     add_addends(sums, target.into == SumInto::kAddToRows ? end : min(end, entry + kPieceAddends));
-    while (entry < end) [[unlikely]] {
+    while (entry < end) [[unlikely]] {  // NOLINT(bugprone-infinite-loop): the lambda moves on
       typename Block::Sums piece{};
       add_addends(piece, min(end, entry + kPieceAddends));
       for (int v = 0; v < Block::kVectors; ++v) sums[v] += piece[v];
