@@ -88,8 +88,8 @@ class Checkpoint:
     loss: float = 0
     digest: int | None = None
     """Of the rows read so far. None until training has begun."""
-    tries_crosses: bool = False
-    """Whether the passes include a trial of the crosses. Those of format 1 do not."""
+    has_trials: bool = False
+    """Whether the passes include trials of other crosses and rates. Those of format 1 do not."""
     keeps_rows: bool = False
     """Whether the run was begun with `--resume`, so that its model keeps rows to replay."""
     arrays: dict[str, Any] = field(default_factory=dict, repr=False)
