@@ -27,8 +27,7 @@ void load_into(const SharedView& array, const Stored& stored, const std::string&
 
 ClassWeights::ClassWeights(std::span<const Term> terms, std::int64_t classes, double recency)
     : Weights(recency), terms_(terms), classes_(classes) {
-  const Optimizer adagrad{.rule = getenv("TB_RULE") ? getenv("TB_RULE") : "rowwise_adagrad",
-                          .initial_accumulator_value = 1};
+  const Optimizer adagrad{.rule = "rowwise_adagrad", .initial_accumulator_value = 1};
   for (const bool by_count : {false, true}) {
     for (std::int64_t term = 0; term < std::ssize(terms); ++term) {
       if (by_count && terms[term].values == nullptr) continue;

@@ -168,10 +168,10 @@ void Linear::update_term(const Slice& ids, const Slice& coming, std::int64_t ter
                          std::span<const float> gradients, Rate rate, float past,
                          std::vector<Word>& room) {
   Slot* slots = tables_[term].slots();
-  const auto step = [=](Slot& slot, float share = 1) {
+  const auto step = [=](Slot& slot) {
     const float gradient = std::exchange(slot.gradient, 0.0F);
     slot.moment += gradient * gradient;
-    const float change = -rate.lr * share * gradient / std::sqrt(rate.start + slot.moment);
+    const float change = -rate.lr * gradient / std::sqrt(rate.start + slot.moment);
     slot.weight += change;
     slot.lag += change * past;
     return gradient;
@@ -193,7 +193,7 @@ void Linear::update_term(const Slice& ids, const Slice& coming, std::int64_t ter
   for (const Word id : touched) {
     by_count_bucket[count_bucket_of(id)].gradient += step(slots[row_of(id)]);
   }
-  for (Slot& slot : by_count_bucket) step(slot, rate.count_share);
+  for (Slot& slot : by_count_bucket) step(slot);
 }
 
 void Linear::update(const Slice& ids, const Slice& coming, std::span<const float> gradients,

@@ -10,11 +10,11 @@
 
 namespace hotrow::trainer {
 
-/// A term's step is `lr * g / sqrt(start + the sum of g^2)`.
+/// A term's step is `lr * g / sqrt(start + the sum of g^2)`. Of many classes, g^2 is their mean.
 struct Rate {
   float lr = 0;
   float start = 1;
-  float count_share = 1;  ///< Of `lr`, for the term's count weights.
+  float count_share = 1;  ///< Of `lr`, for the term's count weights if there are many classes.
 };
 
 /// Weights for each row of each term, trained by Adagrad and averaged over the steps. It follows

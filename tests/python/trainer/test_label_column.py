@@ -57,7 +57,7 @@ def test_only_a_number_could_be_an_amount():
 def test_a_third_number_points_to_regression(attach):
     with pytest.raises(InputError, match=r"third class, '2\.5'.*--task regression"):
         attach(Labels("y"), classes(0, 1, 2.5))
-    with pytest.raises(InputError, match=r"third class, 'c', beside 'a' and 'b'$"):
+    with pytest.raises(InputError, match=r"third class, 'c', beside 'a' and 'b'. For many classes"):
         attach(Labels("y"), classes("a", "b", "c"))
 
 

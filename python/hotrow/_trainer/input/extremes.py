@@ -11,6 +11,8 @@ _WILD_SHARE = 0.9
 _ROWS_FOR_EACH = 50
 """Wild rows are either this rare, or are parted from the rest by `_GAP` empty bins."""
 _GAP = 12
+_FEWEST_USUAL = 30
+"""Fewer rows leave gaps by chance."""
 _SHIFT, _BINS = 50, 1 << 13
 """A bin is a float's exponent and two more bits, so four bins double a distance."""
 
@@ -46,7 +48,9 @@ class Extremes:
             variation = squares - total * total / rows  # Of the rows up to each bin.
         beyond = rows[-1] - rows[:-1]
         is_rare = beyond * _ROWS_FOR_EACH <= rows[-1]
-        is_apart = (np.diff(used) > _GAP) & (used[:-1] > 0) & (beyond < rows[:-1])
+        is_apart = (
+            (np.diff(used) > _GAP) & (used[:-1] > 0) & (rows[:-1] > beyond.clip(_FEWEST_USUAL))
+        )
         rules = variation[:-1] < (1 - _WILD_SHARE) * variation[-1]
         if len(cuts := np.flatnonzero(rules & (is_rare | is_apart))):
             _, worst, where = self._farthest

@@ -54,9 +54,10 @@ class Learner:
         recipe: Recipe,
         device: str,
         shards: ColumnShards,
+        bag_pace: float = 1,
     ) -> None:
         self.features, self.shards = features, shards
-        self._steps = recipe.steps(about, features.terms)
+        self._steps = recipe.steps(about, features.terms, bag_pace)
         self._model = core.Model(features, loss, recipe.recency, recipe.factors(about))
         self._main = [term for term in features.terms if term.is_main]
         self._deep = None

@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 
 from hotrow._core import trainer as core
+from hotrow._trainer.model import term_rates
 from hotrow._trainer.model.description import Description
 from hotrow._trainer.model.options import Options
 from hotrow._trainer.model.terms import is_values, resolution_of
@@ -15,6 +16,8 @@ MOST_EPOCHS = 50
 _LEARNING_RATE = 0.05
 _FIRST_MOMENT = 0.5
 _BUCKET_SHARES = {4: 1.5, 16: 0.6, 64: 0.2, 256: 0.1}
+_BAG_COUNT_SHARE = 0.02
+"""Every item of a bag moves its count weights, and of many classes each step is a long one."""
 _CROSS_SHARE = 0.6
 _CROSSES_AS_COLUMNS = 12
 """Many crosses together move a score as far as this many columns do."""
@@ -54,7 +57,10 @@ class Recipe:
         usual = max(_BATCH_ROWS[about.model], min(self._rows // 256, _LARGEST_BATCH))
         return self._options.batch_size or usual
 
-    def steps(self, about: Description, terms: Sequence[core.Term]) -> core.Steps:
+    def steps(
+        self, about: Description, terms: Sequence[core.Term], bag_pace: float = 1
+    ) -> core.Steps:
+        """`bag_pace` multiplies the default rate of lists and texts."""
         cross_share = min(_CROSS_SHARE, math.sqrt(_CROSSES_AS_COLUMNS / max(len(about.crosses), 1)))
 
         def share(term: core.Term) -> float:
@@ -62,18 +68,16 @@ class Recipe:
                 return _BUCKET_SHARES[resolution]
             return 1 if is_values(term.name) else cross_share
 
-        def rate(term: core.Term) -> core.Rate:
-            # An item is 1 / sqrt(items) of its cell, and would learn that much slower twice over.
-            items = self.items.get(term.name, 1)
-            import os
+        # A moment is a mean over the classes, of which about two have a gradient.
+        start = _FIRST_MOMENT * 2 / (len(about.target.shares) if about.target.shares else 2)
 
-            E = lambda n, d: float(os.environ.get("TB_" + n, d))
-            boost = items ** E("P", 0.5) * (E("B", 1) if items > 1 else 1)
-            return core.Rate(
-                self._lr(about) * share(term) * boost * E("L", 1),
-                _FIRST_MOMENT * E("S", 1) / items ** E("Q", 1),
-                E("C", 1),
-            )
+        def rate(term: core.Term) -> core.Rate:
+            lr = self._lr(about) * share(term)
+            if not term.is_bag:
+                return core.Rate(lr * term_rates.scale(about, term), start)
+            # An item is 1 / sqrt(items) of its cell. A rate that was given is left as it is.
+            boost = 1 if self._options.lr else bag_pace * math.sqrt(self.items.get(term.name, 1))
+            return core.Rate(lr * boost, start, _BAG_COUNT_SHARE)
 
         most = self._batch_rows(about)
         least = most if self._options.batch_size else 32 if about.model == "dcn" else 4

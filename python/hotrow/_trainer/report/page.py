@@ -131,7 +131,7 @@ def _decisions(result: Result) -> Iterable[str]:
     if not scored.classes:
         return
     counts = zip(result.model.description.target.classes or [], scored.classes, strict=False)
-    present = [(label, *each) for label, each in counts if each[0]]
+    present = [(label, each[0], each[1], each[2]) for label, each in counts if each[0]]
     present.sort(key=lambda each: (each[3] / (each[1] + each[2]), each[0]))
     total = sum(each[1] for each in present)
     classes = [

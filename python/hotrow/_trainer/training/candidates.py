@@ -22,7 +22,7 @@ _BUCKET_SAMPLE_ROWS = 65_536
 _BUCKET_SAMPLE_CELLS = 16_000_000
 
 
-@dataclass
+@dataclass(frozen=True)
 class Candidate:
     """A model before its first pass. Its vocabularies know the stored rows."""
 
@@ -30,6 +30,8 @@ class Candidate:
     features: core.Features
     start: Arrays | None
     """The weights that it goes on from."""
+    bag_pace: float = 1
+    """See `Recipe.steps`."""
 
 
 class Candidates:
@@ -55,7 +57,7 @@ class Candidates:
     ) -> list[list[Pair]]:
         """Each candidate's crosses: with any that `training` suggests, and without them."""
         data, about = self._data, self._about
-        if self._base and not passes.tries_crosses:
+        if self._base and not passes.has_trials:
             return [about.crosses]
         given = crosses.asked_for(self._simplest, data.training_input.asked_crosses, about.crosses)
         if self._options.auto_cross is False:
@@ -91,7 +93,9 @@ class Candidates:
 
     def learner(self, candidate: Candidate) -> Learner:
         about, features, shards = candidate.about, candidate.features, self._data.shards
-        learner = Learner(about, features, self._loss, self.recipe, self._device, shards)
+        learner = Learner(
+            about, features, self._loss, self.recipe, self._device, shards, candidate.bag_pace
+        )
         learner.follow()
         if candidate.start is not None:
             learner.load(candidate.start)

@@ -61,7 +61,7 @@ class Passes:
         self._kept = under("kept/", checkpoint.arrays)
         self.rows_trained = 0
         """By this process."""
-        self.tries_crosses = checkpoint.tries_crosses
+        self.has_trials = checkpoint.has_trials
 
     def __enter__(self) -> "Passes":
         # Even a run that is killed at once must not pass for more data for the earlier model.

@@ -29,9 +29,7 @@ def afresh(options: Options, fingerprint: str | None, *, keeps_rows: bool = Fals
     options.check()
     return Start(
         options,
-        Checkpoint(
-            fingerprint, options.given(), base=None, tries_crosses=True, keeps_rows=keeps_rows
-        ),
+        Checkpoint(fingerprint, options.given(), base=None, has_trials=True, keeps_rows=keeps_rows),
     )
 
 

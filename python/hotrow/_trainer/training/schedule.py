@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -32,6 +32,9 @@ _UNVALIDATED_EPOCHS = 10
 _FEW_HELD_OUT, _USUAL_EPOCHS, _CHANCE_GAIN = 300, 3, 0.5
 _CROWDED = 0.75
 """The share of --max-values from which some values may have been evicted."""
+_PACE_STEP, _MOST_PACE_TRIALS = 4, 2
+_FAST_EPOCHS, _SLOW_EPOCHS = 2, 30
+"""A best epoch at or beyond these suggests that bags learn at the wrong rate."""
 LEAST_GAIN = 2e-4
 """As a share of the loss."""
 
@@ -120,9 +123,12 @@ class Schedule:
 
         refit = share > _REFIT_ABOVE
         search = partial(self._search, training=training, validate=validate, keep=not refit)
-        found = search(chosen, rival=None)
+        found = search(chosen, "", rival=None)
+        if self._recipe.items and not self._options.lr and self._passes.has_trials:
+            chosen, found = self._pace_bags(chosen, found, search)
         if simpler:
-            other = search(simpler, rival=found.best)
+            simpler = replace(simpler, bag_pace=chosen.bag_pace)
+            other = search(simpler, "without the chosen crosses, ", rival=found.best)
             if self._drops_crosses(found.best, other.best):
                 chosen, found = simpler, other
         self._curve = found.curve
@@ -138,9 +144,30 @@ class Schedule:
         self._passes.restore(self.learner)
         return Fit(found.best_epoch, found.best_epoch * found.rows, found.best, self._curve)
 
+    def _pace_bags(
+        self, chosen: Candidate, found: _Search, search: Callable[..., _Search]
+    ) -> tuple[Candidate, _Search]:
+        """No one rate suits both words that settle the label and words that only hint at it."""
+        is_slow = found.best_epoch >= min(_SLOW_EPOCHS, self._options.epochs or MOST_EPOCHS)
+        if not is_slow and found.best_epoch > _FAST_EPOCHS:
+            return chosen, found
+        for _ in range(_MOST_PACE_TRIALS):
+            pace = chosen.bag_pace * (_PACE_STEP if is_slow else 1 / _PACE_STEP)
+            other = replace(chosen, bag_pace=pace)
+            tried = search(other, f"at {pace:g} times the rate, ", rival=found.best)
+            if tried.best.loss >= found.best.loss:
+                break
+            chosen, found = other, tried
+        if chosen.bag_pace != 1:
+            self._reporter.note(
+                f"lists and texts learn best at {chosen.bag_pace:g} times the usual rate"
+            )
+        return chosen, found
+
     def _search(
         self,
         candidate: Candidate,
+        title: str,
         rival: Evaluation | None,
         training: core.Selection,
         validate: Callable[[], Evaluation],
@@ -151,7 +178,7 @@ class Schedule:
         self._curve, best, best_epoch = [], None, 0
         patience = 1 if self._data.store.rows > _MANY_ROWS else 2
         for epoch in range(1, (self._options.epochs or MOST_EPOCHS) + 1):
-            stage = f"{'without the chosen crosses, ' * bool(rival)}epoch {epoch}"
+            stage = f"{title}epoch {epoch}"
             outcome = self._pass(stage, training, epoch, validate)
             scored = outcome.validation
             assert scored is not None
@@ -244,7 +271,7 @@ class Schedule:
         pairs, *fewer = self._candidates.choose(training, self._passes, self._reporter)
         chosen = self._candidates.make(pairs)
         self._warn_of_sorted_limits(chosen.features.terms)
-        has_trial = fewer and can_judge and self._passes.tries_crosses
+        has_trial = fewer and can_judge and self._passes.has_trials
         return chosen, self._candidates.make(*fewer) if has_trial else None
 
     def _warn_of_sorted_limits(self, terms: list[core.Term]) -> None:
