@@ -41,8 +41,7 @@ bool fuzz_any_cell(Input& input) {
   const std::vector<char> exact(text.begin(), text.end());
   const std::string_view cell = trim({exact.data(), exact.size()});
   require(cell == cell_detail::strip_spaces(text), "trim's short cut is right");
-  require(category_name(cell) == cell_detail::respell(cell),
-          "category_name's short cut is right");
+  require(category_name(cell) == cell_detail::respell(cell), "category_name's short cut is right");
 
   const Number number = parse(cell, input.flag());
   require(!is_number(number) || std::isfinite(number.value), "a number is finite");

@@ -116,6 +116,7 @@ void bind_scans(nb::module_& module) {
       .def_ro("clear", &DateCounts::clear)
       .def_ro("day_first", &DateCounts::day_first)
       .def_ro("month_first", &DateCounts::month_first)
+      .def_ro("are_in_order", &DateCounts::are_in_order)
       .def_prop_ro("are_most", &DateCounts::are_most);
 
   nb::class_<Cells>(module, "Cells")

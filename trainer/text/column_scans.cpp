@@ -12,6 +12,29 @@
 
 namespace hotrow::trainer {
 
+namespace {
+
+// A column's dates under one order, and how often they go forward and back.
+struct DateRun {
+  std::int64_t dates = 0;
+  std::int64_t rises = 0;
+  std::int64_t falls = 0;
+  DateTime last;
+
+  void add(const std::optional<DateTime>& next) {
+    if (!next) return;
+    rises += static_cast<int>(dates > 0 && *next > last);
+    falls += static_cast<int>(dates > 0 && *next < last);
+    last = *next;
+    ++dates;
+  }
+  [[nodiscard]] bool is_in_order() const {
+    return std::max(rises, falls) > 20 * (1 + std::min(rises, falls));
+  }
+};
+
+}  // namespace
+
 std::optional<MarkCounts> count_marks(const TextColumn& column, std::int64_t rows) {
   const std::string_view all = column.joined(rows);
   if (all.find('.') == std::string_view::npos && all.find(',') == std::string_view::npos)
@@ -47,16 +70,22 @@ std::int64_t count_filled(const TextColumn& column, std::int64_t rows, std::int6
 DateCounts count_dates(const TextColumn& column, std::int64_t rows) {
   constexpr std::int64_t kPatience = 100;
   DateCounts counts;
+  DateRun day_first;
+  DateRun month_first;
   for (std::int64_t row = 0; row < rows; ++row) {
     const std::string_view cell = trim(column[row]);
     if (is_missing(cell)) continue;
     ++counts.filled;
     counts.clear += static_cast<int>(parse_date(cell, DateOrder::kUnknown).has_value());
-    counts.day_first += static_cast<int>(parse_date(cell, DateOrder::kDayFirst).has_value());
-    counts.month_first += static_cast<int>(parse_date(cell, DateOrder::kMonthFirst).has_value());
-    const std::int64_t dates = std::max(counts.day_first, counts.month_first);
-    if (counts.filled > kPatience + (2 * dates)) break;
+    counts.numbers += static_cast<int>(parse_number(cell, false).form != Number::Form::kText);
+    day_first.add(parse_date(cell, DateOrder::kDayFirst));
+    month_first.add(parse_date(cell, DateOrder::kMonthFirst));
+    if (counts.filled > kPatience + (2 * std::max(day_first.dates, month_first.dates))) break;
   }
+  counts.day_first = day_first.dates;
+  counts.month_first = month_first.dates;
+  counts.are_in_order =
+      (day_first.dates > month_first.dates ? day_first : month_first).is_in_order();
   return counts;
 }
 

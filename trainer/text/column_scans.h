@@ -29,9 +29,11 @@ std::int64_t count_filled(const TextColumn& column, std::int64_t rows, std::int6
 /// The cells that are not missing, and those that are dates under each `DateOrder`.
 struct DateCounts {
   std::int64_t filled = 0;
-  std::int64_t clear = 0;  ///< With no order given
+  std::int64_t numbers = 0;  ///< Such as 20240131, which may as well be ids
+  std::int64_t clear = 0;    ///< With no order given
   std::int64_t day_first = 0;
   std::int64_t month_first = 0;
+  bool are_in_order = false;  ///< Whether many dates rise, and next to none fall; or the reverse.
 
   [[nodiscard]] bool are_most() const {
     const std::int64_t dates = std::max({clear, day_first, month_first});

@@ -95,7 +95,7 @@ class DateParser {
       if (rest_.find_first_of(kDigits) == 1 && (take(".") || take(","))) take_digits();
       return !minutes_ && set_time(digits, minute);
     }
-    if (count_ == 0 && digits.size() == 8) {
+    if (count_ == 0 && digits.size() == 8 && digits >= "18" && digits < "22") {
       fields_ = {digits.substr(0, 4), digits.substr(4, 2), digits.substr(6)};
       count_ = 3;
       return true;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <compare>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -18,6 +19,8 @@ DateOrder date_order_named(std::string_view format);
 struct DateTime {
   std::optional<std::chrono::year_month_day> date;
   std::optional<int> minutes;  ///< Since midnight. A date alone has 0.
+
+  auto operator<=>(const DateTime&) const = default;
 };
 
 /// Reads a trimmed cell. Digits alone are 20240131, or Unix time in seconds to nanoseconds.

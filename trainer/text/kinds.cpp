@@ -47,7 +47,8 @@ bool holds_text(const TextColumn& column, std::int64_t rows) {
 // For a column whose cells are not numbers.
 Kind kind_of_words(const TextColumn& column, std::int64_t rows) {
   if (vector_length(column, rows) > 0) return Kind::kVector;
-  if (count_dates(column, rows).are_most()) return Kind::kDate;
+  const DateCounts dates = count_dates(column, rows);
+  if (dates.are_most() && 2 * dates.numbers < dates.filled) return Kind::kDate;
   const std::string_view all = column.joined(rows);
   const bool may_have_words =
       std::ranges::any_of(all, [](char c) { return c == ' ' || (c & 0x80) != 0; });

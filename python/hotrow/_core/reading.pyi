@@ -52,6 +52,7 @@ class DateCounts:
     clear: int
     day_first: int
     month_first: int
+    are_in_order: bool
     are_most: bool
 
 class Cells:

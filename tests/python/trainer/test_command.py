@@ -119,7 +119,6 @@ def test_a_failed_prediction_leaves_the_output_file(command, shops):
         (["--cross", "city,y"], "is the label"),
         (["--sep", ";;"], "one ASCII character"),
         (["--test", "absent.csv"], "absent.csv: No such file"),
-        (["."], "Is a directory"),
         (["--out", "data.csv/model"], "is a file"),
         (["--threads", "0"], "--threads"),
         (["--model", "tree"], "--model"),

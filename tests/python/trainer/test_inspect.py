@@ -93,6 +93,6 @@ def test_a_cross_does_not_take_the_name_of_the_value_that_replaced_its_own():
         arrays[f"text/values/{column}"] = np.frombuffer(text, np.uint8)
         arrays[f"text_lengths/values/{column}"] = np.array([len(text)], np.uint8)
     arrays["owners/values/a"] = np.array([1], np.uint8)
-    terms = SavedTerms(SimpleNamespace(columns=[], crosses=[("values/a", "values/b")]), arrays)
+    terms = SavedTerms(SimpleNamespace(parts=[], crosses=[("values/a", "values/b")]), arrays)
     assert terms.name("crosses/0", 1) == "a=(other) * b=kept"
     assert terms.name("crosses/0", 2) == "a=new * b=kept"

@@ -91,7 +91,8 @@ def test_a_cut_off_file_is_refused(command, shops):
 def test_sparks_timestamps_keep_any_year(command):
     days = [datetime(9999, 12, 31), datetime(2024, 1, 1, 12)]
     table = pa.table({"until": days * 5, "y": [0, 1] * 5})
-    command.train(as_parquet(table, use_deprecated_int96_timestamps=True, store_schema=False))
+    stored = as_parquet(table, use_deprecated_int96_timestamps=True, store_schema=False)
+    command.train(stored, "--categorical", "until")
     assert command.values("until") == ["9999-12-31", "2024-01-01 12:00:00"]
 
 

@@ -31,7 +31,7 @@ class Read:
         with ExitStack() as stack:
             stack.enter_context(mock.patch("hotrow._trainer.input.text.CHUNK_BYTES", chunk))
             stack.enter_context(
-                mock.patch("hotrow._trainer.input.table._HEAD_BYTES", max(chunk, 64))
+                mock.patch("hotrow._trainer.input.text._SAMPLE_BYTES", max(chunk, 64))
             )
             path = Path(stack.enter_context(tempfile.TemporaryDirectory()), "a.csv")
             path.write_bytes(content if isinstance(content, bytes) else content.encode())

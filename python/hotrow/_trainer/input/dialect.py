@@ -178,8 +178,9 @@ def _refuse_other_formats(source: str, head: bytes, expected: Expected) -> None:
     """Their lines would pass for a table of one column, or of cells between bars."""
     lines = [line[:10_000].rsplit(b" ", len(line) > 10_000)[0] for line in head.split(b"\n", 20)]
     lines = [line for line in lines[:-1] if line and not line.startswith(b"#")]
-    # With --no-header, "1 | a b" may be a row of a table.
-    if expected.separator or not lines or (not expected.header and b" | " in lines[0]):
+    # Without a header, "1 | a | b" is more likely a row of a table.
+    is_table = not expected.header and all(b" | " in line and b":" not in line for line in lines)
+    if expected.separator or not lines or is_table:
         return
     for name, pattern in _OTHER_FORMATS.items():
         if all(re.fullmatch(pattern, line) for line in lines):

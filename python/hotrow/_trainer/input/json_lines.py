@@ -1,9 +1,10 @@
 """A file of JSON Lines, with an object on each line, as a table."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +18,9 @@ from hotrow._trainer.input.messages import InputError, Level, Tell, listed
 from hotrow._trainer.input.names import name_key
 from hotrow._trainer.input.text import TextFile
 
+_MOST_CELLS = 1 << 25
+"""Of the head, where Arrow takes room for every key in every row."""
+
 
 class JsonTable(ColumnarTable):
     """The keys in the file's head are its columns. `{"a": {"b": 1}}` has the column a.b."""
@@ -26,6 +30,12 @@ class JsonTable(ColumnarTable):
         self._lines: NDArray[np.int64] = np.zeros(0, np.int64)
         """Of the rows that have been parsed, and are in no batch yet."""
         self._next_line = 1
+        keys = len(set(re.findall(rb'"([^"\\]*)"\s*:', file.head)))
+        if keys * file.head.count(b"\n") > _MOST_CELLS:
+            raise InputError(
+                f"{file.name}: the first rows have {keys:,} different keys, and each would be a "
+                "column. Give keys that are data, such as ids, as a list"
+            )
         self._tables = map(self._parse, filter(None, chain([file.head], file.rest)))
         self._head = next(self._tables)
         # A key that the training file had may be absent from any row, and so from all.
@@ -58,27 +68,33 @@ class JsonTable(ColumnarTable):
             self._tell(f"these keys are not in the first MiB, and are not used: {listed(late)}")
 
     def _parse(self, text: bytes) -> pa.Table:
-        filled = [bool(line.strip()) for line in text.split(b"\n")[:-1]]
-        lines = self._next_line + np.flatnonzero(filled)
-        self._next_line += len(filled)
+        rows = {n: row for n, row in enumerate(text.split(b"\n"), self._next_line) if row.strip()}
+        lines = np.fromiter(rows, np.int64)
+        self._next_line += text.count(b"\n")
         self._lines = np.concatenate([self._lines, lines])
-        try:
-            table = _read(text, None)
-            # Arrow would turn times into UTC, and only if all of a chunk's cells are times.
-            if (plain := _without_times(pa.struct(table.schema))) != pa.struct(table.schema):
-                table = _read(text, pa.schema(plain))
-        except pa.ArrowException as error:
-            cause, _, row = str(error).removeprefix("JSON parse error: ").partition(" in row ")
-            line = lines[min(int(row) if row.isdigit() else 0, len(lines) - 1)]
-            cause = re.sub(r"^Column\(/(.*)\) changed", r"the key '\1' changed", cause)
-            raise InputError(f"{self.source}, line {line}: bad JSON Lines: {cause:.300}") from None
-        if len(table) != len(lines):
-            raise InputError(
-                f"{self.source}, line {lines[0]} or later: JSON Lines has one object on each line"
-            )
+        if isinstance(table := _table(text, len(rows)), str):
+            # Arrow does not always say where. It is the end of the shortest run that fails.
+            def fault(count: int) -> pa.Table | str:
+                return _table(b"\n".join(islice(rows.values(), count + 1)), count + 1)
+
+            at = bisect_left(range(len(rows) - 1), True, key=lambda n: isinstance(fault(n), str))
+            raise InputError(f"{self.source}, line {lines[at]}: bad JSON Lines: {fault(at)}")
         while any(map(pa.types.is_struct, table.schema.types)):
             table = table.flatten()
         return table
+
+
+def _table(text: bytes, rows: int) -> pa.Table | str:
+    """Or else what is wrong with the text."""
+    try:
+        table = _read(text, None)
+        # Arrow would turn times into UTC, and only if all of a chunk's cells are times.
+        if (plain := _without_times(pa.struct(table.schema))) != pa.struct(table.schema):
+            table = _read(text, pa.schema(plain))
+    except pa.ArrowException as error:
+        cause = str(error).removeprefix("JSON parse error: ").partition(" in row ")[0][:300]
+        return re.sub(r"^Column\(/(.*)\) changed", r"the key '\1' changed", cause)
+    return table if len(table) == rows else "each line must hold one object"
 
 
 def _read(text: bytes, schema: pa.Schema | None) -> pa.Table:

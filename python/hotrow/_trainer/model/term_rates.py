@@ -5,9 +5,8 @@ import math
 from hotrow._core import trainer as core
 from hotrow._trainer.model.description import Description
 
-import os
 
-_WORDS = float(os.environ.get("W", 8))
+_WORDS = 6
 """A word is rare, and has a small share of its row's score, so it needs long steps."""
 _FEW_COLUMNS = 3.5
 """The recipe's rate rises no further for fewer."""

@@ -37,7 +37,8 @@ class Choice:
 
     def asked_for(self) -> set[str]:
         """The columns that an option names, which are never left out."""
-        return {*self.given, *chain.from_iterable(self.crosses)}
+        crossed = set(chain.from_iterable(self.crosses))
+        return {*self.given, *crossed, *(n.rpartition(":")[0] for n in crossed - set(self.columns))}
 
 
 def choose(table: Table, label: str, options: Options, note: Tell) -> Choice:
@@ -79,19 +80,17 @@ def infer(
     if not kinds.is_sorted(sample.labels, has_classes):
         return specs, stream, sample.rows
     asked_for = choice.asked_for()
-    leaks = [
-        name
+    leaks = {
+        name: "date" if kind is core.Kind.date else "numeric"
         for at, (name, kind, _) in enumerate(specs)
-        if kind is core.Kind.integer
-        and name not in asked_for
-        and kinds.follows_the_order(sample.numbers(at))
-    ]
+        if name not in asked_for and kinds.follows_the_order(sample, at, kind)
+    }
     if not 0 < len(leaks) < len(specs):
         return specs, stream, sample.rows
-    for name in leaks:
+    for name, option in leaks.items():
         note(
             f"left out {quoted(name)}: it numbers rows that look sorted by label, and so would "
-            f"give the label away. {flag('numeric')} keeps it"
+            f"give the label away. {flag(option)} keeps it"
         )
     places = [place for place, (name, *_) in enumerate(specs) if name not in leaks]
     stream = ((batch.select(places), labels) for batch, labels in stream)

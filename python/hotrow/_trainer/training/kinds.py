@@ -167,7 +167,11 @@ def is_sorted(labels: NDArray[np.float64], has_classes: bool) -> bool:
     return bool(np.mean(steps != 0) <= 0.1 * (1 - shares @ shares))
 
 
-def follows_the_order(numbers: NDArray[np.float64]) -> bool:
-    """Whether they rise, or fall, from nearly every row to the next."""
-    steps = np.diff(numbers)
+def follows_the_order(sample: Sample, at: int, kind: core.Kind) -> bool:
+    """Whether the column's integers or dates rise, or fall, through the file."""
+    if kind is core.Kind.date:
+        return sample.cells(at).count_dates(0).are_in_order
+    if kind is not core.Kind.integer:
+        return False
+    steps = np.diff(sample.numbers(at))
     return bool(max(np.mean(steps > 0), np.mean(steps < 0)) > 0.9)

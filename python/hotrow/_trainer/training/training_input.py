@@ -127,8 +127,9 @@ class TrainingInput:
         """The encoder's counts may have decayed, or been evicted, so the first rows must agree."""
         self._left_out = [
             name
-            for name, *_ in self.specs
+            for name, kind, _ in self.specs
             if name in never_repeated
+            and kind is core.Kind.categorical
             and name not in self._asked_for
             and len(set(self._sample[name].to_pylist())) == len(self._sample)
         ]

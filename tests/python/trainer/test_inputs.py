@@ -1,0 +1,83 @@
+"""Folders, JSON Lines, escaped quotes, and the formats that are refused by name."""
+
+import gzip
+import json
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from hotrow._trainer.input import text
+
+
+def json_lines(rows):
+    return "".join(json.dumps(row) + "\n" for row in rows)
+
+
+@pytest.mark.parametrize("path", ["t", "t/**/*.parquet"])
+def test_partitions_are_columns(command, path):
+    rows = {"city": ["São Paulo", None, "a/b"] * 40, "shop": ["a", "b"] * 60, "y": [1, 0, 0] * 40}
+    pq.write_to_dataset(pa.table(rows), "t", partition_cols=["city", "y"])
+    Path("t/_SUCCESS").touch()
+    arguments = ("train", path, "--label", "y", "--out", "model")
+    assert command.json(*arguments, "--test", "t")["test"]["rows"] == 120
+    assert sorted(command.values("city")) == ["", "São Paulo", "a/b"]
+    assert "nothing to do" in command.ok(*arguments, "--resume").err
+
+
+def test_an_empty_folder(command):
+    Path("t").mkdir()
+    assert "t: the folder holds no data" in command.error(
+        "train", "t", "--label", "y", "--out", "m"
+    )
+
+
+def test_json_lines_give_the_model_of_their_csv(command, table, monkeypatch):
+    monkeypatch.setattr(text, "CHUNK_BYTES", 300)
+    monkeypatch.setattr(text, "_SAMPLE_BYTES", 300)
+    at = [f"2024-03-{1 + i % 28:02}T{i % 24:02}:00:00+09:00" for i in range(90)]
+    price, city, y = [1] * 45 + [2.5] * 45, ["Oslo"] * 20 + [""] * 70, [0, 1, 1] * 30
+    command.train(table(at=at, price=price, y=y, **{"user.city": city}), out="plain")
+    rows = [
+        {"at": a, "price": p, "y": label} | ({"user": {"city": c}} if c else {})
+        for a, p, c, label in zip(at, price, city, y, strict=True)
+    ]
+    command.train(gzip.compress(json_lines(rows).encode()))
+    assert command.bits() == command.bits("plain")
+    assert command.predict(json_lines(rows[-1:])) == command.predict(json_lines(rows))[-1:]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ('{"a": 1, "y": }', "line 4: bad JSON Lines"),
+        ('{"a": "x", "y": 1}', "line 4: bad JSON Lines: the key 'a' changed from number to string"),
+        ('{"a": 1, "y": 2}', "line 4: the label 'y' has a third class"),
+    ],
+)
+def test_bad_json_lines(command, line, cause):
+    content = f'{{"a": 1, "y": 0}}\n\n{{"a": 2, "y": 1}}\n{line}\n'
+    assert f"data.csv, {cause}" in command.error(*command.training(content, "--task", "binary"))
+
+
+@pytest.mark.parametrize(
+    ("content", "name"),
+    [
+        ("+1 3:0.5 17:1\n-1 2:1e-3\n", "libsvm"),
+        ("1 qid:4 3:0.5 # a\n0 qid:4 2:1 # b\n", "libsvm"),
+        ("1 |user a b:2 |item c\n-1 2.0 'tag|user d\n", "Vowpal Wabbit"),
+        ("1 | price:.23 sqft:.25\n0 | price:.18\n", "Vowpal Wabbit"),
+        ('[{"a": 1, "y": 0}]\n', "JSON array"),
+    ],
+)
+@pytest.mark.parametrize("options", [(), ("--no-header",)])
+def test_other_formats_are_named(command, content, name, options):
+    assert name in command.error(*command.training(content, *options, label="c1"))
+
+
+def test_a_backslash_before_a_quote(command):
+    command.train("a,y\n" + '"disk, 5\\" wide, C:\\\\",1\ncable,0\n' * 5)
+    assert command.values("a") == ['disk, 5" wide, C:\\', "cable"]
+    command.train("a,b,y\n" + '"C:\\","x",1\n"D:\\","z",0\n' * 5)
+    assert command.values("a") == ["C:\\", "D:\\"]
