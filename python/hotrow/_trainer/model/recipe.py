@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 
 from hotrow._core import trainer as core
+from hotrow._trainer.model import term_rates
 from hotrow._trainer.model.description import Description
 from hotrow._trainer.model.options import Options
 from hotrow._trainer.model.terms import is_values, resolution_of
@@ -57,7 +58,10 @@ class Recipe:
                 return _BUCKET_SHARES[resolution]
             return 1 if is_values(term.name) else cross_share
 
-        rates = [core.Rate(self._lr(about) * share(term), _FIRST_MOMENT) for term in terms]
+        rates = [
+            core.Rate(self._lr(about) * share(term) * term_rates.scale(about, term), _FIRST_MOMENT)
+            for term in terms
+        ]
         most = self._batch_rows(about)
         least = most if self._options.batch_size else 32 if about.model == "dcn" else 4
         return core.Steps(rates, least, most, _WARM_UP)
