@@ -1,8 +1,8 @@
 """A trained model: saving it, and scoring rows with it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, suppress
-from dataclasses import asdict, dataclass
+from contextlib import ExitStack, closing, suppress
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,9 +15,9 @@ from hotrow import _storage
 from hotrow._core import trainer as core
 from hotrow._trainer.input.batch import Batch
 from hotrow._trainer.input.cell_warnings import CellWarnings
-from hotrow._trainer.input.messages import InputError, Reporter
+from hotrow._trainer.input.messages import InputError, Reporter, quoted
 from hotrow._trainer.input.names import name_key
-from hotrow._trainer.input.stream import Prefetch, Source, read_files
+from hotrow._trainer.input.stream import Prefetch, Source, open_table, read_files
 from hotrow._trainer.model import contents
 from hotrow._trainer.model.description import Description
 from hotrow._trainer.model.learner import Arrays, Learner
@@ -49,6 +49,8 @@ class Model:
     """Options and results, kept for the record."""
     serving_bits: int | None = None
     """32, 8 or 4 in a serving copy, which can only score."""
+    replay: Arrays = field(default_factory=dict)
+    """Encoded training rows, for a later `--resume`."""
 
     @staticmethod
     def check_destination(folder: Path) -> None:
@@ -60,7 +62,8 @@ class Model:
         return {"model": about, "training": self.training, "serving_bits": self.serving_bits}
 
     def arrays(self, use: core.Use = core.Use.training) -> Arrays:
-        return {**self.learner.features.arrays(use), **self.learner.arrays(use)}
+        replay = {} if use is core.Use.serving else self.replay
+        return {**self.learner.features.arrays(use), **self.learner.arrays(use), **replay}
 
     def save(self, folder: Path, look: Callable[[Arrays], None] | None = None) -> None:
         """`look` first gets the arrays that will be saved, if this process has them all."""
@@ -88,6 +91,7 @@ class Model:
         """From what `settings` and `arrays` gave."""
         about, bits = contents.description_in(settings), settings["serving_bits"]
         arrays = contents.arrays_in(stored, about, bits)
+        kept = [name for name in arrays if options and name.startswith(core.layout.replay)]
         options = options or Options(about.target.column)
         sizes = [
             len(arrays.get(core.layout.keys + values_term(name), ())) for name in about.names()
@@ -98,19 +102,35 @@ class Model:
             about, features, about.target.task.loss(), Recipe(options, rows=1), "cpu", shards
         )
         learner.load(arrays)
-        return cls(about, encoder, learner, settings["training"], bits)
+        return cls(
+            about,
+            encoder,
+            learner,
+            settings["training"],
+            bits,
+            {name: np.array(arrays[name]) for name in kept},
+        )
 
     def evaluate(
         self, sources: Sequence[Source], reporter: Reporter, skip_bad_rows: bool = False
     ) -> Evaluation:
+        """Rows are weighted if they were in training, and the first file has that column."""
         about = self.description
-        labels, expected = about.target.task.reader(), about.expected(skip_bad_rows)
+        expected, weight = about.expected(skip_bad_rows), self.training["options"].get("weight")
         metrics, cell_warnings = core.Metrics(about.target.task.loss()), CellWarnings()
-        files = read_files(sources, expected, about.names(), labels.column, reporter.note)
-        with closing(files), closing(Prefetch(files)) as batches:
+        with ExitStack() as stack:
+            first = open_table(sources[0], expected, reporter.note, stack)
+            if weight and weight not in first.names:
+                reporter.note(f"{first.source} has no column {quoted(weight)}, so rows count alike")
+                weight = None
+            labels = about.target.task.reader(weight)
+            names = [*about.names(), *labels.other_columns]
+            files = read_files(sources, expected, names, labels.column, reporter.note, first)
+            stack.enter_context(closing(files))
+            batches = stack.enter_context(closing(Prefetch(files)))
             for batch, targets in labels.attach(batches, reporter.note):
                 scores, reports = self._score(batch)
-                metrics.add(scores, targets)
+                metrics.add(scores, targets, batch.weights)
                 cell_warnings.add(batch, reports)
                 reporter.progress("evaluating", batch.share_read, metrics.rows, None)
         if metrics.rows == 0:
@@ -121,7 +141,7 @@ class Model:
     def predict(
         self, sources: Sequence[Source], reporter: Reporter, keep: Sequence[str] = ()
     ) -> Iterator[tuple[NDArray[np.float64], list[pa.Array]]]:
-        """Batch by batch, each row's probability or amount, and the `keep` columns."""
+        """Batch by batch, each row's probabilities or amount, and the `keep` columns."""
         about, rows, cell_warnings = self.description, 0, CellWarnings()
         names = {name_key(name): name for name in about.names()}
         for name in keep:
@@ -132,12 +152,12 @@ class Model:
                 batch = read.select(range(len(about.columns)))
                 scores, reports = self._score(batch)
                 cell_warnings.add(batch, reports)
-                rows += len(scores)
+                rows += len(batch.lines)
                 reporter.progress("predicting", batch.share_read, rows, None)
                 kept = [read.columns[names[name_key(name)]] for name in keep]
                 yield about.target.task.predictions(scores), kept
         if rows == 0:
-            raise InputError(f"{', '.join(map(str, sources))}: there are no data rows")
+            reporter.note(f"{', '.join(map(str, sources))}: there are no data rows")
         cell_warnings.tell(reporter.note)
 
     def _score(self, batch: Batch) -> tuple[NDArray[np.float32], list[core.ColumnReport]]:
