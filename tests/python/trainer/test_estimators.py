@@ -33,7 +33,8 @@ def data(shops):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("kind", [Classifier, Regressor])
 def test_the_checks_of_scikit_learn(kind):
-    results = check_estimator(kind(), on_fail=None)
+    excused = {"check_sample_weight_equivalence_on_dense_data": "as for its own SGD estimators"}
+    results = check_estimator(kind(), on_fail=None, expected_failed_checks=excused)
     assert len(results) > 40
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
 
