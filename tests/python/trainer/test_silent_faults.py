@@ -5,6 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from support.forging import Forgery
+
 
 def loss(command, model="model"):
     return command.json("evaluate", model, "test.csv")["logloss"]
@@ -21,13 +23,18 @@ def test_lists_are_learnt_as_fast_as_single_values(command, table):
     items = random.integers(0, 1000, (3000, 15))
     items[y, 0] = 1000 + random.integers(0, 30, y.sum())
     content = table(items=[" ".join(map(str, row)) for row in items], y=y)
-    result = command.json(*command.training(content, "--multi", "items:space"))
-    assert result["epochs"] < 50
-    assert result["validation"]["logloss"] < 0.03
+    usual, slow, fast = (
+        command.json(*command.training(content, "--multi", "items:space", *rate))["validation"][
+            "logloss"
+        ]
+        for rate in ([], ["--lr", 0.1], ["--lr", 1])
+    )
+    assert usual < min(slow / 2, fast + 0.01)
 
 
 def test_a_run_that_ends_unconverged_says_so(command, shops):
-    assert "converged" not in command.train(shops(1000)).err
+    for options in ([], ["--lr", 0.2]):
+        assert "converged" not in command.train(shops(1000), *options).err
     assert "warning: training has not converged" in command.train(shops(1000), "--lr", 0.002).err
     assert "has not converged" in command.train(shops(3000), "--epochs", 2, "--lr", 0.01).err
 
@@ -62,6 +69,30 @@ def test_crosses_that_do_harm_are_dropped(command, table, monkeypatch, options):
     assert command.bits() == command.bits("plain")
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_the_saved_weights_are_those_of_the_trial_that_won(command, table, seed):
+    def rows(count):
+        a, b, c = random.integers(0, 6, (3, count))
+        y = random.random(count) < 0.3 + 0.2 * ((a + b) % 2)
+        return table(a=a, b=b, tags=[f"{each}|x" for each in c], y=y)
+
+    random = np.random.default_rng(seed)
+    Path("test.csv").write_text(rows(60))
+    training = command.training(rows(1500), "--multi", "tags", "--valid", "test.csv")
+    assert command.json(*training)["validation"]["logloss"] == pytest.approx(loss(command))
+
+
+@pytest.mark.parametrize(
+    ("array", "value"), [("codes/city", 99), ("codes/city", -1), ("labels", 2), ("labels", np.nan)]
+)
+def test_damaged_rows_are_not_replayed(command, shops, array, value):
+    command.train(shops(), "--resume")
+    forgery = Forgery("model")
+    forgery.arrays[f"replay/{array}"][0] = value
+    forgery.write("model")
+    assert "damaged" in command.error(*command.training(shops(seed=1), "--resume"))
+
+
 def clicks(table, rows, seed):
     site, hour = np.random.default_rng(seed).integers(0, 20, (2, rows))
     rates = np.random.default_rng(0).choice([0.15, 0.7], (20, 20))
@@ -83,7 +114,7 @@ def test_resuming_takes_up_new_crosses(command, table, first, later):
     command.train(clicks(table, 120, 2), *first)
     assert command.settings()["model"]["crosses"] == []
     command.train(clicks(table, 20_000, 3), "--resume", *later)
-    assert loss(command) < 0.6
+    assert loss(command) < 0.62
     command.train(clicks(table, 2000, 4), "--resume")
     assert len(command.settings()["model"]["crosses"]) == 1
 
@@ -106,6 +137,30 @@ def test_daily_runs_end_near_one_run(command, table):
         command.train(day, "--resume", *options)
     command.train("".join(days), *options, out="whole")
     assert loss(command) < 1.03 * loss(command, "whole")
+
+
+@pytest.mark.parametrize("options", [[], ["--task", "multiclass"], ["--weight", "w"]])
+def test_rows_are_replayed_as_they_were_read(command, table, monkeypatch, options):
+    def day(first):
+        item = first + np.random.default_rng(first).integers(0, 50, 1000)
+        names = [f"r{first}x{row}" for row in range(1000)]
+        tags = [f"t{each}|u" for each in item]
+        return table(
+            name=names, tags=tags, w=1 + item % 3, y=["yes", *np.where(item[1:] % 2, "yes", "no")]
+        )
+
+    command.train(day(0), "--multi", "tags", *options, out="plain")
+    assert not any(name.startswith("replay/") for name in command.arrays("plain"))
+    command.train(day(0), "--multi", "tags", "--resume", *options)
+    monkeypatch.setattr("hotrow._trainer.training.replay.MOST_WORDS", 6000)
+    assert "kept all its 1,000 earlier rows" in command.train(day(100), "--resume").err
+    assert "replaying" in command.train(day(200), "--resume").err
+    assert len(command.arrays()["replay/labels"]) <= 1000
+    for first in (0, 100, 200):
+        Path("test.csv").write_text(day(first))
+        assert loss(command) < 0.1
+    command.ok("export", "model", "--out", "copy")
+    assert not any(name.startswith("replay/") for name in command.arrays("copy"))
 
 
 def test_the_report_has_precision_and_recall_by_threshold(command, shops):

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from hotrow._core import trainer as core
 from hotrow._trainer.input.messages import InputError, Level, Reporter, flag, plural
 from hotrow._trainer.input.stream import Source
@@ -78,6 +80,12 @@ class _Search(NamedTuple):
     """Of an epoch."""
     curve: list[CurvePoint]
 
+    @property
+    def crawls(self) -> bool:
+        """Whether it stopped only because its steps are small: the gains have hardly shrunk."""
+        gains = -np.diff([point.validation or 0 for point in self.curve])
+        return len(gains) > 1 and bool(gains.min() > 0 and 4 * gains[-1] * len(gains) > gains.sum())
+
 
 class Schedule:
     """The order of a run's passes, from the dataset's stored rows and any `base` model."""
@@ -132,17 +140,25 @@ class Schedule:
             if self._drops_crosses(found.best, other.best):
                 chosen, found = simpler, other
         self._curve = found.curve
-        if found.best_epoch == most and (found.best.rows >= _FEW_HELD_OUT or most > _USUAL_EPOCHS):
-            self._reporter.note(
-                f"training has not converged: the validation loss was still falling at epoch "
-                f"{most}, the last. Try a higher {flag('epochs')} or {flag('lr')}",
-                Level.FACT if self._options.epochs else Level.WARNING,
-            )
+        self._warn_if_unconverged(found, most)
         self._start(chosen)
         if refit:
             return self._fit_all(found.best_epoch, found.best)
         self._passes.restore(self.learner)
         return Fit(found.best_epoch, found.best_epoch * found.rows, found.best, self._curve)
+
+    def _warn_if_unconverged(self, found: _Search, most: int) -> None:
+        advice, level = flag("lr"), Level.WARNING
+        if found.best_epoch == most and (found.best.rows >= _FEW_HELD_OUT or most > _USUAL_EPOCHS):
+            advice = f"{flag('epochs')} or {advice}"
+            level = Level.FACT if self._options.epochs else level
+        elif not (self._options.lr and found.crawls):
+            return
+        self._reporter.note(
+            "training has not converged: the validation loss was still falling at epoch "
+            f"{len(found.curve)}, the last. Try a higher {advice}",
+            level,
+        )
 
     def _pace_bags(
         self, chosen: Candidate, found: _Search, search: Callable[..., _Search]
@@ -177,7 +193,8 @@ class Schedule:
         self._start(candidate)
         self._curve, best, best_epoch = [], None, 0
         patience = 1 if self._data.store.rows > _MANY_ROWS else 2
-        for epoch in range(1, (self._options.epochs or MOST_EPOCHS) + 1):
+        most = self._options.epochs or MOST_EPOCHS
+        for epoch in range(1, most + 1):
             stage = f"{title}epoch {epoch}"
             outcome = self._pass(stage, training, epoch, validate)
             scored = outcome.validation
@@ -189,7 +206,9 @@ class Schedule:
             if _improves(scored, best, epoch):
                 gain = best.loss - scored.loss if best else math.inf
                 best_epoch, best = epoch, scored
-                if keep and (rival is None or scored.loss < rival.loss):
+                # From here `best` only falls, so weights that beat the rival's are the winner's.
+                has_say = scored.rows >= _FEW_HELD_OUT or epoch >= min(most, _USUAL_EPOCHS)
+                if keep and has_say and (rival is None or scored.loss < rival.loss):
                     self._passes.keep(self.learner)
                 # Gains shrink about as 1 / epoch^2, so all that follow add up to gain * epoch.
                 if rival and gain > 0 and scored.loss - 2 * gain * epoch > rival.loss:
