@@ -54,6 +54,12 @@ class Description:
         bags = {name for name, kind in self.parts if kind == "multi"}
         return set(map(values_term, bags - set(self.item_separators)))
 
+    @cached_property
+    def date_parts(self) -> dict[str, str]:
+        """Such as "hour" for at:hour."""
+        dates = (spec for spec in self.specs() if spec[1] is core.Kind.date)
+        return {part: part.rpartition(":")[2] for spec in dates for part, _ in core.parts_of(*spec)}
+
     def names(self) -> list[str]:
         return [name for name, _ in self.columns]
 

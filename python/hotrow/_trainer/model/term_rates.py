@@ -1,22 +1,27 @@
-"""How the parts of texts, dates and vectors change the terms' learning rates."""
+"""How the parts of dates and vectors change the learning rates of terms that are not bags."""
 
 import math
 
 from hotrow._core import trainer as core
 from hotrow._trainer.model.description import Description
+from hotrow._trainer.model.terms import columns_of
 
-
-_WORDS = 6
-"""A word is rare, and has a small share of its row's score, so it needs long steps."""
 _FEW_COLUMNS = 3.5
 """The recipe's rate rises no further for fewer."""
+_DATES = 0.5
+"""A date's parts overlap, so several terms learn each effect."""
+_SINGLE_DAYS = 0.2
+"""A term that can single out days learns their luck. Held-out rows share it, but new days do not."""
 
 
 def scale(about: Description, term: core.Term) -> float:
     """What multiplies the term's rate. It is 1 in a model that has only plain columns."""
-    if term.is_bag and term.name in about.word_terms:
-        return _WORDS
     # The recipe shrinks steps as columns are added, and each part is a column too.
-    columns = len(about.columns)
     parts = len(about.parts) - len(about.word_terms)
-    return math.sqrt(max(columns, _FEW_COLUMNS) / max(parts, _FEW_COLUMNS))
+    share = math.sqrt(max(len(about.columns), _FEW_COLUMNS) / max(parts, _FEW_COLUMNS))
+    columns = columns_of(term.name, about.crosses)
+    dates = {about.date_parts[name] for name in columns if name in about.date_parts}
+    if not dates:
+        return share
+    singles_out = "day" in dates or (len(columns) > 1 and dates <= {"year", "month"})
+    return share * _DATES * (_SINGLE_DAYS if singles_out else 1)
