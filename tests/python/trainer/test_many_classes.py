@@ -85,6 +85,14 @@ def test_it_can_be_looked_into_copied_and_trained_on(command, rows):
         command.ok("inspect", "copy")
 
 
+def test_crosses_of_any_width_are_listed(command, table):
+    a, b, c = np.random.default_rng(0).integers(0, 3, (3, 600))
+    content = table(a=a, b=b, c=c, y=(a + b + c) % 3)
+    command.train(content, *MANY, "--no-auto-cross", "--cross", "a,b,c")
+    crosses = command.json("inspect", "model")["crosses"]
+    assert [cross["columns"] for cross in crosses] == [["a", "b", "c"], ["a", "b"]]
+
+
 def test_evicted_values_start_afresh(command, table):
     for first in (0, 1000):
         item = first + np.random.default_rng(first).integers(0, 200, 4000)

@@ -36,7 +36,7 @@ def look_into(about: Description, arrays: Mapping[str, NDArray[Any]]) -> Insight
     return Insight(
         each[0].measure + " Spreads are root mean squares over the classes.",
         _pooled([own.columns for own in each], lambda column: column.name),
-        _pooled([own.crosses for own in each], lambda cross: (*cross.columns, cross.size)),
+        _pooled([own.crosses for own in each], lambda cross: (cross.columns, cross.size)),
         _strongest([own.values for own in each], classes),
         _strongest([own.cross_values for own in each], classes),
     )

@@ -161,7 +161,12 @@ def _train(
             if isinstance(path, str):
                 about.check_head(path)
         add_earlier = None
-        if base and base.replay and not streaming:
+        if base and not base.replay and not streaming:
+            reporter.note(
+                "the model kept none of its rows, so it may end a few percent behind one run on "
+                "all the data. A model that is begun with --resume keeps them"
+            )
+        elif base and not streaming:
             assert folder is not None
             with _storage.as_damage(folder.path.parent, KIND):
                 kept = replay.Replay.of(base.replay, about.target)
