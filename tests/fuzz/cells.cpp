@@ -10,6 +10,8 @@
 #include "targets.h"
 #include "trainer/features/buckets.h"
 #include "trainer/features/keys.h"
+#include "trainer/text/dates.h"
+#include "trainer/text/words.h"
 
 namespace hotrow::fuzz {
 namespace {
@@ -42,6 +44,13 @@ bool fuzz_any_cell(Input& input) {
   const std::string_view cell = trim({exact.data(), exact.size()});
   require(cell == cell_detail::strip_spaces(text), "trim's short cut is right");
   require(category_name(cell) == cell_detail::respell(cell), "category_name's short cut is right");
+
+  const auto when = parse_date(cell, static_cast<DateOrder>(input.below(3)));
+  require(!when || ((!when->date || when->date->ok()) && when->minutes < 24 * 60),
+          "a date is in the calendar");
+  std::string words;
+  append_words(cell, words);
+  require(words.empty() || words.back() == ' ', "a space follows each word");
 
   const Number number = parse(cell, input.flag());
   require(!is_number(number) || std::isfinite(number.value), "a number is finite");

@@ -33,7 +33,8 @@ Features::Features(std::shared_ptr<Encoder> encoder, Pass& sample)
     }
   }
   for (const Column* column : columns) {
-    numbers_.push_back({column->name, column->numbers_at, column->is_local, Buckets()});
+    numbers_.push_back(
+        {column->name, column->numbers_at, column->is_local, column->part, Buckets()});
   }
   parallel_tasks(std::ssize(numbers), get_num_threads(), [&](std::int64_t i, int) {
     numbers_[i].buckets = Buckets(std::move(numbers[i]));
@@ -53,8 +54,11 @@ Features::Features(std::shared_ptr<Encoder> encoder, const CrossSpecs& crosses,
     : encoder_(std::move(encoder)), budget_(encoder_->limits(), std::ssize(crosses)) {
   for (const Column& column : encoder_->columns()) {
     if (!column.has_numbers()) continue;
-    numbers_.push_back(
-        {column.name, column.numbers_at, column.is_local, {stored, layout::kCuts + column.name}});
+    numbers_.push_back({column.name,
+                        column.numbers_at,
+                        column.is_local,
+                        column.part,
+                        {stored, layout::kCuts + column.name}});
   }
   lay_out(crosses);
   for (Cross& cross : crosses_) {
@@ -110,10 +114,13 @@ void Features::add_buckets(NumberSource& number) {
     const bool is_main = level == Buckets::kMainLevel;
     const int nearer = level < Buckets::kMainLevel ? level + 1 : level - 1;
     if (!is_main && buckets.size(level) == buckets.size(nearer)) continue;
+    // Quarters of a day, or of the years, have rows enough for a cross with many other values.
+    const bool is_quarter =
+        level == 0 && (number.part == Part::kYear || number.part == Part::kTime);
     number.level_terms.emplace_back(level, std::ssize(terms_));
     terms_.push_back(
         {layout::kBuckets + std::to_string(Buckets::kResolutions[level]) + "/" + number.name,
-         nullptr, buckets.size(level), is_main, false, number.is_local});
+         nullptr, buckets.size(level), is_main || is_quarter, false, number.is_local});
   }
 }
 

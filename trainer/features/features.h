@@ -68,6 +68,7 @@ class Features {
     std::string name;
     std::int64_t at;  ///< Its encoded column
     bool is_local;
+    Part part;
     Buckets buckets;
     std::vector<std::pair<int, std::int64_t>> level_terms = {};
   };

@@ -8,11 +8,10 @@ from hotrow._trainer.model.terms import columns_of
 
 _FEW_COLUMNS = 3.5
 """The recipe's rate rises no further for fewer."""
-_DATES = {1: 0.5, 2: 0.25}
-"""By a term's columns. A date's parts overlap, so several terms learn each effect, and most of all
-the pairs, which wider crosses repeat."""
+_DATES = 0.5
+"""A date's parts overlap, so several terms learn each effect."""
 _SINGLE_DAYS = 0.2
-"""A term that can single out days learns their luck. Held-out rows share it, but new days do not."""
+"""A term that can single out days learns their luck. Held-out rows share it; new days do not."""
 
 
 def scale(about: Description, term: core.Term) -> float:
@@ -25,4 +24,4 @@ def scale(about: Description, term: core.Term) -> float:
     if not dates:
         return share
     singles_out = "day" in dates or (len(columns) > 1 and dates <= {"year", "month"})
-    return share * _DATES.get(len(columns), 1) * (_SINGLE_DAYS if singles_out else 1)
+    return share * _DATES * (_SINGLE_DAYS if singles_out else 1)
