@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
+
+import numpy as np
 
 from hotrow._core import trainer as core
 from hotrow._trainer.input.messages import InputError, Level, Reporter, flag, plural
@@ -32,6 +34,9 @@ _UNVALIDATED_EPOCHS = 10
 _FEW_HELD_OUT, _USUAL_EPOCHS, _CHANCE_GAIN = 300, 3, 0.5
 _CROWDED = 0.75
 """The share of --max-values from which some values may have been evicted."""
+_PACE_STEP, _MOST_PACE_TRIALS = 4, 2
+_FAST_EPOCHS, _SLOW_EPOCHS = 2, 30
+"""A best epoch at or beyond these suggests that bags learn at the wrong rate."""
 LEAST_GAIN = 2e-4
 """As a share of the loss."""
 
@@ -74,6 +79,12 @@ class _Search(NamedTuple):
     rows: int
     """Of an epoch."""
     curve: list[CurvePoint]
+
+    @property
+    def crawls(self) -> bool:
+        """Whether it stopped only because its steps are small: the gains have hardly shrunk."""
+        gains = -np.diff([point.validation or 0 for point in self.curve])
+        return len(gains) > 1 and bool(gains.min() > 0 and 4 * gains[-1] * len(gains) > gains.sum())
 
 
 class Schedule:
@@ -120,27 +131,59 @@ class Schedule:
 
         refit = share > _REFIT_ABOVE
         search = partial(self._search, training=training, validate=validate, keep=not refit)
-        found = search(chosen, rival=None)
+        found = search(chosen, "", rival=None)
+        if self._recipe.items and not self._options.lr and self._passes.has_trials:
+            chosen, found = self._pace_bags(chosen, found, search)
         if simpler:
-            other = search(simpler, rival=found.best)
+            simpler = replace(simpler, bag_pace=chosen.bag_pace)
+            other = search(simpler, "without the chosen crosses, ", rival=found.best)
             if self._drops_crosses(found.best, other.best):
                 chosen, found = simpler, other
         self._curve = found.curve
-        if found.best_epoch == most and (found.best.rows >= _FEW_HELD_OUT or most > _USUAL_EPOCHS):
-            self._reporter.note(
-                f"training has not converged: the validation loss was still falling at epoch "
-                f"{most}, the last. Try a higher {flag('epochs')} or {flag('lr')}",
-                Level.FACT if self._options.epochs else Level.WARNING,
-            )
+        self._warn_if_unconverged(found, most)
         self._start(chosen)
         if refit:
             return self._fit_all(found.best_epoch, found.best)
         self._passes.restore(self.learner)
         return Fit(found.best_epoch, found.best_epoch * found.rows, found.best, self._curve)
 
+    def _warn_if_unconverged(self, found: _Search, most: int) -> None:
+        advice, level = flag("lr"), Level.WARNING
+        if found.best_epoch == most and (found.best.rows >= _FEW_HELD_OUT or most > _USUAL_EPOCHS):
+            advice = f"{flag('epochs')} or {advice}"
+            level = Level.FACT if self._options.epochs else level
+        elif not (self._options.lr and found.crawls):
+            return
+        self._reporter.note(
+            "training has not converged: the validation loss was still falling at epoch "
+            f"{len(found.curve)}, the last. Try a higher {advice}",
+            level,
+        )
+
+    def _pace_bags(
+        self, chosen: Candidate, found: _Search, search: Callable[..., _Search]
+    ) -> tuple[Candidate, _Search]:
+        """No one rate suits both words that settle the label and words that only hint at it."""
+        is_slow = found.best_epoch >= min(_SLOW_EPOCHS, self._options.epochs or MOST_EPOCHS)
+        if not is_slow and found.best_epoch > _FAST_EPOCHS:
+            return chosen, found
+        for _ in range(_MOST_PACE_TRIALS):
+            pace = chosen.bag_pace * (_PACE_STEP if is_slow else 1 / _PACE_STEP)
+            other = replace(chosen, bag_pace=pace)
+            tried = search(other, f"at {pace:g} times the rate, ", rival=found.best)
+            if tried.best.loss >= found.best.loss:
+                break
+            chosen, found = other, tried
+        if chosen.bag_pace != 1:
+            self._reporter.note(
+                f"lists and texts learn best at {chosen.bag_pace:g} times the usual rate"
+            )
+        return chosen, found
+
     def _search(
         self,
         candidate: Candidate,
+        title: str,
         rival: Evaluation | None,
         training: core.Selection,
         validate: Callable[[], Evaluation],
@@ -150,8 +193,9 @@ class Schedule:
         self._start(candidate)
         self._curve, best, best_epoch = [], None, 0
         patience = 1 if self._data.store.rows > _MANY_ROWS else 2
-        for epoch in range(1, (self._options.epochs or MOST_EPOCHS) + 1):
-            stage = f"{'without the chosen crosses, ' * bool(rival)}epoch {epoch}"
+        most = self._options.epochs or MOST_EPOCHS
+        for epoch in range(1, most + 1):
+            stage = f"{title}epoch {epoch}"
             outcome = self._pass(stage, training, epoch, validate)
             scored = outcome.validation
             assert scored is not None
@@ -162,7 +206,9 @@ class Schedule:
             if _improves(scored, best, epoch):
                 gain = best.loss - scored.loss if best else math.inf
                 best_epoch, best = epoch, scored
-                if keep and (rival is None or scored.loss < rival.loss):
+                # From here `best` only falls, so weights that beat the rival's are the winner's.
+                has_say = scored.rows >= _FEW_HELD_OUT or epoch >= min(most, _USUAL_EPOCHS)
+                if keep and has_say and (rival is None or scored.loss < rival.loss):
                     self._passes.keep(self.learner)
                 # Gains shrink about as 1 / epoch^2, so all that follow add up to gain * epoch.
                 if rival and gain > 0 and scored.loss - 2 * gain * epoch > rival.loss:
@@ -244,7 +290,7 @@ class Schedule:
         pairs, *fewer = self._candidates.choose(training, self._passes, self._reporter)
         chosen = self._candidates.make(pairs)
         self._warn_of_sorted_limits(chosen.features.terms)
-        has_trial = fewer and can_judge and self._passes.tries_crosses
+        has_trial = fewer and can_judge and self._passes.has_trials
         return chosen, self._candidates.make(*fewer) if has_trial else None
 
     def _warn_of_sorted_limits(self, terms: list[core.Term]) -> None:
