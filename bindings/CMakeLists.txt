@@ -27,7 +27,7 @@ nanobind_add_module(_core NB_SUPPRESS_WARNINGS NB_DOMAIN hotrow
 hotrow_configure(_core)
 # The trainer shares the library's threads and memory, and so its extension.
 target_sources(_core PRIVATE ../trainer/bindings/features.cpp ../trainer/bindings/model.cpp
-                             ../trainer/bindings/text.cpp)
+                             ../trainer/bindings/records.cpp ../trainer/bindings/text.cpp)
 target_include_directories(_core PRIVATE .)
 target_link_libraries(_core PRIVATE hotrow hotrow_trainer Python::NumPy)
 # The extension exports only its entry point, so its calls into the library are direct.

@@ -1,4 +1,4 @@
-"""Tables with dates, text or many classes: hotrow with no tuning flags, beside a peer given help."""
+"""Tables with dates, text or many classes: hotrow with no tuning, beside a peer given help."""
 
 import csv
 import json

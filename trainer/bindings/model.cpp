@@ -11,6 +11,7 @@
 
 #include "hotrow/error.h"
 #include "trainer/bindings/arrays.h"
+#include "trainer/bindings/model.h"
 #include "trainer/bindings/text.h"
 #include "trainer/features/replay.h"
 #include "trainer/model/metrics.h"
@@ -86,18 +87,7 @@ void bind_metrics(nb::module_& module) {
 }
 
 auto score_cells(const Model& model, const Cells& cells, nb::handle dense_head) {
-  std::vector<float> all;
-  std::vector<ColumnReport> reports;
-  {
-    const DenseHead other = dense_head_of(dense_head);
-    const ReleasedGil released;
-    Batch rows;
-    reports = model.features().encoder().lookup(cells.batch, rows);
-    score(model, rows, other, [&](const Batch&, std::span<const float> scores) {
-      all.insert(all.end(), scores.begin(), scores.end());
-    });
-  }
-  return std::pair(to_array(std::move(all)), std::move(reports));
+  return score_text(model, cells.batch, dense_head);
 }
 
 Metrics evaluate(const Model& model, Pass& rows, bool counted, nb::handle dense_head) {
@@ -177,11 +167,29 @@ void bind_residuals(nb::module_& module) {
 
 }  // namespace
 
+std::pair<nb::object, std::vector<ColumnReport>> score_text(const Model& model,
+                                                            const TextBatch& text,
+                                                            nb::handle dense_head) {
+  std::vector<float> all;
+  std::vector<ColumnReport> reports;
+  {
+    const DenseHead other = dense_head_of(dense_head);
+    const ReleasedGil released;
+    Batch rows;
+    reports = model.features().encoder().lookup(text, rows);
+    score(model, rows, other, [&](const Batch&, std::span<const float> scores) {
+      all.insert(all.end(), scores.begin(), scores.end());
+    });
+  }
+  return std::pair(to_array(std::move(all)), std::move(reports));
+}
+
 void bind_trainer_model(nb::module_& module) {
   bind_metrics(module);
   bind_model(module);
   bind_replay(module);
   bind_residuals(module);
+  bind_trainer_records(module);
 }
 
 }  // namespace hotrow::bindings

@@ -36,6 +36,7 @@ std::vector<PartSpec> parts_of(const ColumnSpec& column) {
                      std::to_string(kLongestVector));
   }
   std::vector<PartSpec> parts;
+  parts.reserve(length);
   for (std::size_t i = 0; i < length; ++i) {
     parts.push_back({name + ":" + std::to_string(i), Kind::kNumeric, Part::kElement});
   }

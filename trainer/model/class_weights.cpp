@@ -82,6 +82,16 @@ void ClassWeights::score(const Slice& ids, std::span<float> scores) const {
   }
 }
 
+void ClassWeights::add_id(std::int64_t term, Word id, float share, std::span<float> scores) const {
+  for (const Table& table : tables_) {
+    if (table.term != term) continue;
+    const std::int64_t row = table.by_count ? count_bucket_of(id) : row_of(id);
+    add_average(&floats_of(table.weights.weights(0))[row * classes_],
+                &floats_of(table.lags.weights(0))[row * (classes_ + 1)], settled(), share,
+                scores.data());
+  }
+}
+
 void ClassWeights::score_step(const Slice& ids, std::span<float> scores) {
   for (const Table& table : tables_) {
     const auto weights = floats_of(table.weights.weights(0));

@@ -104,6 +104,13 @@ void Linear::score(const Slice& ids, std::span<float> scores) const {
   }
 }
 
+void Linear::add_id(std::int64_t term, Word id, float share, std::span<float> scores) const {
+  const Table& table = tables_[term];
+  for (const Slot& slot : {table.slots()[row_of(id)], table.by_count_bucket[count_bucket_of(id)]}) {
+    scores[0] += share * (slot.weight - (slot.lag * lag_factor()));
+  }
+}
+
 void Linear::score_step(const Slice& ids, std::span<float> scores) {
   for_each_part(ids.size(), [&](Part& part) {
     part.scores.assign(ids.size(), 0);

@@ -27,6 +27,7 @@ class Linear final : public Weights {
   void load(const Stored& stored) override;
 
   void score(const Slice& ids, std::span<float> scores) const override;
+  void add_id(std::int64_t term, Word id, float share, std::span<float> scores) const override;
   void score_step(const Slice& ids, std::span<float> scores) override;
   void update(const Slice& ids, const Slice& coming, std::span<const float> gradients,
               std::span<const Rate> rates) override;

@@ -59,6 +59,7 @@ class Model {
   }
 
   [[nodiscard]] const Features& features() const { return *features_; }
+  [[nodiscard]] const Weights& weights() const { return *weights_; }
   [[nodiscard]] const Loss& loss() const { return loss_; }
   /// How many scores an example has.
   [[nodiscard]] std::int64_t width() const { return std::ssize(priors_of(loss_)); }

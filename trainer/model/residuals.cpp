@@ -18,7 +18,7 @@ constexpr std::size_t kMostClassesJudged = 8;
 std::vector<std::size_t> commonest_classes(std::span<const float> priors) {
   std::vector<std::size_t> classes(priors.size());
   std::iota(classes.begin(), classes.end(), 0);
-  std::ranges::stable_sort(classes, std::greater(), [&](std::size_t k) { return priors[k]; });
+  std::ranges::sort(classes, {}, [&](std::size_t k) { return std::pair(-priors[k], k); });
   classes.resize(std::min(classes.size(), kMostClassesJudged));
   return classes;
 }
@@ -41,6 +41,7 @@ Residuals::Residuals(const Model& model, Pass& sample, const std::vector<std::st
   score(model, sample, true, {}, [&](const Batch& piece, std::span<const float> scores) {
     std::vector<float> gradients(scores.begin(), scores.end());
     std::vector<float> targets;
+    targets.reserve(piece.labels.size());
     for (const double label : piece.labels) targets.push_back(target_of(loss, label));
     to_gradients(loss, gradients, targets, {});
     for (std::size_t i = 0; i < judged.size(); ++i) {

@@ -21,6 +21,7 @@ std::vector<double> mean_items(const Features& features, Pass& sample) {
   sample.store().unpack(sample.next(kLeastPieceRows), encoded);
   features({&encoded, 0, encoded.size()}, true, ids);
   std::vector<double> means;
+  means.reserve(ids.columns.size());
   for (const EncodedColumn& term : ids.columns) {
     means.push_back(static_cast<double>(term.words.size()) / static_cast<double>(ids.size()));
   }

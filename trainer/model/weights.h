@@ -34,6 +34,8 @@ class Weights : public detail::Follower {
 
   /// Adds to `scores`, from the averaged weights.
   virtual void score(const Slice& ids, std::span<float> scores) const = 0;
+  /// The same, for one id of one example.
+  virtual void add_id(std::int64_t term, Word id, float share, std::span<float> scores) const = 0;
   /// Adds to `scores`, from the weights that are being trained.
   virtual void score_step(const Slice& ids, std::span<float> scores) = 0;
   /// One step. `gradients` is the loss's gradient for each score. `coming` is only prefetched.

@@ -56,13 +56,13 @@ void append_words(std::string_view text, std::string& words) {
       words += '\'';
     } else if (stands_alone(c)) {
       end_word();
-      words.append(begin, text.data()).push_back(' ');
+      words.append(begin, std::to_address(text.begin())).push_back(' ');
     } else if (c < 0x80) {
       words += static_cast<char>(c);
     } else if (c < 0x800) {
       words += {static_cast<char>(0xC0 | (c >> 6)), static_cast<char>(0x80 | (c & 0x3F))};
     } else {
-      words.append(begin, text.data());
+      words.append(begin, std::to_address(text.begin()));
     }
   }
   end_word();

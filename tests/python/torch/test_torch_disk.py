@@ -92,7 +92,7 @@ def test_misuse_is_refused(tmp_path):
         layer(torch.tensor([ROWS]))
     with pytest.raises(TypeError, match="cannot be pickled or copied"):
         copy.deepcopy(layer)
-    with pytest.raises(RuntimeError, match='Unexpected key.*"weight"'):
+    with pytest.raises(RuntimeError, match=r'Unexpected key.*"weight"'):
         layer.load_state_dict({**layer.state_dict(), "weight": EVERY})
     assert "on disk" in ht.explain(nn.Sequential(layer))
     nn.init.zeros_(*layer.parameters())

@@ -1,6 +1,6 @@
 """Predictions as CSV."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,8 @@ from hotrow._trainer.model.tasks import Binary, Multiclass, Task
 from hotrow._trainer.report.wording import printable
 
 _NUMBER = r"^[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?$"
+MOST_TERMS = 5
+EXPLANATION = [f"{part}_{n + 1}" for n in range(MOST_TERMS) for part in ("term", "effect")]
 
 
 def _cells(text: pa.Array) -> pa.Array:
@@ -43,6 +45,17 @@ def lines(task: Task, results: NDArray[np.float64], kept: Sequence[pa.Array]) ->
     rows = pc.binary_join_element_wise(*columns, *map(_cells, kept), ",")
     text = pc.binary_join(pa.ListArray.from_arrays([0, len(rows)], rows), "\n")[0]
     return bytes(text.as_buffer()) + b"\n"
+
+
+def explanation(rows: Sequence[Mapping[str, float]]) -> list[pa.Array]:
+    """The columns that `EXPLANATION` names."""
+    cells = [
+        [text for term, effect in row.items() for text in (term, f"{effect:.4g}")] for row in rows
+    ]
+    return [
+        pa.array([row[at] if at < len(row) else "" for row in cells], pa.string())
+        for at in range(len(EXPLANATION))
+    ]
 
 
 def for_a_terminal(text: bytes) -> bytes:

@@ -52,6 +52,9 @@ def predict(
         list[str] | None,
         typer.Option(metavar="COLUMN", help="A column to copy beside the result. Repeatable."),
     ] = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add the five terms that moved each score the most.")
+    ] = False,
     no_header: arguments.NoHeader = False,
     sep: arguments.Separator = None,
     encoding: arguments.Encoding = None,
@@ -70,12 +73,14 @@ def predict(
     if out and out.exists() and any(map(out.samefile, _model_files(model))):
         raise InputError(f"--out {out}: this is one of the model's files")
     rows, task = 0, loaded.description.target.task
-    header = output.header(task, keep or [])
+    header = output.header(task, [*(keep or []), *(output.EXPLANATION if explain else [])])
     with (
         reporting(allow_bar=out is not None or not sys.stdout.isatty()) as reporter,
         replacing(out) if out else nullcontext(sys.stdout.buffer) as file,
     ):
-        for results, kept in loaded.predict(data, reporter, keep or []):
+        for batch, scores, results, kept in loaded.predict(data, reporter, keep or []):
+            if explain:
+                kept += output.explanation(loaded.explainer(batch, scores, output.MOST_TERMS))
             text = (b"" if rows else header) + output.lines(task, results, kept)
             file.write(output.for_a_terminal(text) if file.isatty() else text)
             rows += len(results)

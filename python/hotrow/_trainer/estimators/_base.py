@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
@@ -11,18 +11,18 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from hotrow._core import trainer as core
 from hotrow._pickles import stamped, unstamped
 from hotrow._storage import as_damage
 from hotrow._trainer.estimators._inputs import Columns, Frame, distinct
 from hotrow._trainer.estimators._labels import weights
 from hotrow._trainer.estimators._messages import NotFittedError, reporting, sklearn_class
+from hotrow._trainer.estimators._records import RecordScorer
 from hotrow._trainer.estimators._routing import Routing
 from hotrow._trainer.input.memory import MemorySource
 from hotrow._trainer.input.names import name_key
 from hotrow._trainer.input.spelling import canonical
 from hotrow._trainer.model.export import ServingCopy
-from hotrow._trainer.model.model import KIND, Model
+from hotrow._trainer.model.model import KIND, Model, Scored
 from hotrow._trainer.model.options import Options
 from hotrow._trainer.training import run
 
@@ -30,7 +30,7 @@ Self = TypeVar("Self", bound="Estimator")
 Column = str | int
 _RECORD = "estimator"
 """The key, in a model's record of its training, of what only Python needs."""
-_DERIVED = ("_model", "_columns", "_order")
+_DERIVED = ("_model", "_columns", "_records", "_order")
 """The attributes that `_adopt` makes again, so that no pickle holds them."""
 
 
@@ -145,6 +145,7 @@ class Estimator(Routing):
         given = names if about.header else None
         record = model.training.get(_RECORD, {"columns": given, "feature_names": given})
         self._model, self._columns = model, Columns(names, record["columns"])
+        self._records = RecordScorer(model, self._columns)
         self._read_record(record)
         self.n_features_in_ = len(names)
         vars(self).pop("feature_names_in_", None)
@@ -162,12 +163,35 @@ class Estimator(Routing):
             raise sklearn_class("NotFittedError", NotFittedError)(text)
         return self._model
 
+    def explain(self, X: Any) -> list[dict[str, float]]:
+        """For each row, the terms that made its score, from the largest effect down.
+
+        With "(baseline)", which comes first, they add up to the amount, to the log-odds of
+        ``classes_[1]`` or, among many classes, to the score of the likeliest.
+        """
+        explainer, sign = self._fitted().explainer, self._sign()
+        return [
+            {term: sign * effect for term, effect in terms.items()}
+            for each in self._scored(self._records.columns_in(X))
+            for terms in explainer(each.batch, each.scores)
+        ]
+
+    def _sign(self) -> int:
+        """-1 if the model's score counts against what the estimator's does."""
+        return 1
+
     def _predictions(self, X: Any) -> NDArray[np.float64]:
-        model = self._fitted()
+        self._fitted()
+        X = self._records.columns_in(X)
+        if (few := self._records.predictions(X)) is not None:
+            return few
+        return np.concatenate([each.predictions for each in self._scored(X)])
+
+    def _scored(self, X: Any) -> Iterator[Scored]:
+        model = self._model
         table = self._columns.select(Frame(X), set(model.description.names()), type(self).__name__)
         with reporting() as notes:
-            batches = model.predict([MemorySource("X", table)], notes)
-            return np.concatenate([predictions for predictions, _ in batches])
+            yield from model.predict([MemorySource("X", table)], notes)
 
     def __repr__(self) -> str:
         texts = {f.name: (repr(getattr(self, f.name)), repr(f.default)) for f in fields(self)}
@@ -179,9 +203,8 @@ class Estimator(Routing):
         if not self.__sklearn_is_fitted__():
             return stamped(attributes=attributes, model=None)
         model = self._model
-        use = core.Use.serving if model.serving_bits else core.Use.training
         settings = json.loads(json.dumps(model.settings()))  # Just as a model folder holds them
-        return stamped(attributes=attributes, model=(settings, model.arrays(use)))
+        return stamped(attributes=attributes, model=(settings, model.arrays(model.use)))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         values = unstamped(self, state)

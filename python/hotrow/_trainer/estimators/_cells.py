@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_BAGS = (list, tuple, set, frozenset, np.ndarray)
+BAGS = (list, tuple, set, frozenset, np.ndarray)
 _IN_A_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -53,15 +53,15 @@ def _converted(column: Any) -> pa.Array | pa.ChunkedArray:
 
 def _objects(cells: Sequence[Any]) -> pa.Array:
     kinds = set(map(type, cells))
-    if any(issubclass(kind, _BAGS) for kind in kinds):
-        return pa.array(map(_items, cells), pa.list_(pa.string()))
+    if any(issubclass(kind, BAGS) for kind in kinds):
+        return pa.array(map(cell_items, cells), pa.list_(pa.string()))
     if len(kinds - {type(None)}) == 1 and kinds <= {str, int, float, bool, type(None)}:
         with suppress(OverflowError):
             return pa.array(cells)
-    return pa.array(map(_text, cells), pa.string())
+    return pa.array(map(cell_text, cells), pa.string())
 
 
-def _text(cell: Any) -> str | None:
+def cell_text(cell: Any) -> str | None:
     if isinstance(cell, bytes):
         return cell.decode(errors="backslashreplace")
     if is_missing(cell):
@@ -71,7 +71,7 @@ def _text(cell: Any) -> str | None:
     return str(int(cell) if whole else cell)
 
 
-def _items(cell: Any) -> list[str]:
+def cell_items(cell: Any) -> list[str]:
     """A missing item stays, as a blank, so that a vector's numbers keep their places."""
-    items = [_text(item) or "" for item in (cell if isinstance(cell, _BAGS) else [cell])]
+    items = [cell_text(item) or "" for item in (cell if isinstance(cell, BAGS) else [cell])]
     return sorted(items) if isinstance(cell, set | frozenset) else items

@@ -34,7 +34,7 @@ class Classifier(Estimator):
     classes_: NDArray[Any]
 
     def fit(self: Self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """X is a data frame, an Arrow table, a dict of columns, or a 2-D array or list."""
+        """X is a data frame, an Arrow table, a dict of columns, a list of dicts, or a 2-D array."""
         frame = Frame(X)
         classes, numbers = _classes(vector(y, frame.rows))
         texts = _spellings(classes)
@@ -55,7 +55,7 @@ class Classifier(Estimator):
         """A column for each of ``classes_``. The columns of X are found by name."""
         chances = self._predictions(X)
         if chances.ndim == 1:
-            chances = np.stack([1 - chances, chances], axis=1)
+            chances = np.array([1 - chances, chances]).T
         return chances.take(self._order, axis=1)
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -67,6 +67,9 @@ class Classifier(Estimator):
         """The accuracy."""
         guesses = self.predict(X)
         return float(np.average(guesses == vector(y, len(guesses)), weights=sample_weight))
+
+    def _sign(self) -> int:
+        return -1 if self._order == [1, 0] else 1
 
     def _read_record(self, record: dict[str, Any]) -> None:
         texts = self._model.description.target.classes

@@ -57,17 +57,20 @@ def _split(X: Any) -> tuple[list[Any] | None, list[Any]]:
         raise TypeError("X is a lazy frame; call its collect() first")
     elif is_from(X, "polars") and hasattr(X, "get_columns"):
         labels, columns = X.columns, X.get_columns()
+    elif are_records(X):
+        labels = list(dict.fromkeys(key for record in X for key in record))
+        columns = [[record.get(key) for record in X] for key in labels]
     elif isinstance(X, Mapping):
         labels, columns = list(X), list(X.values())
         for label, column in X.items():
-            if not _is_sequence(column):
+            if not is_sequence(column):
                 raise TypeError(f"X[{label!r}] is a {type(column).__name__}, not a column of cells")
     elif hasattr(X, "__arrow_c_stream__") and hasattr(X, "schema"):
         table = pa.table(X)
         indexes = (table.schema.pandas_metadata or {}).get("index_columns", [])
         table = table.drop_columns([name for name in table.column_names if name in indexes])
         labels, columns = table.column_names, table.columns
-    elif isinstance(X, list | tuple) and X and all(map(_is_sequence, X)):
+    elif isinstance(X, list | tuple) and X and all(map(is_sequence, X)):
         for number, row in enumerate(X):
             if len(row) != len(X[0]):
                 raise ValueError(f"X[{number}] has {len(row)} cells, but X[0] has {len(X[0])}")
@@ -89,7 +92,11 @@ def _split(X: Any) -> tuple[list[Any] | None, list[Any]]:
     return labels, columns
 
 
-def _is_sequence(value: object) -> bool:
+def are_records(X: object) -> bool:
+    return isinstance(X, list | tuple) and bool(X) and all(isinstance(x, Mapping) for x in X)
+
+
+def is_sequence(value: object) -> bool:
     return isinstance(value, Sized) and not isinstance(value, str | bytes | Mapping | set)
 
 

@@ -91,7 +91,7 @@ def _spelt(cell: Any) -> str | None:
         return str(cell)
     if isinstance(cell, float | np.floating):
         text = cell_text(cell) or ""
-        return None if "e" in text or ("." in text and abs(cell) >= 1e9) else text
+        return None if "e" in text or ("." in text and abs(float(cell)) >= 1e9) else text
     if isinstance(cell, str):
         return None if "\r" in cell or "\0" in cell else canonical(cell)
     if isinstance(cell, _PLAIN) and not isinstance(cell, np.timedelta64):

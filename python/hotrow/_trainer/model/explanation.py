@@ -2,18 +2,17 @@
 
 from collections import defaultdict
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hotrow._trainer.input.batch import Batch
+from hotrow._trainer.model.description import Description
 from hotrow._trainer.model.layout import SavedTerms
+from hotrow._trainer.model.learner import Arrays, Learner
 from hotrow._trainer.model.tasks import Regression
 from hotrow._trainer.model.terms import columns_of, cross_number, resolution_of
-
-if TYPE_CHECKING:
-    from hotrow._trainer.model.model import Model
 
 BASELINE, INTERACTIONS = "(baseline)", "(interactions)"
 Explanation = dict[str, float]
@@ -23,11 +22,10 @@ Explanation = dict[str, float]
 class Explainer:
     """Splits scores into effects: on the log-odds, the likeliest class's score, or the amount."""
 
-    def __init__(self, model: "Model") -> None:
-        self._learner, self._about = model.learner, model.description
-        saved = SavedTerms(self._about, model.arrays(model.use))
-        self._name = lru_cache(1 << 16)(saved.name)
-        self._terms = [term.name for term in model.learner.features.terms]
+    def __init__(self, about: Description, learner: Learner, arrays: Arrays) -> None:
+        self._learner, self._about = learner, about
+        self._name = lru_cache(1 << 16)(SavedTerms(about, arrays).name)
+        self._terms = [term.name for term in learner.features.terms]
         self._plain = set(self._about.names()) - set(self._about.item_separators)
         self._plain -= {name for name, kind in self._about.columns if kind == "text"}
         # A column's value and its buckets are one effect, named by the first of these terms.

@@ -99,5 +99,17 @@ class Learner:
         with self._running():
             return self._model.score(cells, self._deep)
 
+    def score_listed(self, cells: object, decimal_commas: list[bool]) -> NDArray[np.float32] | None:
+        """From strings, column after column. None if one is not of its column's kind."""
+        with self._running():
+            return core.score_listed(self._model, cells, decimal_commas, self._deep)
+
+    def effects(self, cells: reading.Cells, classes: NDArray[Any]) -> list[tuple[Any, Any, Any]]:
+        """For each term's ids: their examples, their rows, and what they add to those classes."""
+        return core.effects_of(self._model, cells, classes)
+
+    def priors(self) -> NDArray[np.float32]:
+        return core.priors_of(self._model)
+
     def _running(self) -> AbstractContextManager[None]:
         return self._deep.running() if self._deep else nullcontext()

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict, dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +20,7 @@ from hotrow._trainer.input.names import name_key
 from hotrow._trainer.input.stream import Prefetch, Source, open_table, read_files
 from hotrow._trainer.model import contents
 from hotrow._trainer.model.description import Description
+from hotrow._trainer.model.explanation import Explainer
 from hotrow._trainer.model.learner import Arrays, Learner
 from hotrow._trainer.model.options import Options
 from hotrow._trainer.model.recipe import Recipe
@@ -36,6 +37,17 @@ def save_folder(folder: Path, settings: dict[str, Any], arrays: Arrays) -> None:
     _storage.save(folder, KIND, settings, arrays)
     with suppress(OSError):
         (folder / REPORT).unlink()
+
+
+class Scored(NamedTuple):
+    """A batch, and what a model makes of it."""
+
+    batch: Batch
+    scores: NDArray[np.float32]
+    predictions: NDArray[np.float64]
+    """Each row's probabilities or amount."""
+    kept: list[pa.Array]
+    """The columns that were asked for beside them."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +72,15 @@ class Model:
     def settings(self) -> dict[str, Any]:
         about = asdict(self.description)
         return {"model": about, "training": self.training, "serving_bits": self.serving_bits}
+
+    @property
+    def use(self) -> core.Use:
+        """What it can be saved for."""
+        return core.Use.serving if self.serving_bits else core.Use.training
+
+    @cached_property
+    def explainer(self) -> Explainer:
+        return Explainer(self.description, self.learner, self.arrays(self.use))
 
     def arrays(self, use: core.Use = core.Use.training) -> Arrays:
         replay = {} if use is core.Use.serving else self.replay
@@ -140,8 +161,8 @@ class Model:
 
     def predict(
         self, sources: Sequence[Source], reporter: Reporter, keep: Sequence[str] = ()
-    ) -> Iterator[tuple[NDArray[np.float64], list[pa.Array]]]:
-        """Batch by batch, each row's probabilities or amount, and the `keep` columns."""
+    ) -> Iterator[Scored]:
+        """Batch by batch."""
         about, rows, cell_warnings = self.description, 0, CellWarnings()
         names = {name_key(name): name for name in about.names()}
         for name in keep:
@@ -155,7 +176,7 @@ class Model:
                 rows += len(batch.lines)
                 reporter.progress("predicting", batch.share_read, rows, None)
                 kept = [read.columns[names[name_key(name)]] for name in keep]
-                yield about.target.task.predictions(scores), kept
+                yield Scored(batch, scores, about.target.task.predictions(scores), kept)
         if rows == 0:
             reporter.note(f"{', '.join(map(str, sources))}: there are no data rows")
         cell_warnings.tell(reporter.note)
