@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string>
 #include <tuple>
@@ -30,7 +31,10 @@ class Encoder {
   void save(State& state, Use use) const;
 
   /// Counts and admits values. `text` has a column for each spec, in order. Labels are zeroed.
-  std::vector<ColumnReport> update(const TextBatch& text, Batch& rows);
+  /// One worker first sleeps in `await_reader`, and so leaves its CPU to the thread that reads
+  /// ahead.
+  std::vector<ColumnReport> update(const TextBatch& text, Batch& rows,
+                                   const std::function<void()>& await_reader = {});
   /// Here `text` lacks the columns that were left out.
   std::vector<ColumnReport> lookup(const TextBatch& text, Batch& rows) const;
 

@@ -166,10 +166,14 @@ void Features::cross_keys(const Cross& cross, const Batch& codes,
   constexpr std::int64_t kCodes = std::int64_t{1} << kCodeBits;
   static const auto pairs = encoder_of_positions({0, 1}, {kCodes, kCodes});
   const std::int64_t count = codes.size();
+  keys.resize(count);
+  if (count == 1) {  // The operator's checks would take longer than all else that a record needs.
+    keys[0] = codes.columns[cross.first].words[0] + (kCodes * codes.columns[cross.second].words[0]);
+    return;
+  }
   const Scratch<Word> parts(2 * count);
   std::ranges::copy(codes.columns[cross.first].words, parts.data());
   std::ranges::copy(codes.columns[cross.second].words, parts.data() + count);
-  keys.resize(count);
   constexpr std::int64_t kBytes = sizeof(Word);
   pairs({}, ConstView(parts.data(), DType::kUInt32, {count, 2}, {kBytes, count * kBytes}),
         View(keys.data(), DType::kInt64, {count}));

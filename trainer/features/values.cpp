@@ -91,7 +91,8 @@ std::vector<std::int64_t> Values::update(const KeySpan& keys, std::span<Word> co
 }
 
 void Values::lookup(const KeySpan& keys, std::span<Word> codes) const {
-  const Scratch<std::int64_t> memory(keys.size);
+  thread_local std::vector<std::int64_t> memory;
+  memory.resize(std::max<std::size_t>(memory.size(), keys.size));
   const std::span found(memory.data(), keys.size);
   vocabulary_.find(keys, found.data());
   to_codes(found, codes);

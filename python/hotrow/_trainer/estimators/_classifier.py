@@ -14,6 +14,7 @@ from hotrow._trainer.estimators._labels import vector
 from hotrow._trainer.input.labels import _MISSING, MOST_CLASSES, class_key
 
 _MOST_CLASS_BYTES = 1 << 20
+_IS_FIRST = tuple(np.eye(2))
 
 
 @exported
@@ -54,8 +55,9 @@ class Classifier(Estimator):
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """A column for each of ``classes_``. The columns of X are found by name."""
         chances = self._predictions(X)
-        if chances.ndim == 1:
-            chances = np.array([1 - chances, chances]).T
+        if chances.ndim == 1:  # The model's first class has 1 less the chance of its second.
+            both: NDArray[np.float64] = np.abs(_IS_FIRST[self._order[0]] - chances[:, None])
+            return both
         return chances.take(self._order, axis=1)
 
     def predict(self, X: Any) -> NDArray[Any]:

@@ -15,7 +15,10 @@ from hotrow._trainer.input.spelling import canonical
 from hotrow._trainer.model.model import Model
 
 _FEW_ROWS = 64
-_PLAIN = (int, bool, np.integer, np.bool_, type(None))
+_PLAIN = (str, int, bool, np.integer, np.bool_, type(None))
+_SCALARS = frozenset({str, int, float})
+_COLUMNS = frozenset({tuple, list, np.ndarray})
+_UNSURE = "\r"  # Reading changes it, so a cell that holds one takes the long road.
 _NUMBERS = ("numeric", "integer")
 
 
@@ -37,6 +40,10 @@ class RecordScorer:
 
     def columns_in(self, X: Any) -> Any:
         """X as a dict of the model's columns if it is a record or a list of them; else as it is."""
+        if type(X) is dict and not _SCALARS.isdisjoint(map(type, X.values())):
+            return {
+                key: (cell,) for key, cell in zip(self._keys, self._cells_of(X, 0), strict=True)
+            }
         if isinstance(X, Mapping) and not all(map(is_sequence, X.values())):
             X = [X]
         if not are_records(X):
@@ -58,23 +65,29 @@ class RecordScorer:
             warn(f"a record has {unknown!r}, but no {lacking[0]!r}, which counts as missing")
         return [None if key is None else record[key] for key in keys]
 
-    def predictions(self, X: Any) -> NDArray[np.float64] | None:
-        """None unless X is a dict of short columns, whose cells need no word to the user."""
+    def _few_columns(self, X: Any) -> list[Sequence[Any]] | None:
         if type(X) is not dict or not all(map(X.__contains__, self._keys)):
             return None
-        columns: list[Sequence[Any]] = list(map(X.__getitem__, self._keys))
-        if not set(map(type, X.values())) <= {tuple, list, np.ndarray}:
+        if not _COLUMNS.issuperset(map(type, X.values())):
             return None
         rows, *others = set(map(len, X.values()))
-        if others or not 0 < rows <= _FEW_ROWS:
+        is_few = not others and 0 < rows <= _FEW_ROWS
+        return list(map(X.__getitem__, self._keys)) if is_few else None
+
+    def predictions(self, X: Any) -> NDArray[np.float64] | None:
+        """None unless X is a few rows of Python's, whose cells need no word to the user."""
+        if (columns := self._few_columns(X)) is None:
             return None
         cells = [
-            cell if type(cell) is str and cell.isascii() and "\r" not in cell else _spelt(cell)
+            cell if (kind := type(cell)) is str else str(cell) if kind is int else _spelt(cell)
             for column in columns
             for cell in column
         ]
-        if None in cells or max(map(len, cells)) >= MOST_ITEMS:  # type: ignore[arg-type]
+        joined = "".join(cells)
+        if _UNSURE in joined or len(joined) >= MOST_ITEMS:
             return None
+        if not joined.isascii():
+            cells = list(map(canonical, cells))
         commas = self._commas
         if True in commas or self._unsettled:
             are_text = [any(isinstance(cell, str) for cell in column) for column in columns]
@@ -85,15 +98,11 @@ class RecordScorer:
         return None if scores is None else self._task.predictions(scores)
 
 
-def _spelt(cell: Any) -> str | None:
-    """As Arrow would spell it. None where that is not certain."""
-    if type(cell) is int:
-        return str(cell)
+def _spelt(cell: Any) -> str:
+    """As Arrow would spell it, where that is certain."""
     if isinstance(cell, float | np.floating):
         text = cell_text(cell) or ""
-        return None if "e" in text or ("." in text and abs(float(cell)) >= 1e9) else text
-    if isinstance(cell, str):
-        return None if "\r" in cell or "\0" in cell else canonical(cell)
+        return _UNSURE if "e" in text or ("." in text and abs(float(cell)) >= 1e9) else text
     if isinstance(cell, _PLAIN) and not isinstance(cell, np.timedelta64):
         return cell_text(cell) or ""
-    return _spelt("\x1f".join(cell_items(cell))) if isinstance(cell, BAGS) else None
+    return "\x1f".join(cell_items(cell)) if isinstance(cell, BAGS) else _UNSURE

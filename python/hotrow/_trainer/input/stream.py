@@ -107,12 +107,12 @@ class Prefetch(Iterator[_Item]):
             raise StopIteration
         self._pending = self._pool.submit(self._take)
         if get_num_threads() == 1:
-            self._pending.exception()
+            self.wait()
         return item
 
     def wait(self) -> None:
-        """Returns when nothing more is being read."""
-        self._pending.result()
+        """Returns when nothing more is being read. A fault is raised with its item."""
+        self._pending.exception()
 
     def close(self) -> None:
         self._pool.shutdown()

@@ -75,9 +75,10 @@ class Dataset:
         self._share_before = self._share_read or 0
         stage = "streaming" if streaming else "reading"
         for batch, labels in self._batches:
-            self._cell_warnings.add(
-                batch, self.encoder.encode(batch.cells(), labels, self.store, True, batch.weights)
+            reports = self.encoder.encode(
+                batch.cells(), labels, self.store, True, batch.weights, self._batches.wait
             )
+            self._cell_warnings.add(batch, reports)
             self.label_stats.add(labels, batch.weights)
             self.rows += len(labels)
             self._share_read = batch.share_read
