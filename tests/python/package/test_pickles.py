@@ -25,6 +25,7 @@ def make_objects():
         "sparse": hotrow.SparseRows(np.array([2, 0, 2]), values, 4),
         "quantized": hotrow.QuantizedTable(hotrow.quantize_rows(values, 8), 8),
         "encoder": hotrow.NGramEncoder([1, 0], [[7, 8], [4, 5, 6]]),
+        "hasher": hotrow.NGramHasher([([3, 5], 7)], "sum", 32, 1, 2, False),
         "clip": adam.cowclip,
         "adam": adam,
         "adamw": optim.AdamW(0.1),
@@ -83,6 +84,11 @@ def test_the_first_releases_pickles_open(objects):
     assert opened["classifier"].feature_names_in_.tolist() == ["city", "visits"]
 
 
+def test_a_hashers_first_pickle_opens(objects):
+    opened = pickle.loads(FIXTURE.with_name("hasher.pickle").read_bytes())
+    assert vars(opened) | {"_native": None} == vars(objects["hasher"]) | {"_native": None}
+
+
 def test_a_pickle_names_only_public_classes(objects):
     opened = PublicOnly(io.BytesIO(pickle.dumps(objects))).load()
     assert_behaves(opened, behaviour(objects))
@@ -92,7 +98,7 @@ def test_a_pickle_names_only_public_classes(objects):
 def test_every_public_class_is_covered(objects):
     exported = (getattr(module, name) for module in (hotrow, optim) for name in module.__all__)
     classes = {each for each in exported if isinstance(each, type)}
-    assert classes - set(map(type, objects.values())) == {optim.Optimizer}
+    assert classes - set(map(type, objects.values())) == {optim.Optimizer, hotrow.DiskTables}
 
 
 def test_a_newer_pickle_asks_for_a_newer_hotrow(objects):

@@ -10,6 +10,7 @@ import pytest
 import hotrow
 
 FORMAT_1 = Path(__file__).parent / "format_1"
+FORMAT_2 = Path(__file__).parent / "format_2"
 
 
 def files(folder="model"):
@@ -55,6 +56,27 @@ def test_a_checkpoint_of_format_1_still_resumes(command):
     assert "so finishing it" in result.err
     scores = command.json("evaluate", "model", FORMAT_1 / "train.csv")
     assert scores["logloss"] < 0.9 * scores["constant_logloss"]
+
+
+def test_a_model_of_format_2_still_predicts_and_trains(command):
+    """It has three classes, row weights, a date, a text, decimal commas and rows to replay."""
+    shutil.copytree(FORMAT_2 / "model", "model")
+    command.ok("predict", "model", FORMAT_2 / "train.csv", "--out", "now.csv")
+    now, then = (
+        np.loadtxt(file, delimiter=",", skiprows=1, usecols=(1, 2, 3))
+        for file in ("now.csv", FORMAT_2 / "probabilities.csv")
+    )
+    assert now == pytest.approx(then, rel=1e-5)
+    rows = (FORMAT_2 / "train.csv").read_text().splitlines(keepends=True)
+    command.train("".join(rows[:60]), "--resume")
+    assert command.json("evaluate", "model", FORMAT_2 / "train.csv")["accuracy"] > 0.9
+
+
+def test_a_checkpoint_of_format_2_still_resumes(command):
+    shutil.copytree(FORMAT_2 / "interrupted", "model")
+    result = command.ok("train", FORMAT_2 / "train.csv", "--label", "y", "--out", "model", "--resume")
+    assert "so finishing it" in result.err
+    assert command.json("evaluate", "model", FORMAT_2 / "train.csv")["accuracy"] > 0.9
 
 
 def test_an_earlier_model_is_replaced(command, shops):
