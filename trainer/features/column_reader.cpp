@@ -51,6 +51,26 @@ std::string_view date_value(const DateTime& when, Part part) {
   return kWeekdayValues[std::chrono::weekday(std::chrono::sys_days(*when.date)).c_encoding()];
 }
 
+// Such as 2024-01-31, or 2024-01-31 08:05. It is written to `text`.
+std::string_view moment_value(const DateTime& when, std::array<char, 16>& text) {
+  char* end = text.data();
+  const auto put = [&](char before, unsigned number, int digits) {
+    if (end != text.data()) *end++ = before;
+    for (int at = digits - 1; at >= 0; --at, number /= 10) end[at] = "0123456789"[number % 10];
+    end += digits;
+  };
+  if (when.date) {
+    put(' ', static_cast<int>(when.date->year()), 4);
+    put('-', static_cast<unsigned>(when.date->month()), 2);
+    put('-', static_cast<unsigned>(when.date->day()), 2);
+  }
+  if (when.minutes && (*when.minutes != 0 || !when.date)) {
+    put(' ', *when.minutes / 60, 2);
+    put(':', *when.minutes % 60, 2);
+  }
+  return {text.data(), end};
+}
+
 // For the parts that are numeric.
 Number date_number(const DateTime& when, Part part) {
   using std::chrono::sys_days;
@@ -202,6 +222,7 @@ void ColumnReader::read_integers(const Column& column, const Step& step, ColumnR
 
 void ColumnReader::read_dates(const Column& column, const Step& step, ColumnReport& report) {
   const DateOrder order = date_order_named(column.format);
+  moments_.resize(groups_.size());
   items_.resize(groups_.size());
   for (std::int64_t group = 0; group < groups_.size(); ++group) {
     const std::int64_t row = groups_.first_row(group);
@@ -211,7 +232,9 @@ void ColumnReader::read_dates(const Column& column, const Step& step, ColumnRepo
     if (column.has_numbers()) {
       words_[group] = to_word(date_number(when.value_or(DateTime{}), column.part));
     } else {
-      items_[group] = date_value(when.value_or(DateTime{}), column.part);
+      items_[group] = column.part == Part::kMoment
+                          ? moment_value(when.value_or(DateTime{}), moments_[group])
+                          : date_value(when.value_or(DateTime{}), column.part);
       keys_[group] = name_key(items_[group]);
     }
   }

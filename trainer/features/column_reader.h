@@ -1,6 +1,7 @@
 // Reads a step's rows of one column into keys and numbers. Each thread has its own.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 #include <string_view>
@@ -44,6 +45,7 @@ class ColumnReader {
   WordBags word_bags_;
   // For each group of cells, or in a column of lists for each item.
   std::vector<std::string_view> items_;
+  std::vector<std::array<char, 16>> moments_;
   std::vector<std::uint64_t> keys_;
   std::vector<Word> words_;
 };

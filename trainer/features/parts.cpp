@@ -22,7 +22,8 @@ std::vector<PartSpec> parts_of(const ColumnSpec& column) {
             {name + ":day", Kind::kNumeric, Part::kDay},
             {name + ":weekday", Kind::kCategorical, Part::kWeekday},
             {name + ":hour", Kind::kCategorical, Part::kHour},
-            {name + ":time", Kind::kNumeric, Part::kTime}};
+            {name + ":time", Kind::kNumeric, Part::kTime},
+            {name, Kind::kCategorical, Part::kMoment}};
   }
   if (kind == Kind::kMulti && format.empty()) {
     throw ValueError("the column '" + name + "' holds lists, but has no separator");

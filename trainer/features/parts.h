@@ -34,7 +34,8 @@ enum class Part : std::uint8_t {
   kDay,
   kWeekday,
   kHour,
-  kTime,  ///< The hour with its fraction.
+  kTime,    ///< The hour with its fraction.
+  kMoment,  ///< All of it, to the minute, however it was spelt.
   // Of a vector
   kElement,
 };

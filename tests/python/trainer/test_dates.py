@@ -2,6 +2,7 @@
 
 from datetime import datetime, timedelta, timezone
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -104,10 +105,18 @@ def test_parts_take_part_in_crosses(command, table):
     command.train(content, "--cross", "at:hour,shop", *QUICK)
     assert command.settings()["model"]["crosses"] == [["values/at:hour", "values/shop"]]
     command.train(content, "--cross", "at,shop", *QUICK)
-    assert len(command.settings()["model"]["crosses"]) == 3
+    assert len(command.settings()["model"]["crosses"]) == 4
     assert "no part" in command.error(*command.training(content, "--cross", "at:era,shop"))
 
 
 def test_a_part_cannot_have_a_columns_name(command, table):
     content = table(at=spelt("%F"), **{"at:day": BY_DAY}, y=BY_DAY)
     assert "'at:day' names a column, and a part" in command.error(*command.training(content))
+
+
+def test_a_day_that_many_rows_share_keeps_its_own_effect(command):
+    random = np.random.default_rng(0)
+    days, is_stormy = random.integers(0, 300, 6000), random.random(300) < 0.5
+    rows = (f"{np.datetime64('2013-01-01') + day},{int(is_stormy[day])}\n" for day in days)
+    result = command.json(*command.training("day,y\n" + "".join(rows), "--no-auto-cross"))
+    assert result["validation"]["logloss"] < 0.25

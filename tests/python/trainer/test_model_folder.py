@@ -74,7 +74,9 @@ def test_a_model_of_format_2_still_predicts_and_trains(command):
 
 def test_a_checkpoint_of_format_2_still_resumes(command):
     shutil.copytree(FORMAT_2 / "interrupted", "model")
-    result = command.ok("train", FORMAT_2 / "train.csv", "--label", "y", "--out", "model", "--resume")
+    result = command.ok(
+        "train", FORMAT_2 / "train.csv", "--label", "y", "--out", "model", "--resume"
+    )
     assert "so finishing it" in result.err
     assert command.json("evaluate", "model", FORMAT_2 / "train.csv")["accuracy"] > 0.9
 

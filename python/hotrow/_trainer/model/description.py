@@ -58,7 +58,8 @@ class Description:
     def date_parts(self) -> dict[str, str]:
         """Such as "hour" for at:hour."""
         dates = (spec for spec in self.specs() if spec[1] is core.Kind.date)
-        return {part: part.rpartition(":")[2] for spec in dates for part, _ in core.parts_of(*spec)}
+        parts = (part for spec in dates for part, _ in core.parts_of(*spec) if part != spec[0])
+        return {part: part.rpartition(":")[2] for part in parts}
 
     def names(self) -> list[str]:
         return [name for name, _ in self.columns]

@@ -104,7 +104,7 @@ def crosses_of_parts(crosses: list[list[str]], specs: list[Spec]) -> list[list[s
         parts = core.parts_of(name, kind, form)
         ways |= {part: [part] for part, own in parts if own is not core.Kind.multi}
         if kind is core.Kind.date:
-            ways[name] = [f"{name}:{part}" for part in _CROSSED_PARTS]
+            ways[name] = [*(f"{name}:{part}" for part in _CROSSED_PARTS), name]
     found: dict[frozenset[str], list[str]] = {}
     for cross in crosses:
         for name in (name for name in cross if name not in ways):
