@@ -65,9 +65,10 @@ void ClassWeights::for_each_row(const Table& table, const Slice& ids, const auto
 // Adds `share` of one row's averaged weights to `out`. `total` is the say of all steps.
 void ClassWeights::add_average(const float* weights, const float* lags, float total, float share,
                                float* out) const {
-  const float past = total == 0 ? 0 : share / total;
-  const float present = share - (past * lags[classes_]);
-  for (std::int64_t k = 0; k < classes_; ++k) out[k] += (present * weights[k]) + (past * lags[k]);
+  const float past = total == 0 ? 0 : 1 / total;
+  const float present = 1 - (past * lags[classes_]);
+  for (std::int64_t k = 0; k < classes_; ++k)
+    out[k] += share * ((present * weights[k]) + (past * lags[k]));
 }
 
 void ClassWeights::score(const Slice& ids, std::span<float> scores) const {

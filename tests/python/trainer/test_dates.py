@@ -120,3 +120,27 @@ def test_a_day_that_many_rows_share_keeps_its_own_effect(command):
     rows = (f"{np.datetime64('2013-01-01') + day},{int(is_stormy[day])}\n" for day in days)
     result = command.json(*command.training("day,y\n" + "".join(rows), "--no-auto-cross"))
     assert result["validation"]["logloss"] < 0.25
+
+
+def test_resuming_may_correct_a_guessed_order(command, table):
+    def day(number):
+        return table(at=[f"{number}/03/2024 {hour}:10" for hour in range(24)] * 9, y=[0, 1] * 108)
+
+    command.train(day(12), "--resume", *QUICK)
+    assert (
+        "counted as missing"
+        not in command.ok(*command.training(day(13), "--resume", "--date", "at:dmy")).err
+    )
+    assert command.settings()["model"]["formats"] == {"at": "dmy"}
+
+
+def test_a_label_that_comes_in_runs_keeps_its_date(command, table):
+    times = [datetime(2024, 1, 1) + timedelta(minutes=5 * i) for i in range(3000)]
+    open_hours = [int(9 <= time.hour < 17) for time in times]
+    command.train(table(at=spelt("%F %T", times), x=[1, 2] * 1500, y=open_hours), *QUICK)
+    assert kinds(command)["at"] == "date"
+
+
+def test_a_duration_in_nanoseconds_is_no_date(command, table):
+    command.train(table(cpu_time_ns=range(10**8, 2 * 10**9, 9_500_000), y=BY_DAY), *QUICK)
+    assert kinds(command) == {"cpu_time_ns": "integer"}

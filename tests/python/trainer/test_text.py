@@ -2,7 +2,10 @@
 
 import random
 
+import numpy as np
 import pytest
+
+from hotrow import Regressor
 
 
 def messages(rows):
@@ -47,3 +50,13 @@ def test_tsv_that_never_quotes(command):
     lines = ['0\tsay "hi" now', '1\t"never closed', "0\tplain", '1\tclosed late"', '0\t"and again']
     command.train("y\ta\n" + "\n".join(lines * 2) + "\n", "--categorical", "a")
     assert command.values("a") == [line[2:] for line in lines]
+
+
+def test_a_text_that_says_nothing_costs_little():
+    random = np.random.default_rng(0)
+    words = ["".join(random.choice(list("abcdefghij"), 6)) for _ in range(800)]
+    x = random.normal(size=2000).round(2)
+    X, y = {"address": [" ".join(random.choice(words, 4)) for _ in x], "x": x}, 3 * x
+    with_it, without = (Regressor(ignore=each).fit(X, y) for each in (None, "address"))
+    assert any("'address' does not help" in note for note in with_it.notes_)
+    assert with_it.validation_scores_["rmse"] < 1.1 * without.validation_scores_["rmse"]

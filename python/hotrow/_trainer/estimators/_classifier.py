@@ -12,6 +12,7 @@ from hotrow._trainer.estimators._base import Estimator, Self
 from hotrow._trainer.estimators._inputs import Frame
 from hotrow._trainer.estimators._labels import vector
 from hotrow._trainer.input.labels import _MISSING, MOST_CLASSES, class_key
+from hotrow._trainer.model.tasks import Binary
 
 _MOST_CLASS_BYTES = 1 << 20
 _IS_FIRST = tuple(np.eye(2))
@@ -71,7 +72,8 @@ class Classifier(Estimator):
         return float(np.average(guesses == vector(y, len(guesses)), weights=sample_weight))
 
     def _sign(self) -> int:
-        return -1 if self._order == [1, 0] else 1
+        is_binary = isinstance(self._model.description.target.task, Binary)
+        return -1 if is_binary and self._order == [1, 0] else 1
 
     def _read_record(self, record: dict[str, Any]) -> None:
         texts = self._model.description.target.classes

@@ -1,6 +1,6 @@
 """All that training changes: the weights in C++, and for `dcn` a network in torch."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any
 
@@ -55,9 +55,10 @@ class Learner:
         device: str,
         shards: ColumnShards,
         bag_pace: float = 1,
+        muted: Collection[str] = (),
     ) -> None:
         self.features, self.shards = features, shards
-        self._steps = recipe.steps(about, features.terms, bag_pace)
+        self._steps = recipe.steps(about, features.terms, bag_pace, muted)
         self._model = core.Model(features, loss, recipe.recency, recipe.factors(about))
         self._main = [term for term in features.terms if term.is_main]
         self._deep = None

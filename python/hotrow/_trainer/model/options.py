@@ -21,7 +21,7 @@ MAX_VALUES = 4_000_000
 
 STRUCTURE = (
     *("model", "task", "positive", "dim", "auto_cross"),
-    *("ignore", "categorical", "numeric", "multi", "text", "date"),
+    *("ignore", "categorical", "numeric", "multi", "text"),
 )
 """The options that a model keeps for life."""
 _WHOLE_RANGES = {

@@ -2,13 +2,13 @@
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from hotrow._core import trainer as core
 from hotrow._trainer.model import term_rates
 from hotrow._trainer.model.description import Description
 from hotrow._trainer.model.options import Options
-from hotrow._trainer.model.terms import is_values, resolution_of
+from hotrow._trainer.model.terms import columns_of, is_values, resolution_of
 
 DIM = 16
 MOST_EPOCHS = 50
@@ -58,9 +58,13 @@ class Recipe:
         return self._options.batch_size or usual
 
     def steps(
-        self, about: Description, terms: Sequence[core.Term], bag_pace: float = 1
+        self,
+        about: Description,
+        terms: Sequence[core.Term],
+        bag_pace: float = 1,
+        muted: Collection[str] = (),
     ) -> core.Steps:
-        """`bag_pace` multiplies the default rate of lists and texts."""
+        """`bag_pace` multiplies the default rate of lists and texts. `muted` parts get none."""
         cross_share = min(_CROSS_SHARE, math.sqrt(_CROSSES_AS_COLUMNS / max(len(about.crosses), 1)))
 
         def share(term: core.Term) -> float:
@@ -73,6 +77,8 @@ class Recipe:
 
         def rate(term: core.Term) -> core.Rate:
             lr = self._lr(about) * share(term)
+            if muted and any(part in muted for part in columns_of(term.name, about.crosses)):
+                return core.Rate(0, start)
             if not term.is_bag:
                 return core.Rate(lr * term_rates.scale(about, term), start)
             # An item is 1 / sqrt(items) of its cell. A rate that was given is left as it is.

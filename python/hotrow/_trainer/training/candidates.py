@@ -31,7 +31,8 @@ class Candidate:
     start: Arrays | None
     """The weights that it goes on from."""
     bag_pace: float = 1
-    """See `Recipe.steps`."""
+    """With `muted`, see `Recipe.steps`."""
+    muted: frozenset[str] = frozenset()
 
 
 class Candidates:
@@ -94,7 +95,14 @@ class Candidates:
     def learner(self, candidate: Candidate) -> Learner:
         about, features, shards = candidate.about, candidate.features, self._data.shards
         learner = Learner(
-            about, features, self._loss, self.recipe, self._device, shards, candidate.bag_pace
+            about,
+            features,
+            self._loss,
+            self.recipe,
+            self._device,
+            shards,
+            candidate.bag_pace,
+            candidate.muted,
         )
         learner.follow()
         if candidate.start is not None:

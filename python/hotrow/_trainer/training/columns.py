@@ -50,7 +50,10 @@ def choose(table: Table, label: str, options: Options, note: Tell) -> Choice:
         (core.Kind.categorical, [(n, "") for n in _named(names, options.categorical or [])]),
         (core.Kind.numeric, [(n, "") for n in _named(names, options.numeric or [])]),
         (core.Kind.text, [(n, "") for n in _named(names, options.text or [])]),
-        (core.Kind.date, [each for text in options.date or [] for each in _dates(names, text)]),
+        (
+            core.Kind.date,
+            [each for text in options.date or [] for each in dates_named(names, text)],
+        ),
     ):
         for name, form in formats:
             if name not in columns:
@@ -161,7 +164,7 @@ def _multi(names: Names, option: str) -> list[tuple[str, str]]:
     return [(n, _NAMED_SEPARATORS.get(separator, separator)) for n in names.split(option[:at])]
 
 
-def _dates(names: Names, option: str) -> list[tuple[str, str]]:
+def dates_named(names: Names, option: str) -> list[tuple[str, str]]:
     """Reads COLUMNS[:ORDER]."""
     columns, _, order = option.rpartition(":")
     if option in names or order not in kinds.ORDERS:

@@ -44,7 +44,6 @@ class Sample:
             self._count_filled(item[0].cells())
         if not self.head:
             raise InputError(f"{source}: there are no data rows with a label")
-        self._is_cut_short = size >= _SAMPLE_BYTES
         self.decimal_commas = self.head[-1][0].decimal_commas
         every = pa.Table.from_batches([batch.columns for batch, _ in self.head])
         self.rows = every.slice(0, wanted).combine_chunks().to_batches()[0]
@@ -67,8 +66,8 @@ class Sample:
         return self.cells(at).numbers(0)[0][: len(self.labels)]
 
     def is_unknown(self, at: int) -> bool:
-        """Whether the column was blank so far, and more rows may come."""
-        return self._is_cut_short and self._blank.get(at) == 0
+        """Whether the column was blank so far. More rows may come, or a later `--resume`."""
+        return self._blank.get(at) == 0
 
 
 def judge(
@@ -100,7 +99,10 @@ def _refined(sample: Sample, at: int, name: str, kind: core.Kind, factors: bool)
     words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
     is_id = bool(words & _ID_WORDS)
     if words & _TIME_WORDS and not is_id and sample.cells(at).count_dates(0).are_most:
-        return core.Kind.date
+        numbers = sample.numbers(at)
+        numbers = numbers[numbers > 0]  # Times lie close together, whereas durations do not.
+        if len(numbers) == 0 or np.quantile(numbers, 0.95) < 2 * np.quantile(numbers, 0.05):
+            return core.Kind.date
     # Ranges of ids cost a linear model nothing, but their factors add noise to every pair.
     if kind is core.Kind.integer and factors and (is_id or _are_ids(sample, at)):
         return core.Kind.categorical
@@ -170,7 +172,9 @@ def is_sorted(labels: NDArray[np.float64], has_classes: bool) -> bool:
 def follows_the_order(sample: Sample, at: int, kind: core.Kind) -> bool:
     """Whether the column's integers or dates rise, or fall, through the file."""
     if kind is core.Kind.date:
-        return sample.cells(at).count_dates(0).are_in_order
+        # A label that comes back in many runs, such as office hours, is for the date to explain.
+        runs, values = np.count_nonzero(np.diff(sample.labels)), len(np.unique(sample.labels))
+        return runs <= 3 * values and sample.cells(at).count_dates(0).are_in_order
     if kind is not core.Kind.integer:
         return False
     steps = np.diff(sample.numbers(at))

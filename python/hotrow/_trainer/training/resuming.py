@@ -6,12 +6,13 @@ from typing import Any
 
 from hotrow import _storage
 from hotrow._trainer.input.messages import InputError, Reporter, flag, quoted
-from hotrow._trainer.input.names import name_key
+from hotrow._trainer.input.names import Names, name_key
 from hotrow._trainer.model import contents
 from hotrow._trainer.model.model import KIND, Model
 from hotrow._trainer.model.options import STRUCTURE, Options
 from hotrow._trainer.ranks.column_shards import ColumnShards
 from hotrow._trainer.training.checkpoint import Checkpoint, CheckpointFolder, same_training_rows
+from hotrow._trainer.training.columns import dates_named
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def resume(
             return Start(
                 options,
                 checkpoint,
-                Model.load(folder, options, shards) if checkpoint.base else None,
+                _load(folder, options, shards) if checkpoint.base else None,
             )
         if checkpoint.fingerprint != fingerprint:
             reporter.note("resuming: the interrupted run had other input, so it is given up")
@@ -91,7 +92,24 @@ def resume(
         earlier.pop("header", None)
     start = afresh(options.inheriting(earlier), fingerprint, keeps_rows=True)
     checkpoint = replace(start.checkpoint, base=saved)
-    return Start(start.options, checkpoint, Model.load(folder, start.options, shards), finished)
+    return Start(start.options, checkpoint, _load(folder, start.options, shards), finished)
+
+
+def _load(folder: Path, options: Options, shards: ColumnShards) -> Model:
+    """`--date` may correct the order of a date, which one day's file can seldom show."""
+    with _storage.opened(folder, KIND, to_hold=shards.size == 1) as (settings, arrays):
+        about = contents.description_in(settings)
+    names, formats = Names(about.file_columns, "the model"), dict(about.formats)
+    for name, order in (each for text in options.date or [] for each in dates_named(names, text)):
+        if (name, "date") not in about.columns:
+            raise InputError(
+                f"{flag('date')} cannot change with --resume: in the model in {folder}, "
+                f"{quoted(name)} is no date"
+            )
+        formats |= {name: order} if order else {}
+    with _storage.as_damage(folder, KIND):
+        settings["model"]["formats"] = formats
+        return Model.restore(settings, arrays, options, shards)
 
 
 def _refuse_changes(

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hotrow._core import trainer as core
-from hotrow._trainer.input.messages import InputError, Level, Reporter, flag, plural
+from hotrow._trainer.input.messages import InputError, Level, Reporter, flag, plural, quoted
 from hotrow._trainer.input.stream import Source
 from hotrow._trainer.model.description import Description
 from hotrow._trainer.model.learner import Learner
@@ -26,6 +26,7 @@ _HELD_OUT_SHARE = 0.15
 _MOST_HELD_OUT = 100_000
 _MOST_HELD_OUT_OF_A_BUFFER = 10_000
 _FEWEST_ROWS_TO_SPLIT = 100
+_MOST_TEXT_TRIALS = 4
 _MANY_ROWS = 100_000
 """Past this the validation loss is steady enough to stop at its first rise."""
 _REFIT_ABOVE = 0.05 + 1e-9
@@ -134,8 +135,10 @@ class Schedule:
         found = search(chosen, "", rival=None)
         if self._recipe.items and not self._options.lr and self._passes.has_trials:
             chosen, found = self._pace_bags(chosen, found, search)
+        if self._passes.has_trials and len(self.about.columns) > 1:
+            chosen, found = self._try_without_texts(chosen, found, search)
         if simpler:
-            simpler = replace(simpler, bag_pace=chosen.bag_pace)
+            simpler = replace(simpler, bag_pace=chosen.bag_pace, muted=chosen.muted)
             other = search(simpler, "without the chosen crosses, ", rival=found.best)
             if self._drops_crosses(found.best, other.best):
                 chosen, found = simpler, other
@@ -178,6 +181,19 @@ class Schedule:
             self._reporter.note(
                 f"lists and texts learn best at {chosen.bag_pace:g} times the usual rate"
             )
+        return chosen, found
+
+    def _try_without_texts(
+        self, chosen: Candidate, found: _Search, search: Callable[..., _Search]
+    ) -> tuple[Candidate, _Search]:
+        """The words of a name or an address say nothing, and let a model learn rows by heart."""
+        texts = [spec for spec in self.about.specs() if spec[1] is core.Kind.text]
+        for spec in texts[:_MOST_TEXT_TRIALS]:
+            other = replace(chosen, muted=chosen.muted | {part for part, _ in core.parts_of(*spec)})
+            tried = search(other, f"without {quoted(spec[0])}, ", rival=found.best)
+            if tried.best.loss < found.best.loss:
+                chosen, found = other, tried
+                self._reporter.note(f"the text {quoted(spec[0])} does not help, so is not learnt")
         return chosen, found
 
     def _search(
