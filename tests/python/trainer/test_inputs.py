@@ -81,3 +81,23 @@ def test_a_backslash_before_a_quote(command):
     assert command.values("a") == ['disk, 5" wide, C:\\', "cable"]
     command.train("a,b,y\n" + '"C:\\","x",1\n"D:\\","z",0\n' * 5)
     assert command.values("a") == ["C:\\", "D:\\"]
+
+
+@pytest.mark.parametrize("neighbour", [5, 5.0, None, 2**64 - 1])
+def test_long_integers_in_json_lines_are_exact(command, neighbour):
+    ids = [2**60 + 1, 2**60 + 3, neighbour] * 20
+    rows = [{"a": {"id": n}, "b": [n], "c": 'x" 1', "y": i % 2} for i, n in enumerate(ids)]
+    command.train(json_lines(rows), "--categorical", "a.id")
+    for column in ("a.id", "b"):
+        assert command.values(column)[:2] == [str(2**60 + 1), str(2**60 + 3)]
+
+
+def test_json_lines_may_turn_from_decimal_commas_to_numbers(command, monkeypatch):
+    command.train("p;y\n" + "1,25;0\n1250,5;1\n" * 50)
+    monkeypatch.setattr(text, "CHUNK_BYTES", 16)
+    monkeypatch.setattr(text, "_SAMPLE_BYTES", 16)
+    rows = [{"p": "1,250"}, *[{"p": None}] * 20, {"p": 1.251}]
+    for each in (rows, rows[::-1]):
+        first, *_, last = command.predict(json_lines(each))
+        assert first == pytest.approx(last, abs=0.01)
+        assert first < 0.5

@@ -2,6 +2,7 @@
 
 import csv
 import io
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
@@ -94,3 +95,15 @@ def test_the_command_explains_each_row(command):
         ("a=q", False),
     ]
     assert (len(rows), rows[0]["term_2"], rows[0]["term_3"]) == (200, "b=u", "")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("rows", [1, 100])
+@pytest.mark.parametrize("neighbour", [2.5, 2, "", "2,5", None])
+def test_a_number_keeps_its_point_among_decimal_commas(neighbour, rows):
+    prices = np.arange(1000) / 100
+    fitted = hotrow.Regressor().fit({"p": [f"{p:.2f}".replace(".", ",") for p in prices]}, prices)
+    (expected,) = fitted.predict(pa.table({"p": [1.234]}))
+    assert expected == pytest.approx(1.234, abs=0.5)
+    for cell in (1.234, np.float64(1.234), Decimal("1.234")):
+        assert fitted.predict([{"p": cell}, *[{"p": neighbour}] * rows])[0] == expected

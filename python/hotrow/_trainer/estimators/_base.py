@@ -188,8 +188,8 @@ class Estimator(Routing):
         return np.concatenate([each.predictions for each in self._scored(X)])
 
     def _scored(self, X: Any) -> Iterator[Scored]:
-        model = self._model
-        table = self._columns.select(Frame(X), set(model.description.names()), type(self).__name__)
+        model, about, owner = self._model, self._model.description, type(self).__name__
+        table = self._columns.select(Frame(X), set(about.names()), about.decimal_commas, owner)
         with reporting() as notes:
             yield from model.predict([MemorySource("X", table)], notes)
 

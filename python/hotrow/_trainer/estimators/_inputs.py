@@ -43,8 +43,8 @@ class Frame:
                     f"{self.rows:,}"
                 )
 
-    def column(self, position: int) -> pa.Array | pa.ChunkedArray:
-        return as_arrow(self._columns[position])
+    def column(self, position: int, decimal_comma: bool = False) -> pa.Array | pa.ChunkedArray:
+        return as_arrow(self._columns[position], decimal_comma)
 
 
 def _split(X: Any) -> tuple[list[Any] | None, list[Any]]:
@@ -127,7 +127,9 @@ class Columns:
             f"{frame.width - 1}"
         )
 
-    def select(self, frame: Frame, used: Collection[str], owner: str) -> pa.Table:
+    def select(
+        self, frame: Frame, used: Collection[str], decimal_commas: Mapping[str, bool], owner: str
+    ) -> pa.Table:
         """The `used` columns of another X."""
         wanted = [i for i, name in enumerate(self.names) if name in used]
         if frame.labels and (self.given or set(used) <= set(frame.names)):
@@ -141,8 +143,9 @@ class Columns:
             found = wanted
             if self.given and self.given != list(map(str, range(frame.width))):
                 warn("X has no column names, so its columns are taken in the order of the fit")
+        places = {self.names[i]: j for i, j in zip(wanted, found, strict=True)}
         return pa.table(
-            {self.names[i]: frame.column(j) for i, j in zip(wanted, found, strict=True)}
+            {n: frame.column(j, decimal_commas.get(n, False)) for n, j in places.items()}
         )
 
     def _find(self, frame: Frame, wanted: Sequence[int]) -> list[int]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hotrow._trainer.estimators._cells import BAGS, cell_items, cell_text
+from hotrow._trainer.estimators._cells import BAGS, cell_items, cell_text, text_with_comma
 from hotrow._trainer.estimators._inputs import Columns, are_records, is_sequence
 from hotrow._trainer.estimators._messages import warn
 from hotrow._trainer.input.limits import MOST_ITEMS
@@ -31,6 +31,7 @@ class RecordScorer:
         self._learner, self._task = model.learner, about.target.task
         self._keys, self._known = [given[name] for name in about.names()], set(given.values())
         self._commas = [about.decimal_commas.get(name, False) for name in about.names()]
+        self._comma_places = [place for place, comma in enumerate(self._commas) if comma]
         # A model of format 1 judges the marks of each batch afresh.
         self._unsettled = [
             place
@@ -78,6 +79,8 @@ class RecordScorer:
         """None unless X is a few rows of Python's, whose cells need no word to the user."""
         if (columns := self._few_columns(X)) is None:
             return None
+        for place in self._comma_places:
+            columns[place] = list(map(text_with_comma, columns[place]))
         cells = [
             cell if (kind := type(cell)) is str else str(cell) if kind is int else _spelt(cell)
             for column in columns
@@ -88,13 +91,10 @@ class RecordScorer:
             return None
         if not joined.isascii():
             cells = list(map(canonical, cells))
-        commas = self._commas
-        if True in commas or self._unsettled:
-            are_text = [any(isinstance(cell, str) for cell in column) for column in columns]
-            commas = [comma and is_text for comma, is_text in zip(commas, are_text, strict=True)]
-            if any(are_text[place] for place in self._unsettled):
+        for place in self._unsettled:
+            if any(isinstance(cell, str) for cell in columns[place]):
                 return None
-        scores = self._learner.score_listed(cells, commas)
+        scores = self._learner.score_listed(cells, self._commas)
         return None if scores is None else self._task.predictions(scores)
 
 

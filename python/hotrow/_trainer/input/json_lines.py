@@ -8,9 +8,11 @@ from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.json
 from numpy.typing import NDArray
 
+from hotrow._trainer.input.arrow_text import as_text
 from hotrow._trainer.input.batch import Batch
 from hotrow._trainer.input.columnar import ColumnarTable
 from hotrow._trainer.input.dialect import Expected
@@ -20,6 +22,8 @@ from hotrow._trainer.input.text import TextFile
 
 _MOST_CELLS = 1 << 25
 """Of the head, where Arrow takes room for every key in every row."""
+_FIRST_ROUNDED = 2.0**53
+_STRING_OR_NUMBER = re.compile(rb'("(?:[^"\\]|\\.)*")|(-?[\dNI][\w.+-]*)')
 
 
 class JsonTable(ColumnarTable):
@@ -36,12 +40,17 @@ class JsonTable(ColumnarTable):
                 f"{file.name}: the first rows have {keys:,} different keys, and each would be a "
                 "column. Give keys that are data, such as ids, as a list"
             )
-        self._tables = map(self._parse, filter(None, chain([file.head], file.rest)))
-        self._head = next(self._tables)
+        self._chunks = ((text, self._parse(text)) for text in chain([file.head], file.rest) if text)
+        _, head = self._head = next(self._chunks)
         # A key that the training file had may be absent from any row, and so from all.
-        own = set(map(name_key, self._head.column_names))
+        own = set(map(name_key, head.column_names))
         absent = [n for n in expected.names if name_key(n) not in own and n != expected.label]
-        schema = pa.schema([*self._head.schema, *((name, pa.null()) for name in absent)])
+        fields = [*head.schema, *(pa.field(name, pa.null()) for name in absent)]
+        # These may hold numbers in one chunk and text in another, so numbers get a comma too.
+        self._commas = {name_key(name) for name, comma in expected.decimal_commas.items() if comma}
+        schema = pa.schema(
+            f.with_type(pa.string()) if name_key(f.name) in self._commas else f for f in fields
+        )
         super().__init__(file.name, schema, 0, self._pieces, note, expected)
 
     def batches(self, columns: Sequence[str], label: str | None) -> Iterator[Batch]:
@@ -52,11 +61,11 @@ class JsonTable(ColumnarTable):
     def _pieces(self, names: list[str], rows: int) -> Iterator[pa.RecordBatch]:
         """As text, since each chunk of the file has types of its own."""
         met: dict[str, str] = {}
-        for table in chain([self._head], self._tables):
+        for text, table in chain([self._head], self._chunks):
             keys = {name_key(name): name for name in table.column_names}
             met |= keys
             found = [keys.get(name_key(name)) for name in names]
-            for piece in table.to_batches(rows):
+            for piece in self._respelt(table, text).to_batches(rows):
                 blank = pa.repeat("", len(piece))
                 texts = [self._text(piece, piece.field(key)) if key else blank for key in found]
                 yield pa.record_batch(texts, names)
@@ -66,6 +75,24 @@ class JsonTable(ColumnarTable):
             self._tell(f"no row has these keys, so they are blank: {listed(absent)}", Level.WARNING)
         if late := [name for name in met.values() if name not in self.names]:
             self._tell(f"these keys are not in the first MiB, and are not used: {listed(late)}")
+
+    def _respelt(self, table: pa.Table, text: bytes) -> pa.Table:
+        """With numbers as text, where their meaning would depend on the other lines."""
+        written = None
+        for at, field in enumerate(table.schema):
+            column = stored = table.column(at)
+            if _may_be_rounded(stored):
+                if written is None:
+                    quoted = _STRING_OR_NUMBER.sub(lambda m: m[1] or b'"%b"' % m[2], text)
+                    written = _flat(_read(quoted, None))
+                column = _exact(stored.combine_chunks(), written.column(at).combine_chunks())
+            if pa.types.is_floating(field.type) and name_key(field.name) in self._commas:
+                points = as_text(stored.combine_chunks()) if column is stored else column
+                padded = pc.replace_substring_regex(points, r"\.(\d{3})$", r".\10")
+                column = pc.replace_substring(padded, ".", ",")  # Plainly no thousands.
+            if column is not stored:
+                table = table.set_column(at, field.name, column)
+        return table
 
     def _parse(self, text: bytes) -> pa.Table:
         rows = {n: row for n, row in enumerate(text.split(b"\n"), self._next_line) if row.strip()}
@@ -79,9 +106,28 @@ class JsonTable(ColumnarTable):
 
             at = bisect_left(range(len(rows) - 1), True, key=lambda n: isinstance(fault(n), str))
             raise InputError(f"{self.source}, line {lines[at]}: bad JSON Lines: {fault(at)}")
-        while any(map(pa.types.is_struct, table.schema.types)):
-            table = table.flatten()
-        return table
+        return _flat(table)
+
+
+def _flat(table: pa.Table) -> pa.Table:
+    while any(map(pa.types.is_struct, table.schema.types)):
+        table = table.flatten()
+    return table
+
+
+def _may_be_rounded(column: pa.ChunkedArray) -> bool:
+    """One fraction, or one integer past 2^63, makes Arrow read a key's integers as floats."""
+    if pa.types.is_list(column.type):
+        return _may_be_rounded(pc.list_flatten(column))
+    is_float = pa.types.is_floating(column.type)
+    return is_float and (pc.max(pc.abs(column)).as_py() or 0) >= _FIRST_ROUNDED
+
+
+def _exact(numbers: pa.Array, written: pa.Array) -> pa.Array:
+    """As text, with long integers as they were written."""
+    if pa.types.is_list(numbers.type):
+        return pa.ListArray.from_arrays(numbers.offsets, _exact(numbers.values, written.values))
+    return pc.if_else(pc.match_substring_regex(written, r"^-?\d{16,}$"), written, as_text(numbers))
 
 
 def _table(text: bytes, rows: int) -> pa.Table | str:
