@@ -2,9 +2,11 @@
 
 import csv
 import io
+from datetime import timedelta
 from decimal import Decimal
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -107,3 +109,27 @@ def test_a_number_keeps_its_point_among_decimal_commas(neighbour, rows):
     assert expected == pytest.approx(1.234, abs=0.5)
     for cell in (1.234, np.float64(1.234), Decimal("1.234")):
         assert fitted.predict([{"p": cell}, *[{"p": neighbour}] * rows])[0] == expected
+
+
+def test_nested_records_have_dotted_keys():
+    records = [{"user": {"home": {"city": c}} if c else None, "n": 1} for c in ["p", "q", ""] * 50]
+    flat, y = {"user.home.city": ["p", "q", ""] * 50, "n": [1] * 150}, [9, 0, 4] * 50
+    expected = hotrow.Regressor().fit(flat, y).predict(flat)
+    fitted = hotrow.Regressor().fit(records, y)
+    assert list(fitted.feature_names_in_) == list(flat)
+    assert np.array_equal(fitted.predict(records), expected)
+    assert [fitted.predict(record)[0] for record in records[:3]] == list(expected[:3])
+
+
+def test_a_duration_is_its_seconds():
+    seconds = np.arange(200) * 1.5
+    fitted = hotrow.Regressor().fit({"d": pd.to_timedelta(seconds, unit="s")}, seconds)
+    for cell in (timedelta(seconds=91.5), np.timedelta64(91_500, "ms"), pd.Timedelta("91.5s")):
+        assert fitted.predict({"d": cell}) == fitted.predict({"d": 91.5})
+
+
+@pytest.mark.parametrize("rows", [1, 100])
+def test_a_lone_surrogate_is_refused(rows):
+    fitted = hotrow.Regressor().fit({"a": ["p", "q"] * 20}, [0, 1] * 20)
+    with pytest.raises(ValueError, match="the column 'a' holds the lone surrogate"):
+        fitted.predict([{"a": "\ud83d"}] * rows)

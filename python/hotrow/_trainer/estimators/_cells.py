@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -10,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 BAGS = (list, tuple, set, frozenset, np.ndarray)
-_FRACTIONS = (float, np.floating, Decimal)
+_FRACTIONS = (float, np.floating, Decimal, timedelta, np.timedelta64)
 _IN_A_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -72,9 +73,19 @@ def cell_text(cell: Any) -> str | None:
         return cell.decode(errors="backslashreplace")
     if is_missing(cell):
         return None
+    if isinstance(cell, timedelta | np.timedelta64):
+        cell = _seconds(cell)
     # As in a column of floats, where a whole number may be an id.
     whole = isinstance(cell, float | np.floating) and abs(float(cell)) < 1e16 and cell == int(cell)
     return str(int(cell) if whole else cell)
+
+
+def _seconds(duration: Any) -> Any:
+    if isinstance(duration, np.timedelta64):
+        has_no_length = np.datetime_data(duration.dtype)[0] in ("Y", "M")
+        return duration if has_no_length else duration / np.timedelta64(1, "s")
+    # pandas' own `total_seconds` drops the nanoseconds.
+    return _seconds(duration.asm8) if is_from(duration, "pandas") else duration.total_seconds()
 
 
 def text_with_comma(cell: Any) -> str | None:

@@ -44,7 +44,13 @@ class Frame:
                 )
 
     def column(self, position: int, decimal_comma: bool = False) -> pa.Array | pa.ChunkedArray:
-        return as_arrow(self._columns[position], decimal_comma)
+        try:
+            return as_arrow(self._columns[position], decimal_comma)
+        except UnicodeEncodeError as error:
+            raise ValueError(
+                f"X: the column {self.names[position]!r} holds the lone surrogate "
+                f"{error.object[error.start]!r}, which is not text"
+            ) from None
 
 
 def _split(X: Any) -> tuple[list[Any] | None, list[Any]]:
@@ -58,8 +64,7 @@ def _split(X: Any) -> tuple[list[Any] | None, list[Any]]:
     elif is_from(X, "polars") and hasattr(X, "get_columns"):
         labels, columns = X.columns, X.get_columns()
     elif are_records(X):
-        labels = list(dict.fromkeys(key for record in X for key in record))
-        columns = [[record.get(key) for record in X] for key in labels]
+        labels, columns = _split_records(list(map(flattened, X)))
     elif isinstance(X, Mapping):
         labels, columns = list(X), list(X.values())
         for label, column in X.items():
@@ -90,6 +95,33 @@ def _split(X: Any) -> tuple[list[Any] | None, list[Any]]:
             f"X has 0 feature(s) (shape=({len(X)}, 0)) while a minimum of 1 is required."
         )
     return labels, columns
+
+
+def _split_records(records: list[Mapping[Any, Any]]) -> tuple[list[Any], list[Any]]:
+    keys = dict.fromkeys(key for record in records for key in record)
+    columns = {key: [record.get(key) for record in records] for key in keys}
+    for key in parents_of(keys) & set(keys):
+        if all(cell is None for cell in columns[key]):  # It stood in for a nested record.
+            del columns[key]
+    return list(columns), list(columns.values())
+
+
+def flattened(record: Mapping[Any, Any]) -> Mapping[Any, Any]:
+    """`{"a": {"b": 1}}` has the key a.b, as in JSON Lines."""
+    if not any(issubclass(kind, Mapping) for kind in set(map(type, record.values()))):
+        return record
+    flat: dict[Any, Any] = {}
+    for key, cell in record.items():
+        if isinstance(cell, Mapping):
+            flat |= {f"{key}.{inner}": each for inner, each in flattened(cell).items()}
+        else:
+            flat[key] = cell
+    return flat
+
+
+def parents_of(keys: Collection[Any]) -> set[str]:
+    """Such as a and a.b, for a.b.c."""
+    return {key[:at] for key in map(str, keys) for at, mark in enumerate(key) if mark == "."}
 
 
 def are_records(X: object) -> bool:

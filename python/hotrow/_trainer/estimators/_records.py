@@ -1,5 +1,6 @@
 """Records, which are dicts of cells, and the short road that scores a few rows."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,7 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hotrow._trainer.estimators._cells import BAGS, cell_items, cell_text, text_with_comma
-from hotrow._trainer.estimators._inputs import Columns, are_records, is_sequence
+from hotrow._trainer.estimators._inputs import (
+    Columns,
+    are_records,
+    flattened,
+    is_sequence,
+    parents_of,
+)
 from hotrow._trainer.estimators._messages import warn
 from hotrow._trainer.input.limits import MOST_ITEMS
 from hotrow._trainer.input.names import name_key
@@ -19,6 +26,7 @@ _PLAIN = (str, int, bool, np.integer, np.bool_, type(None))
 _SCALARS = frozenset({str, int, float})
 _COLUMNS = frozenset({tuple, list, np.ndarray})
 _UNSURE = "\r"  # Reading changes it, so a cell that holds one takes the long road.
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _NUMBERS = ("numeric", "integer")
 
 
@@ -29,7 +37,8 @@ class RecordScorer:
         about = model.description
         given = dict(zip(columns.names, columns.given or columns.names, strict=True))
         self._learner, self._task = model.learner, about.target.task
-        self._keys, self._known = [given[name] for name in about.names()], set(given.values())
+        self._keys = [given[name] for name in about.names()]
+        self._known = {*given.values(), *parents_of(given.values())}
         self._commas = [about.decimal_commas.get(name, False) for name in about.names()]
         self._comma_places = [place for place, comma in enumerate(self._commas) if comma]
         # A model of format 1 judges the marks of each batch afresh.
@@ -56,6 +65,7 @@ class RecordScorer:
         """A key that the record lacks is a missing cell."""
         if all(map(record.__contains__, self._keys)):
             return list(map(record.__getitem__, self._keys))
+        record = flattened(record)
         others = {name_key(str(key)): key for key in record if key not in self._known}
         keys = [key if key in record else others.pop(name_key(key), None) for key in self._keys]
         lacking = [own for own, key in zip(self._keys, keys, strict=True) if key is None]
@@ -90,6 +100,8 @@ class RecordScorer:
         if _UNSURE in joined or len(joined) >= MOST_ITEMS:
             return None
         if not joined.isascii():
+            if _SURROGATE.search(joined):
+                return None
             cells = list(map(canonical, cells))
         for place in self._unsettled:
             if any(isinstance(cell, str) for cell in columns[place]):
