@@ -101,3 +101,22 @@ def test_json_lines_may_turn_from_decimal_commas_to_numbers(command, monkeypatch
         first, *_, last = command.predict(json_lines(each))
         assert first == pytest.approx(last, abs=0.01)
         assert first < 0.5
+
+
+@pytest.mark.parametrize(
+    ("path", "options", "columns"),
+    [
+        ("t/day=1/shop=a/p-0.parquet", [], ["x"]),
+        ("t/day=1/shop=a/p-0.parquet", ["--categorical", "day"], ["x", "day"]),
+        ("t/*/*/*.parquet", [], ["x", "shop"]),
+        ("t", [], ["x", "shop"]),
+    ],
+)
+def test_a_partition_with_one_value_is_left_out(command, path, options, columns):
+    rows = pa.table(
+        {"x": ["p", "q"] * 40, "day": [1] * 80, "shop": [*"aabb"] * 20, "y": [0, 1] * 40}
+    )
+    pq.write_to_dataset(rows, "t", ["day", "shop"], basename_template="p-{i}.parquet")
+    pq.write_table(rows.select([*columns, "y"]), "flat.parquet")
+    command.ok("train", path, "--label", "y", "--out", "model", "--test", "flat.parquet", *options)
+    assert [name for name, _ in command.settings()["model"]["columns"]] == columns

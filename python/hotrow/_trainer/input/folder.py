@@ -4,9 +4,12 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from urllib.parse import unquote
 
 from hotrow._trainer.input.batch import Batch, Table
 from hotrow._trainer.input.messages import InputError
+
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def files_in(folder: Path) -> list[Path]:
@@ -17,6 +20,17 @@ def files_in(folder: Path) -> list[Path]:
         if path.is_file()
         and not any(name.startswith(("_", ".")) for name in path.relative_to(folder).parts)
     )
+
+
+def partitions_of(path: str) -> dict[str, str]:
+    """The columns that the file's nearest folders hold, as in country=NO/part-0.parquet."""
+    found: dict[str, str] = {}
+    for folder in Path(path).parents:
+        name, equals, cell = folder.name.partition("=")
+        if not (name and equals):
+            break
+        found = {unquote(name): "" if cell == _NULL_PARTITION else unquote(cell), **found}
+    return found
 
 
 class FolderTable:

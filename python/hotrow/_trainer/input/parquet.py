@@ -1,11 +1,10 @@
 """A Parquet file as a table."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -13,35 +12,42 @@ import pyarrow.parquet as pq
 from hotrow._trainer.input import limits
 from hotrow._trainer.input.columnar import ColumnarTable
 from hotrow._trainer.input.dialect import Expected
+from hotrow._trainer.input.folder import partitions_of
 from hotrow._trainer.input.messages import InputError, Tell
 from hotrow._trainer.input.names import name_key
 
 _BUFFER_BYTES = 1 << 16
 _MOST_LISTED = 1_000_000
-_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def open_parquet(path: str, expected: Expected, note: Tell, stack: ExitStack) -> ColumnarTable:
-    # Given a name, Arrow would take "~" and "s3:" to mean more than they do.
-    source = stack.enter_context(pa.OSFile(os.fsencode(Path(path).absolute())))
+    source = stack.enter_context(_opened(path))
     with _reading(path):
         file = _File(path, source)
         stored = set(map(name_key, file.schema.names))
-        partitions = {n: cell for n, cell in _partitions(path).items() if name_key(n) not in stored}
+        partitions = {
+            n: cell for n, cell in partitions_of(path).items() if name_key(n) not in stored
+        }
         schema = pa.schema([*file.schema, *((name, pa.string()) for name in partitions)])
         read = partial(_read_with, partitions, file)
         return ColumnarTable(path, schema, file.rows, read, note, expected, source.size())
 
 
-def _partitions(path: str) -> dict[str, str]:
-    """The columns that the file's nearest folders hold, as in country=NO/part-0.parquet."""
-    found: dict[str, str] = {}
-    for folder in Path(path).parents:
-        name, equals, cell = folder.name.partition("=")
-        if not (name and equals):
-            break
-        found = {unquote(name): "" if cell == _NULL_PARTITION else unquote(cell), **found}
-    return found
+def constant_partitions(paths: Sequence[str]) -> list[str]:
+    """The first file's partition columns to which no other file's folders give another value."""
+    first, *others = map(partitions_of, paths)
+    with _reading(paths[0]), _opened(paths[0]) as source:
+        stored = set(map(name_key, _File(paths[0], source).schema.names))
+    return [
+        name
+        for name, cell in first.items()
+        if name_key(name) not in stored and all(each.get(name, cell) == cell for each in others)
+    ]
+
+
+def _opened(path: str) -> pa.OSFile:
+    # Given a name, Arrow would take "~" and "s3:" to mean more than they do.
+    return pa.OSFile(os.fsencode(Path(path).absolute()))
 
 
 def _read_with(

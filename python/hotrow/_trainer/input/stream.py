@@ -14,7 +14,7 @@ from typing import TypeVar
 from hotrow import get_num_threads
 from hotrow._trainer.input.batch import Batch, Table
 from hotrow._trainer.input.dialect import Expected
-from hotrow._trainer.input.folder import FolderTable, batches_of
+from hotrow._trainer.input.folder import FolderTable, batches_of, files_in
 from hotrow._trainer.input.memory import MemorySource
 from hotrow._trainer.input.messages import InputError, Tell
 from hotrow._trainer.input.table import TextTable
@@ -66,6 +66,21 @@ def open_table(path: Source, expected: Expected, note: Tell, stack: ExitStack) -
 
         return JsonTable(file, expected, note)
     return TextTable(file, expected, note)
+
+
+def idle_columns(sources: Sequence[Source], first: Table) -> list[str]:
+    """The columns of `first` that come from folders' names, and have one value in all `sources`."""
+    paths = [
+        str(file)
+        for path in sources
+        if isinstance(path, str)
+        for file in (files_in(Path(path)) if Path(path).is_dir() else [Path(path)])
+    ]
+    if not paths or not _is_parquet(paths[0]):
+        return []
+    from hotrow._trainer.input.parquet import constant_partitions
+
+    return [first.names.spelling(n) for n in constant_partitions(paths) if n in first.names]
 
 
 def check_paths(paths: Sequence[str]) -> None:
