@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import hotrow
 from hotrow._trainer.input import text
 
 
@@ -120,3 +121,17 @@ def test_a_partition_with_one_value_is_left_out(command, path, options, columns)
     pq.write_table(rows.select([*columns, "y"]), "flat.parquet")
     command.ok("train", path, "--label", "y", "--out", "model", "--test", "flat.parquet", *options)
     assert [name for name, _ in command.settings()["model"]["columns"]] == columns
+
+
+def test_rows_to_be_scored_need_no_weight(command):
+    rows = "2,p,1,1\n1,q,2,0\n" * 50
+    command.train("w,a,b,y\n" + rows, "--weight", "W")
+    expected = command.predict("a,b\np,1\n")
+    Path("new.jsonl").write_text(json_lines([{"a": "p", "b": 1, "y": 1}]))
+    assert "rows count alike" in command.ok("evaluate", "model", "new.jsonl").err
+    loaded = hotrow.Classifier.load("model")
+    assert list(loaded.feature_names_in_) == ["a", "b"]
+    with pytest.warns(UserWarning, match="no column names"):
+        assert loaded.predict_proba([["p", 1]])[:, 1] == pytest.approx(expected, abs=1e-5)
+    command.train(rows, "--no-header", "--weight", "c1", label="c4")
+    assert command.predict("p,1\n") == command.predict("2,p,1\n") == command.predict("2,p,1,1\n")

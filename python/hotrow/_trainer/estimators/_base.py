@@ -142,6 +142,8 @@ class Estimator(Routing):
     def _adopt(self, model: Model, notes: list[str]) -> None:
         about = model.description
         names = [name for name in about.file_columns if name != about.target.column]
+        if _RECORD not in model.training:
+            names = [name for name in names if name != model.weight]
         given = names if about.header else None
         record = model.training.get(_RECORD, {"columns": given, "feature_names": given})
         self._model, self._columns = model, Columns(names, record["columns"])

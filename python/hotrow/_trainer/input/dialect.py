@@ -34,6 +34,8 @@ class Expected:
     skip_bad_rows: bool = False
     decimal_commas: Mapping[str, bool] = field(default_factory=dict)
     """How a model reads 1,234 in each of its columns of numbers."""
+    weight: str | None = None
+    """The training file's column of weights, which a file to be scored may lack."""
 
 
 @dataclass(frozen=True)
@@ -150,14 +152,17 @@ def _names_by_position(source: str, data: list[_Row], expected: Expected) -> lis
         return names
     if fewest == len(names) - 1:
         return [name for name in names if name != expected.label]
+    if expected.weight in names and fewest == len(names) - 2:
+        return [name for name in names if name not in (expected.label, expected.weight)]
     cause = (
         f"column {names.index(expected.label) + 1} does not hold the label's classes"
         if fewest == len(names)
         else f"found {plural(width, 'column')}"
     )
+    fewer = f", or {len(names) - 2} without the weight too" if expected.weight in names else ""
     raise InputError(
         f"{source}, line {data[0].first_line}: {cause}. Without a header, a file needs the "
-        f"{len(names)} columns of the training file, or {len(names) - 1} without the label"
+        f"{len(names)} columns of the training file, or {len(names) - 1} without the label{fewer}"
     )
 
 

@@ -44,7 +44,8 @@ class JsonTable(ColumnarTable):
         _, head = self._head = next(self._chunks)
         # A key that the training file had may be absent from any row, and so from all.
         own = set(map(name_key, head.column_names))
-        absent = [n for n in expected.names if name_key(n) not in own and n != expected.label]
+        optional = (n for n in expected.names if n not in (expected.label, expected.weight))
+        absent = [name for name in optional if name_key(name) not in own]
         fields = [*head.schema, *(pa.field(name, pa.null()) for name in absent)]
         # These may hold numbers in one chunk and text in another, so numbers get a comma too.
         self._commas = {name_key(name) for name, comma in expected.decimal_commas.items() if comma}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from hotrow import _storage
 from hotrow._core import trainer as core
 from hotrow._trainer.input.batch import Batch
 from hotrow._trainer.input.cell_warnings import CellWarnings
+from hotrow._trainer.input.dialect import Expected
 from hotrow._trainer.input.messages import InputError, Reporter, quoted
 from hotrow._trainer.input.names import name_key
 from hotrow._trainer.input.stream import Prefetch, Source, open_table, read_files
@@ -78,6 +79,13 @@ class Model:
         """What it can be saved for."""
         return core.Use.serving if self.serving_bits else core.Use.training
 
+    @property
+    def weight(self) -> str | None:
+        """The column that weighted the training rows, as the first training file spelt it."""
+        given: str | None = self.training["options"].get("weight")
+        names = self.description.file_columns
+        return given and next((name for name in names if name_key(name) == name_key(given)), given)
+
     @cached_property
     def explainer(self) -> Explainer:
         return Explainer(self.description, self.learner, self.arrays(self.use))
@@ -137,7 +145,7 @@ class Model:
     ) -> Evaluation:
         """Rows are weighted if they were in training, and the first file has that column."""
         about = self.description
-        expected, weight = about.expected(skip_bad_rows), self.training["options"].get("weight")
+        expected, weight = self._expected(skip_bad_rows), self.weight
         metrics, cell_warnings = core.Metrics(about.target.task.loss()), CellWarnings()
         with ExitStack() as stack:
             first = open_table(sources[0], expected, reporter.note, stack)
@@ -167,7 +175,7 @@ class Model:
         names = {name_key(name): name for name in about.names()}
         for name in keep:
             names.setdefault(name_key(name), name)
-        files = read_files(sources, about.expected(), list(names.values()), None, reporter.note)
+        files = read_files(sources, self._expected(), list(names.values()), None, reporter.note)
         with closing(files), closing(Prefetch(files)) as batches:
             for read in batches:
                 batch = read.select(range(len(about.columns)))
@@ -180,6 +188,9 @@ class Model:
         if rows == 0:
             reporter.note(f"{', '.join(map(str, sources))}: there are no data rows")
         cell_warnings.tell(reporter.note)
+
+    def _expected(self, skip_bad_rows: bool = False) -> Expected:
+        return replace(self.description.expected(skip_bad_rows), weight=self.weight)
 
     def _score(self, batch: Batch) -> tuple[NDArray[np.float32], list[core.ColumnReport]]:
         batch.check_lists(self.description.item_separators)
