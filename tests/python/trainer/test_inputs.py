@@ -135,3 +135,20 @@ def test_rows_to_be_scored_need_no_weight(command):
         assert loaded.predict_proba([["p", 1]])[:, 1] == pytest.approx(expected, abs=1e-5)
     command.train(rows, "--no-header", "--weight", "c1", label="c4")
     assert command.predict("p,1\n") == command.predict("2,p,1\n") == command.predict("2,p,1,1\n")
+
+
+def test_a_folder_may_hold_empty_parts_and_its_model(command):
+    Path("t/day=1").mkdir(parents=True)
+    Path("t/day=1/part-0.csv").touch()
+    Path("t/day=1/part-1.csv").write_text("a,y\n" + "p,1\nq,0\n" * 20)
+    notes = command.ok("train", "t", "--label", "y", "--out", "t/model").err
+    assert "these are not read: day" in notes
+    assert command.json("export", "t/model", "--out", "copy", "--test", "t")["test"]["rows"] == 40
+
+
+def test_json_lines_with_none_of_the_keys_are_refused(command):
+    command.train("a,y\n" + "p,1\nq,0\n" * 20)
+    Path("new.jsonl").write_text('{"id": 1}\n')
+    assert "none of the model's keys: a" in command.error(
+        "predict", "model", "new.jsonl", "--keep", "id"
+    )

@@ -29,8 +29,8 @@ def export(
     as_json: arguments.Json = False,
 ) -> None:
     """Write a smaller copy of a model, for predict and evaluate."""
-    if test is not None and not Path(test).is_file():
-        raise InputError(f"--test {test}: give a file, since it is read twice")
+    if test is not None and not (Path(test).is_file() or Path(test).is_dir()):
+        raise InputError(f"--test {test}: give a file or a folder, since it is read twice")
     original = Model.load(model)
     if original.serving_bits is not None:
         raise InputError(f"{model} is already a serving copy; export the model that it came from")

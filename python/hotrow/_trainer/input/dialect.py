@@ -36,6 +36,8 @@ class Expected:
     """How a model reads 1,234 in each of its columns of numbers."""
     weight: str | None = None
     """The training file's column of weights, which a file to be scored may lack."""
+    features: Sequence[str] = ()
+    """The columns that a model scores."""
 
 
 @dataclass(frozen=True)

@@ -7,17 +7,22 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from hotrow._trainer.input.batch import Batch, Table
-from hotrow._trainer.input.messages import InputError
+from hotrow._trainer.input.messages import InputError, Tell, listed
 
+_OF_A_MODEL = ("model.json", "checkpoint/manifest.json")
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def files_in(folder: Path) -> list[Path]:
-    """At any depth. Names that start with _ or . are the writers' own, such as _SUCCESS."""
+    """At any depth, but for empty parts, saved models, and the writers' own, such as _SUCCESS."""
+    paths = list(folder.rglob("*"))
+    models = {path.parent for path in paths if any(map(path.match, _OF_A_MODEL))} - {folder}
     return sorted(
         path
-        for path in folder.rglob("*")
+        for path in paths
         if path.is_file()
+        and path.stat().st_size
+        and models.isdisjoint(path.parents)
         and not any(name.startswith(("_", ".")) for name in path.relative_to(folder).parts)
     )
 
@@ -37,12 +42,22 @@ class FolderTable:
     """The first file gives the columns. Only one of the others is open at a time."""
 
     def __init__(
-        self, folder: str, open_file: Callable[[str, ExitStack], Table], stack: ExitStack
+        self,
+        folder: str,
+        open_file: Callable[[str, ExitStack], Table],
+        note: Tell,
+        stack: ExitStack,
     ) -> None:
         self._paths, self._open = list(map(str, files_in(Path(folder)))), open_file
         if not self._paths:
             raise InputError(f"{folder}: the folder holds no data file")
         self._first = open_file(self._paths[0], stack)
+        inside = partitions_of(str(Path(self._paths[0]).relative_to(folder)))
+        if unread := [name for name in inside if name not in self._first.names]:
+            note(
+                f"{folder}: only Parquet gets columns from folders' names, so these are not read: "
+                f"{listed(unread)}"
+            )
         self.source = folder
         self.names, self.list_columns = self._first.names, self._first.list_columns
 

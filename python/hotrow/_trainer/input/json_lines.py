@@ -44,6 +44,11 @@ class JsonTable(ColumnarTable):
         _, head = self._head = next(self._chunks)
         # A key that the training file had may be absent from any row, and so from all.
         own = set(map(name_key, head.column_names))
+        if expected.features and own.isdisjoint(map(name_key, expected.features)):
+            raise InputError(
+                f"{file.name}: the first rows have none of the model's keys: "
+                f"{listed(list(expected.features))}"
+            )
         optional = (n for n in expected.names if n not in (expected.label, expected.weight))
         absent = [name for name in optional if name_key(name) not in own]
         fields = [*head.schema, *(pa.field(name, pa.null()) for name in absent)]

@@ -51,7 +51,9 @@ def open_table(path: Source, expected: Expected, note: Tell, stack: ExitStack) -
             path.name, path.table.schema, path.table.num_rows, path.read, note, expected
         )
     if path != "-" and Path(path).is_dir():
-        return FolderTable(path, lambda file, own: open_table(file, expected, note, own), stack)
+        return FolderTable(
+            path, lambda file, own: open_table(file, expected, note, own), note, stack
+        )
     if _is_parquet(path):
         from hotrow._trainer.input.parquet import open_parquet
 

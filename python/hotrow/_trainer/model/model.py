@@ -190,7 +190,8 @@ class Model:
         cell_warnings.tell(reporter.note)
 
     def _expected(self, skip_bad_rows: bool = False) -> Expected:
-        return replace(self.description.expected(skip_bad_rows), weight=self.weight)
+        about = self.description
+        return replace(about.expected(skip_bad_rows), weight=self.weight, features=about.names())
 
     def _score(self, batch: Batch) -> tuple[NDArray[np.float32], list[core.ColumnReport]]:
         batch.check_lists(self.description.item_separators)
