@@ -8,7 +8,7 @@
 namespace hotrow::trainer {
 namespace {
 
-constexpr std::size_t kLongestDate = 64;
+constexpr std::size_t kLongestDate = 128;
 constexpr std::string_view kDigits = "0123456789";
 constexpr std::array<std::string_view, 12> kMonthNames{
     "january", "february", "march",     "april",   "may",      "june",
@@ -16,6 +16,9 @@ constexpr std::array<std::string_view, 12> kMonthNames{
 constexpr std::array<std::string_view, 7> kWeekdayNames{
     "monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"};
 constexpr std::array<std::string_view, 7> kFillerWords{"t", "at", "of", "st", "nd", "rd", "th"};
+constexpr std::array<std::string_view, 12> kZoneAreas{
+    "Africa/",    "America/", "Antarctica/", "Arctic/", "Asia/",    "Atlantic/",
+    "Australia/", "Etc/",     "Europe/",     "Indian/", "Pacific/", "US/"};
 constexpr std::array<std::string_view, 3> kCjkUnits{"\u5e74", "\u6708", "\u65e5"};
 
 // From 1, or 0 if the word is not three or more letters of any of the names.
@@ -65,7 +68,32 @@ class DateParser {
     return true;
   }
 
+  [[nodiscard]] bool has_date() const { return count_ + (month_ != 0 ? 1 : 0) == 3; }
+
+  // Europe/Oslo, [Europe/Oslo], or the brackets that JavaScript puts after an offset.
+  [[nodiscard]] bool is_at_zone_name() const {
+    if (!minutes_ || !has_date()) return false;
+    if (rest_.starts_with('[')) return rest_.ends_with(']');
+    if (rest_.starts_with('(')) return has_offset_ && rest_.ends_with(')');
+    return std::ranges::any_of(kZoneAreas, [&](std::string_view area) {
+      return rest_.starts_with(area) && rest_.find(' ') == rest_.npos;
+    });
+  }
+
+  // A minus after a time may also be a dash within the date.
+  [[nodiscard]] bool is_at_offset() const {
+    if (!minutes_ || rest_[0] != '-') return minutes_ && rest_[0] == '+';
+    const bool year_follows = rest_.find_first_of(kDigits, rest_.find(' ')) != rest_.npos;
+    return count_ >= 2 || (count_ == 1 && month_ != 0 && !has_dashes_ && year_follows);
+  }
+
+  [[nodiscard]] bool is_at_am_or_pm() const {
+    const std::string_view word = rest_.substr(rest_.starts_with(' ') ? 1 : 0, 2);
+    return word == "AM" || word == "PM" || word == "am" || word == "pm";
+  }
+
   bool read_next() {
+    if (is_at_zone_name()) return take(rest_);
     if (const std::string_view digits = take_digits(); !digits.empty()) return read_number(digits);
     std::string word;
     for (; !rest_.empty() && (rest_[0] | 32) >= 'a' && (rest_[0] | 32) <= 'z';
@@ -73,8 +101,9 @@ class DateParser {
       word += static_cast<char>(rest_[0] | 32);
     }
     if (!word.empty()) return read_word(word);
-    if (minutes_ && (count_ >= 2 || rest_[0] == '+') && (take("+") || take("-"))) {
-      return !take_any("0123456789:").empty();  // An offset from UTC
+    if (is_at_offset()) {
+      rest_.remove_prefix(1);
+      return has_offset_ = !take_any("0123456789:").empty();
     }
     if (take(".")) {
       has_dots_ = has_dots_ || count_ == 1;
@@ -88,6 +117,9 @@ class DateParser {
   bool read_number(std::string_view digits) {
     const bool is_compact_time = count_ == 3 && (digits.size() == 4 || digits.size() == 6);
     if (!minutes_ && is_compact_time) return set_time(digits.substr(0, 2), digits.substr(2, 2));
+    if (!minutes_ && has_date() && digits.size() <= 2 && is_at_am_or_pm()) {
+      return set_time(digits, "00");
+    }
     // A web server's log has a colon after the year.
     if (take(":") && digits.size() <= 2) {
       const std::string_view minute = take_digits();
@@ -95,10 +127,12 @@ class DateParser {
       if (rest_.find_first_of(kDigits) == 1 && (take(".") || take(","))) take_digits();
       return !minutes_ && set_time(digits, minute);
     }
-    if (count_ == 0 && digits.size() == 8 && digits >= "18" && digits < "22") {
-      fields_ = {digits.substr(0, 4), digits.substr(4, 2), digits.substr(6)};
+    if (count_ == 0 && (digits.size() == 8 || digits.size() == 14) && digits >= "18" &&
+        digits < "22") {
+      fields_ = {digits.substr(0, 4), digits.substr(4, 2), digits.substr(6, 2)};
       count_ = 3;
-      return true;
+      return digits.size() == 8 ||
+             (!minutes_ && set_time(digits.substr(8, 2), digits.substr(10, 2)));
     }
     if (count_ == 3 || digits.size() == 3 || digits.size() > 4) return false;
     fields_[count_++] = digits;
@@ -160,6 +194,7 @@ class DateParser {
   std::optional<int> minutes_;
   bool has_dots_ = false;
   bool has_dashes_ = false;
+  bool has_offset_ = false;
 };
 
 // Seconds have 9 or 10 digits from 1973 to 2286, and each finer unit has three more.

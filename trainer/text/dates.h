@@ -23,7 +23,8 @@ struct DateTime {
   auto operator<=>(const DateTime&) const = default;
 };
 
-/// Reads a trimmed cell. Digits alone are 20240131, or Unix time in seconds to nanoseconds.
+/// Reads a trimmed cell. Digits alone are 20240131, 20240131123000, or Unix time in seconds to
+/// nanoseconds.
 std::optional<DateTime> parse_date(std::string_view cell, DateOrder order);
 
 }  // namespace hotrow::trainer

@@ -45,6 +45,12 @@ def test_the_parts_are_those_of_the_calendar(command, table):
         "%a %b %d %H:%M:%S +0000 %Y",
         "%d/%b/%Y:%H:%M:%S -0700",
         "%Y%m%dT%H%M%S",
+        "%Y%m%d%H%M%S",
+        "%a %b %d %H:%M:%S -0500 %Y",
+        "%Y-%m-%dT%H:%M:%S+01:00[Europe/Oslo]",
+        "%Y-%m-%d %H:%M:%S America/Port-au-Prince",
+        "%a %b %d %Y %H:%M:%S GMT+0100 (Central European Standard Time)",
+        "%H:%M %d-%b-%Y",
         "%Y年%m月%d日 %H:%M",
         1,
         1000,
@@ -56,6 +62,13 @@ def test_every_spelling_gives_one_model(command, table, form):
     cells = spelt(form) if isinstance(form, str) else [seconds * form for seconds in unix]
     assert "ambiguous" not in command.train(table(at=cells, y=BY_DAY), *QUICK).err
     assert command.bits() == command.bits("plain")
+
+
+def test_an_hour_needs_no_minutes(command, table):
+    command.train(table(at=spelt("%F %H:00"), y=BY_DAY), *QUICK, out="plain")
+    command.train(table(at=spelt("%m/%d/%Y %I %p"), y=BY_DAY), *QUICK)
+    for part in ("month", "weekday", "hour"):
+        assert command.values(f"at:{part}") == command.values(f"at:{part}", "plain")
 
 
 def test_typed_times_keep_their_own_clock():
