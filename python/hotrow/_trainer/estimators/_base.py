@@ -142,6 +142,8 @@ class Estimator(Routing):
     def _adopt(self, model: Model, notes: list[str]) -> None:
         about = model.description
         names = [name for name in about.file_columns if name != about.target.column]
+        if _RECORD not in model.training:
+            names = [name for name in names if name != model.weight]
         given = names if about.header else None
         record = model.training.get(_RECORD, {"columns": given, "feature_names": given})
         self._model, self._columns = model, Columns(names, record["columns"])
@@ -188,8 +190,8 @@ class Estimator(Routing):
         return np.concatenate([each.predictions for each in self._scored(X)])
 
     def _scored(self, X: Any) -> Iterator[Scored]:
-        model = self._model
-        table = self._columns.select(Frame(X), set(model.description.names()), type(self).__name__)
+        model, about, owner = self._model, self._model.description, type(self).__name__
+        table = self._columns.select(Frame(X), set(about.names()), about.decimal_commas, owner)
         with reporting() as notes:
             yield from model.predict([MemorySource("X", table)], notes)
 
