@@ -11,7 +11,7 @@ from hotrow._trainer.input.dialect import Expected
 from hotrow._trainer.input.labels import Amounts, Labelled, Labels
 from hotrow._trainer.input.messages import InputError, Tell, listed, quoted
 from hotrow._trainer.input.names import Names
-from hotrow._trainer.input.stream import Source, open_table, read_files
+from hotrow._trainer.input.stream import Source, idle_columns, open_table, read_files
 from hotrow._trainer.model.description import Description, Spec
 from hotrow._trainer.model.options import Options
 from hotrow._trainer.model.recipe import DIM
@@ -67,6 +67,13 @@ class TrainingInput:
         ignore = [*(options.ignore or []), *self.labels.other_columns]
         choice = columns.choose(first, label, replace(options, ignore=ignore), self._note)
         self._asked_for = choice.asked_for()
+        unasked = set(choice.columns) - self._asked_for
+        idle = [name for name in idle_columns(sources, first) if name in unasked]
+        if 0 < len(idle) < len(choice.columns):
+            self._note(f"left out {listed(idle)}: the folders' names give only one value")
+            choice = replace(choice, columns=[n for n in choice.columns if n not in idle])
+            names = [name for name in first.names.names if name not in idle]
+            self._expected = replace(self._expected, names=names)
         stream = self._read(sources, choice.columns, first)
         self.specs, stream, self._sample = columns.infer(
             choice, stream, first.source, not isinstance(self.labels, Amounts), self._note
