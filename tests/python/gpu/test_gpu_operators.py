@@ -14,13 +14,13 @@ from support.calls import valid_calls
 
 MODULES = [
     *("embedding_bag", "index_select", "lookup_table", "ngram", "optimizers", "quantized_rows"),
-    *("rowwise_adagrad", "rowwise_counter", "similarity_focus", "vectors"),
+    *("rowwise_adagrad", "rowwise_counter", "similarity_focus", "vectors", "ngram_hasher"),
 ]
 FUNCTIONS = [
     *("lookup_table", "lookup_table_grad", "merge_rows", "to_dense", "index_select"),
     *("index_select_grad", "index_add", "rowwise_counter", "similarity_focus", "rowwise_adagrad"),
     *("encode_ngrams", "embedding_bag", "embedding_bag_grad", "embedding_bag_weights_grad"),
-    *("quantized_bag", "quantized_lookup", "quantize_rows", "dequantize_rows"),
+    *("quantized_bag", "quantized_lookup", "quantize_rows", "dequantize_rows", "hash_ngrams"),
 ]
 CALLS = {name: call for name, call in valid_calls().items() if name != "Tables"}
 
