@@ -174,7 +174,7 @@ def follows_the_order(sample: Sample, at: int, kind: core.Kind) -> bool:
     if kind is core.Kind.date:
         # A label that comes back in many runs, such as office hours, is for the date to explain.
         runs, values = np.count_nonzero(np.diff(sample.labels)), len(np.unique(sample.labels))
-        return runs <= 3 * values and sample.cells(at).count_dates(0).are_in_order
+        return bool(runs <= 3 * values) and sample.cells(at).count_dates(0).are_in_order
     if kind is not core.Kind.integer:
         return False
     steps = np.diff(sample.numbers(at))
