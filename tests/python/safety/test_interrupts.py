@@ -121,10 +121,14 @@ def test_a_sharded_checkpoint_gives_a_layer_its_keys_and_rows_together(keys, tmp
         layer(keys)
         return layer
 
+    @torch.enable_grad()  # An interrupt just as no_grad() ends would leave it on for later tests.
+    def load(layer):
+        hotrow.distributed.load(tmp_path, layer)
+
     hotrow.distributed.save(tmp_path, make([7, 8, 9]))
     check_every_line(
         make,
-        lambda layer: hotrow.distributed.load(tmp_path, layer),
+        load,
         lambda layer: (layer.vocabulary.keys(), layer.state_dict()["weight"].tolist()),
     )
 

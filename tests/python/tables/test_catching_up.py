@@ -10,6 +10,7 @@ import pytest
 
 import hotrow
 from hotrow.optim import AdamW, Optimizer
+from support.process import run_python
 
 ROWS, WIDTH = 3000, 3
 SAVED = Path(__file__).parent / "format_1" / "adamw"
@@ -95,6 +96,11 @@ def test_a_folder_of_format_1_loads():
 
 @pytest.mark.slow
 def test_a_million_steps_in_bounded_memory():
+    """In a new process: in this one, the system may be moving older arrays onto huge pages."""
+    run_python(f"import runpy; runpy.run_path({__file__!r})['take_a_million_steps']()")
+
+
+def take_a_million_steps():
     """Row 0 is named in every step, and row 1 in none of the long stretch."""
     settings = AdamW(1e-3, weight_decay=1e-3)
     tables = hotrow.Tables([(200_000, 1)], settings, init_scale=1)
