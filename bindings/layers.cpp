@@ -111,6 +111,12 @@ bool is_lookup(CallDevice& device, handle call, const ConstView& table, const Co
   return are_bags_of_one(ids, device.ids("offsets", call[CallField::kOffsets]));
 }
 
+bool py_are_bags_of_one(handle ids, handle offsets) {
+  CallDevice device("EmbeddingBag");
+  const auto own = device.ids("ids", ids);
+  return !device.is_gpu() && are_bags_of_one(own, device.ids("offsets", offsets));
+}
+
 /// None for bags that must be pooled.
 nb::object look_up(handle call, handle given, bool keeps) {
   const bool are_bags = !is_set(call, CallField::kIsLookup);
@@ -278,6 +284,7 @@ void bind_layers(nb::module_& module) {
   define(module, "announce_rows", py_announce_rows);
   define(module, "page_bitmap_bytes", py_page_bitmap_bytes);
   define(module, "pool_tables", py_pool_tables);
+  module.def("are_bags_of_one", py_are_bags_of_one);
   module.def("read_rows", py_read_rows);
   module.def("tables_grad", py_tables_grad);
   module.def("tables_dense_grad", py_tables_dense_grad);

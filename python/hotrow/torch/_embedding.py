@@ -11,13 +11,15 @@ from hotrow.torch import _arguments as given
 from hotrow.torch import _engine
 from hotrow.torch._bags import ONE_FEATURE, Bags, lookup_of, new_bags
 from hotrow.torch._fallback import needs_torch
-from hotrow.torch._functional import breaks_graph, few_rows, look_up, pool
+from hotrow.torch._functional import breaks_graph, few_bags, few_rows, look_up, pool
 from hotrow.torch._lagging import lag_of
 from hotrow.torch._layer import TableLayer
 from hotrow.torch._library import ops
 from hotrow.torch._memory import on_huge_pages
 from hotrow.torch._private import must_not_break_graph, weight_of
 from hotrow.torch._sharding import FixedShard, mark_tables
+
+_PLAIN_OPTIONS = ("sum", None, False), ("mean", None, False)  # with which a bag of one is its row
 
 
 def _renorm(*arguments: object) -> None:
@@ -160,6 +162,10 @@ class EmbeddingBag(_Table, nn.EmbeddingBag):
             ):
                 # The usual call, for which the kernel has all the checks.
                 options = self.mode, self.padding_idx, self.scale_grad_by_freq
+                if self.sparse and options in _PLAIN_OPTIONS and not self.include_last_offset:
+                    rows = few_bags(table, input, offsets)
+                    if rows is not None:
+                        return rows
                 call = "EmbeddingBag", ONE_FEATURE, input, offsets, None, *options
                 bags = new_bags(Bags, (*call, False, not self.include_last_offset))
                 return _engine.forward((table,), bags, self.sparse)

@@ -7,6 +7,7 @@ from torch import Tensor, is_grad_enabled
 from torch.compiler import is_compiling
 from torch.nn import Parameter
 
+from hotrow import _core
 from hotrow._typing import Mode
 from hotrow.torch import _arguments as given
 from hotrow.torch import _engine
@@ -14,7 +15,7 @@ from hotrow.torch._bags import ONE_FEATURE, Bags, lookup_of, new_bags
 from hotrow.torch._fallback import needs_torch, pool_features
 from hotrow.torch._lagging import WatchedParameter
 from hotrow.torch._library import ops
-from hotrow.torch._links import OWNERS, known_link, may_be_linked
+from hotrow.torch._links import OWNERS, Link, known_link, may_be_linked
 from hotrow.torch._private import is_jit_tracing, must_not_break_graph
 
 Ids = Tensor | Sequence[int] | Sequence[Sequence[int]]
@@ -46,14 +47,31 @@ def few_rows(
         if (link := known_link(table)) is None:
             will_do = not (sparse or OWNERS)  # an owner may have been given this table unseen
         else:
-            # Torch's sparse gradient may list a row twice, as its own optimisers expect.
-            will_do = sparse and link.keeps_layout and not (by_freq or link.lags)
+            will_do = sparse and not by_freq and _takes_repeats(link)
         # Torch adds 16-bit rows in 16 bits, and trusts the ids not to change.
         if will_do and table.itemsize >= 4:
             return torch.embedding(table, ids.clone(), _or_none(padding_idx), by_freq, sparse)
     except (IndexError, RuntimeError):
         pass  # hotrow's error says more
     return None
+
+
+def few_bags(table: Tensor, ids: Tensor, offsets: Tensor) -> Tensor | None:
+    """Likewise for a sparse layer's bags, if each has one id. ``needs_torch`` must be false."""
+    link = known_link(table)
+    if link is None or not _takes_repeats(link) or table.dtype is not torch.float32:
+        return None
+    if ids.nbytes <= 8 * _FEW_IDS and _core.are_bags_of_one(ids, offsets):
+        try:
+            return torch.embedding(table, ids.clone(), -1, False, True)
+        except (IndexError, RuntimeError):
+            pass  # hotrow's error says more
+    return None
+
+
+def _takes_repeats(link: Link) -> bool:
+    """Torch's sparse gradient may list a row twice, as its own optimisers expect."""
+    return link.keeps_layout and not link.lags
 
 
 def look_up(

@@ -105,6 +105,18 @@ _GRAD: Any = Tensor.grad
 _REQUIRES_GRAD: Any = Tensor.requires_grad
 
 
+def grads_of(tables: Iterable[Tensor]) -> list[Tensor | None]:
+    """Each table's ``.grad``, without the microsecond that a watched one takes to give it."""
+    with unobserved():
+        return list(map(_GRAD.__get__, tables))
+
+
+def set_grads(tables: Iterable[Tensor], grads: Iterable[Tensor | None]) -> None:
+    with unobserved():
+        for table, grad in zip(tables, grads, strict=False):
+            _GRAD.__set__(table, grad)
+
+
 def _after_release(name: str) -> Callable[..., Any]:
     """For a method that looks at the class before it calls anything that is reported."""
 

@@ -8,21 +8,19 @@ Any other table is stepped by torch, so each step may go either way.
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterable
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from hotrow import _core
-from hotrow.torch._lagging import LOCK, release
+from hotrow.torch._lagging import LOCK, grads_of, release, set_grads
 from hotrow.torch._links import Link, attach
-from hotrow.torch._private import (
-    run_first,
-)
+from hotrow.torch._private import run_first
 from hotrow.torch._replicas import watch_linked
 from hotrow.torch._torch_rules import RULES, Group, NoRuleError, Rule, rule_of
-from hotrow.torch._torch_step import SMALLEST, Step, Table
+from hotrow.torch._torch_step import SMALLEST, Hidden, Step, Table
 
 _Rule = tuple[Rule, _core.Optimizer]
 
@@ -43,7 +41,7 @@ class Takeover:
         self._optimizer, self.kind = weakref.ref(optimizer), type(optimizer)
         self.tables: dict[int, Table] = {}  # by id, since a tensor's hash is slow
         self._natives: dict[tuple[int, bool], _Rule] = {}
-        self._hidden: list[tuple[Tensor, Tensor]] = []
+        self._hidden: Hidden = [], []
         self._hooks = [optimizer.register_state_dict_pre_hook(self._before_saving)]
         if self.kind in RULES:
             self._hooks += [
@@ -124,9 +122,8 @@ class Takeover:
         return (args[0], closure, *args[2:]), {k: v for k, v in kwargs.items() if k != "closure"}
 
     def _after_step(self, *_: object) -> None:
-        for parameter, grad in self._hidden:
-            parameter.grad = grad
-        self._hidden = []
+        set_grads(*self._hidden)
+        self._hidden = [], []
 
     def _before_saving(self, optimizer: torch.optim.Optimizer) -> None:
         release([(t.parameter, optimizer.state.get(t.parameter)) for t in self.tables.values()])
@@ -137,13 +134,15 @@ class Takeover:
         for group in step.optimizer.param_groups:
             known: dict[bool, _Rule] = {}
             times_listed = Counter(map(id, group["params"]))
-            for parameter in group["params"]:
-                table = self.tables.get(id(parameter))
-                if table is None or (table.is_small and parameter.numel() < SMALLEST):
+            tables = [
+                table
+                for table in map(self.tables.get, map(id, group["params"]))
+                if table and not (table.is_small and table.parameter.numel() < SMALLEST)
+            ]
+            for table, grad in zip(tables, grads_of(t.parameter for t in tables), strict=True):
+                if grad is None:
                     continue
-                if (grad := parameter.grad) is None:
-                    continue
-                if times_listed[id(parameter)] > 1:
+                if times_listed[id(table.parameter)] > 1:
                     table.link, table.reason = None, "its group lists it more than once"
                 elif (rule := self._plan(table, group, grad.is_sparse, known)) is not None:
                     try:
@@ -151,8 +150,7 @@ class Takeover:
                     except NoRuleError as error:
                         table.reason = str(error)
         self._hidden = step.run()
-        for parameter, _ in self._hidden:
-            parameter.grad = None
+        set_grads(self._hidden[0], repeat(None))
 
 
 def _memory_of(tensor: Tensor) -> int:

@@ -23,7 +23,9 @@ from hotrow.torch._private import (
 from hotrow.torch._torch_rules import Group, NoRuleError, Rule
 
 # Below so many weights, torch's dense step is about as quick as hotrow's fixed costs.
-SMALLEST = 1 << 15
+SMALLEST = 1 << 13
+
+Hidden = tuple[list[Tensor], list[Tensor]]  # the parameters that torch must skip, and their gradients
 
 
 class Table:
@@ -69,7 +71,7 @@ class Step:
         self._scale, overflowed = (getattr(optimizer, n, None) for n in ("grad_scale", "found_inf"))
         self._is_skipped = overflowed is not None and bool(overflowed)
         self._tables: list[Table] = []
-        self._grads: list[tuple[Tensor, Tensor]] = []
+        self._hidden: Hidden = [], []
         self._updates: list[Any] = []
         self._written: list[Tensor] = []
         # For each table with a state: its new entries, and the tensor that counts its steps.
@@ -108,7 +110,8 @@ class Step:
         self._updates.append((trainee, (indices, values, None, is_distinct, None)))
         self._written.append(parameter if lag is None else lag.values)
         self._tables.append(table)
-        self._grads.append((parameter, grad))
+        self._hidden[0].append(parameter)
+        self._hidden[1].append(grad)
 
     def _state_of(self, table: Table, group: Group, rule: Rule) -> tuple[tuple[Tensor, ...], int]:
         """The moments, and this step's number."""
@@ -148,17 +151,16 @@ class Step:
             pass
         raise NoRuleError("its state is not of plain float32 tensors, laid out as the table is")
 
-    def run(self) -> list[tuple[Tensor, Tensor]]:
-        """Returns the parameters that torch must skip, and their gradients."""
+    def run(self) -> Hidden:
         if self._is_skipped or not self._updates:
-            return self._grads
+            return self._hidden
         try:
             _native.update_tables([], self._updates)
         except (TypeError, ValueError, IndexError) as error:
             # Such as a gradient that is not finite. Nothing has changed, so torch can step.
             for table in self._tables:
                 table.reason = f"hotrow's kernels refused the last one ({error})"
-            return []
+            return [], []
         counts = []
         for table in self._tables if self._changes else ():
             fresh, count = self._changes.get(table, ({}, None))
@@ -169,7 +171,7 @@ class Step:
         if counts:
             add_one(counts)
         increment_versions(self._written)
-        return self._grads
+        return self._hidden
 
 
 def _first_state(parameter: Tensor, group: Group, rule: Rule) -> dict[str, Any]:

@@ -79,10 +79,9 @@ HOTROW_INLINE void catch_up_row(const MovingRows& table, const Gaps& gaps, std::
 template <class T, int kMoments>
 HOTROW_INLINE void fetch(const MovingRows& table, std::int64_t row) {
   const std::int64_t bytes = table.width * sizeof(T);
-  RowLines(table.weights, bytes, bytes).fetch(table.weights + (row * bytes));
+  prefetch_row(table.weights + (row * bytes), bytes);
   for (int m = 0; m < kMoments; ++m) {
-    RowLines(table.moments[m], table.moment_pitch * 4, table.width * 4)
-        .fetch(table.moments[m] + (row * table.moment_pitch));
+    prefetch_row(table.moments[m] + (row * table.moment_pitch), table.width * 4);
   }
 }
 
@@ -90,7 +89,7 @@ template <class T, int kMoments>
 [[gnu::noinline]] void catch_up_typed(const MovingRows& table, const Gaps& gaps,
                                       const std::int64_t* rows, const std::uint16_t* stamps,
                                       std::int64_t first, std::int64_t last) {
-  const std::int64_t ahead = 2 * look_ahead(table.width * sizeof(T));
+  const std::int64_t ahead = look_ahead(table.width * (sizeof(T) + (kMoments * sizeof(float))));
   for (std::int64_t i = first; rows != nullptr && i < min(last, first + ahead); ++i)
     fetch<T, kMoments>(table, rows[i]);
   for (std::int64_t i = first; i < last; ++i) {
