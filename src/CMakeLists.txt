@@ -26,6 +26,7 @@ add_library(hotrow
   ops/bag_batch.cpp
   ops/checks.cpp
   ops/embedding_bag.cpp
+  ops/gpu_history.cpp
   ops/history.cpp
   ops/index_select.cpp
   ops/lookup_table.cpp

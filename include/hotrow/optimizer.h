@@ -18,7 +18,7 @@ struct CowClip {
 struct Optimizer {
   /// "sgd", "adagrad", "rowwise_adagrad" and "adam" leave all other rows as they are. Under
   /// "adamw", "momentum" and "dense_sgd" those move as a dense update would move them, and catch up
-  /// when they are next read. These three run on the CPU only.
+  /// when they are next read.
   std::string rule = "rowwise_adagrad";
   /// The same default for every rule; Adam usually wants 0.001.
   double lr = 0.01;

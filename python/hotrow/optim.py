@@ -146,7 +146,7 @@ class Adam(Optimizer):
 
 @dataclass(frozen=True)
 class AdamW(Optimizer):
-    """As ``torch.optim.AdamW`` on a dense gradient, at the cost of the batch. For the CPU only.
+    """As ``torch.optim.AdamW`` on a dense gradient, at the cost of the batch.
 
     Rows that a batch does not name decay too, and coast on their momentum. They catch up when they
     are next read, and all of them do when ``weights`` or ``moments`` is asked for.

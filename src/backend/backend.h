@@ -79,6 +79,9 @@ class Backend {
   /// The rows are `ids`, which are distinct, or if that is null `first`, `first + 1`, ...
   virtual void start_rows(const FreshRows& fresh, const std::int64_t* ids, std::int64_t first,
                           std::int64_t count) const = 0;
+  /// On a GPU, brings up to date the rows that the bags name, with a table for each feature, or
+  /// without bags all rows of one table. The host keeps its stamps in `StaleRows` instead.
+  virtual void catch_up(std::span<const StampedRows> /*tables*/, const BagList* /*bags*/) const {}
 
   /// `out` is `[batch, columns]`, of the tables' type or of their `sum_type`.
   virtual void pool(std::span<const Feature> features, const BagList& bags,
@@ -106,8 +109,7 @@ class Backend {
 
 const Backend& host_backend();
 
-/// Brings `count` distinct rows up to date: `rows` or, if that is null, the first. Only the host
-/// can.
+/// Brings `count` distinct rows up to date: `rows` or, if that is null, the first.
 void catch_up_on_host(const MovingRows& table, const Gaps& gaps, const std::int64_t* rows,
                       const std::uint16_t* stamps, std::int64_t count);
 

@@ -20,6 +20,8 @@ struct FreshRows {
   float moment;
   double* counter;  ///< Null without a counter
   std::int64_t* prev_iter;
+  std::int32_t* stamps = nullptr;  ///< As in `Update`
+  std::int32_t stamp = 0;
 };
 
 }  // namespace hotrow

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "common/hash.h"
 #include "common/portable.h"
 #include "hotrow/dtype.h"
 
@@ -64,6 +65,72 @@ struct MovingRows {
   float* moments[2] = {};  ///< Null for one that the rule lacks
   std::int64_t moment_pitch = 0;
   std::uint64_t seed = 0;  ///< For stochastic rounding
+};
+
+/// From the seed of the last update. No row has this number, so the noise is not that update's.
+HOTROW_INLINE std::uint64_t catch_up_seed(std::uint64_t seed) { return mix64(seed, ~0ULL); }
+
+/// A table on a GPU, where its stamps and its history are too.
+struct StampedRows {
+  MovingRows rows;
+  std::int64_t height = 0;
+  std::int32_t* stamps = nullptr;
+  Gaps gaps = {};
+};
+
+/// All that has happened to the rows of one stamp, in the type of their table's sums. `V` is one
+/// number or a vector of them.
+template <class Real>
+struct Missed {
+  HOTROW_INLINE Missed(const Gaps& gaps, std::int32_t stamp) {
+    const Gap& gap = gaps.by_stamp[stamp];
+    const RowMap map = gap.map.then(gaps.by_block[stamp / Gaps::kBlock]);
+    exact_ww = map.ww;
+    ww = factor(map.ww);
+    wm = factor(map.wm);
+    mw = factor(map.mw);
+    mm = factor(map.mm);
+    vv = factor(map.vv);
+    for (int k = 0; k < 2; ++k) {
+      q[k] = factor(map.ww * gap.q[k]);
+      e[k] = static_cast<Real>(gap.e[k]);
+    }
+    least_root = gap.least_root;
+  }
+
+  /// `ww * coast(roots)`, for roots from `least_root` up.
+  template <class V>
+  [[nodiscard]] HOTROW_INLINE V coast(V roots) const {
+    return (q[0] / (roots + e[0])) + (q[1] / (roots + e[1]));
+  }
+
+  /// The same for any roots, term by term.
+  template <class V>
+  HOTROW_INLINE static V coast_exactly(const Gaps& gaps, std::int32_t stamp, double decay,
+                                       V roots) {
+    V sum{};
+    double momentum = 1;
+    double root_vv = 1;
+    for (std::int32_t at = stamp; at < gaps.by_stamp[stamp].end; ++at) {
+      const IdleStep& step = gaps.steps[at];
+      momentum *= step.map.mm;
+      root_vv *= step.root_vv;
+      decay /= step.map.ww;
+      sum += factor(step.rate * momentum * decay) /
+             ((roots * factor(root_vv)) + static_cast<Real>(step.eps));
+    }
+    return sum;
+  }
+
+  /// A factor that is too small to count becomes 0, which spares the CPU denormal numbers.
+  HOTROW_INLINE static Real factor(double value) {
+    return __builtin_fabs(value) < 1e-30 ? 0 : static_cast<Real>(value);
+  }
+
+  double exact_ww;  ///< The `decay` of `coast_exactly`
+  Real ww, wm, mw, mm, vv;
+  Real q[2], e[2];
+  Real least_root;
 };
 
 }  // namespace hotrow

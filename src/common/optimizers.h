@@ -61,7 +61,7 @@ struct Rule {
   /// One moment a row. The rule then has `row_rate`, and its decay follows the row's count.
   static constexpr bool kRowwise = false;
   static constexpr Setting kSettings[kMostSettings] = {};
-  /// The rule then has `idle`, which says how, and up to two moments. It runs on the CPU only.
+  /// The rule then has `idle`, which says how, and up to two moments.
   static constexpr bool kMovesIdleRows = false;
 };
 
@@ -210,6 +210,9 @@ struct Update {
   const std::uint64_t* noise_keys = nullptr;
   double beta1 = 0;
   double beta2 = 0;
+
+  std::int32_t* stamps = nullptr;  ///< On a GPU, if not null: a row that is updated gets `stamp`
+  std::int32_t stamp = 0;
 
   bool saturates = false;  ///< Whether each row's summed gradient goes through `saturated`
 

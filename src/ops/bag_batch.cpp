@@ -120,12 +120,20 @@ BagBatch::BagBatch(const Checks& check, const Backend& device, std::span<const B
     list_.offsets = even_offsets_->view().as<std::int64_t>();
   }
   device.check_bag_ids(check.subject({"ids", bags.ids}), features_, list_, tables.size() > 1);
+  catch_up(features);
+}
+
+void BagBatch::catch_up(Ids features) const {
+  std::vector<StampedRows> on_gpu;
   for (std::size_t f = 0; f < features.size(); ++f) {
-    if (StaleRows* stale = tables[features[f]].stale) {
+    const BagTable& table = tables_[features[f]];
+    if (table.stamped != nullptr) on_gpu.push_back(*table.stamped);
+    if (StaleRows* stale = table.stale) {
       const std::int64_t* offsets = list_.offsets + (f * list_.batch);
       stale->catch_up({list_.ids + offsets[0], list_.ids + offsets[list_.batch]});
     }
   }
+  if (!on_gpu.empty()) device_.catch_up(on_gpu, &list_);
 }
 
 void BagBatch::check_output(const Argument& out, DType dtype, const Shape& shape) const {

@@ -17,6 +17,7 @@ struct BagTable {
   int bits = 0;
   std::optional<BagOptions> options = {};  ///< Its own mode and padding, in place of the batch's
   StaleRows* stale = nullptr;  ///< If not null, the rows that a batch names catch up first
+  const StampedRows* stamped = nullptr;  ///< Likewise on a GPU, for all of a batch's tables or none
 
   [[nodiscard]] std::int64_t rows() const { return view.dim(0); }
   [[nodiscard]] std::int64_t width() const {
@@ -66,6 +67,8 @@ class BagBatch {
   [[nodiscard]] DType sum_dtype() const { return sum_type(tables_.front().view.dtype()); }
 
  private:
+  void catch_up(Ids features) const;
+
   const Checks& check_;
   const Backend& device_;
   std::span<const BagTable> tables_;

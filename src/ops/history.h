@@ -24,6 +24,8 @@ class History {
   [[nodiscard]] std::int32_t now() const { return static_cast<std::int32_t>(steps_.size()); }
   /// Whether some sum has too many terms, or too large ones, for another step.
   [[nodiscard]] bool must_clear() const;
+  /// The next step leaves the gaps of earlier stamps as they are.
+  [[nodiscard]] std::int32_t first_open() const { return first_open_; }
   [[nodiscard]] Gaps gaps() const { return {gaps_.data(), blocks_.data(), steps_.data(), now()}; }
 
  private:

@@ -1,6 +1,5 @@
 #include "ops/stale_rows.h"
 
-#include "common/hash.h"
 #include "runtime/lock.h"
 
 namespace hotrow {
@@ -73,7 +72,7 @@ void StaleRows::count_step(const IdleStep& idle, std::uint64_t seed, Ids updated
                            std::int64_t skip) {
   const Held held(*this);
   history_.add(idle);
-  arrays_.seed = mix64(seed, -1);  // No row has that number, so this noise is not the update's
+  arrays_.seed = catch_up_seed(seed);
   const auto now = static_cast<std::uint16_t>(history_.now());
   for (const std::int64_t id : updated) {
     if (id != skip) stamps_[id] = now;

@@ -47,6 +47,16 @@ RowArray RowArray::copied_to(Device target, const Backend& gpu) const {
   return copy;
 }
 
+RowArray RowArray::zeros_on(const Backend& gpu, DType dtype, std::int64_t rows) {
+  RowArray zeros(dtype, {});
+  zeros.on_host_.reset();
+  zeros.reserve(gpu, rows);
+  zeros.set_rows(rows);
+  gpu.zero(zeros.view());
+  gpu.wait();
+  return zeros;
+}
+
 View RowArray::view() const {
   return {on_host_ ? on_host_->data() : on_gpu_.get(), dtype_, shape_};
 }

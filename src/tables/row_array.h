@@ -18,6 +18,8 @@ class RowArray {
 
   /// A copy on `target`. `gpu` is the back end of whichever of the two is not the host.
   [[nodiscard]] RowArray copied_to(Device target, const Backend& gpu) const;
+  /// An array of zeros on a GPU.
+  static RowArray zeros_on(const Backend& gpu, DType dtype, std::int64_t rows);
 
   [[nodiscard]] View view() const;
   [[nodiscard]] SharedView share() const;

@@ -2,6 +2,7 @@
 
 #include "common/hash.h"
 #include "hotrow/cuda.h"
+#include "ops/gpu_history.h"
 #include "tables/caller_tables.h"
 #include "tables/options.h"
 #include "tables/row_array.h"
@@ -16,13 +17,19 @@ struct Table {
   RowArray moments;
   RowArray counter{DType::kFloat64, {}};
   RowArray prev_iter{DType::kInt64, {}};
-  std::unique_ptr<StaleRows> stale = nullptr;
   bool is_following = false;
+  // Under a rule that moves idle rows: the first on the host, and the others on a GPU.
+  std::unique_ptr<StaleRows> stale = nullptr;
+  std::optional<RowArray> stamps = {};
+  StampedRows stamped = {};
 
   [[nodiscard]] std::int64_t rows() const { return weights.view().dim(0); }
 
   [[nodiscard]] TableState state(std::int64_t* steps = nullptr) const {
-    return {weights.view(), moments.view(), counter.view(), prev_iter.view(), steps, stale.get()};
+    TableState own{weights.view(), moments.view(), counter.view(), prev_iter.view(), steps};
+    own.stale = stale.get();
+    own.stamped = stamps ? &stamped : nullptr;
+    return own;
   }
 };
 
@@ -41,7 +48,8 @@ struct Tables::State final : detail::Follower {
   std::vector<Table> tables;
   Context place;
   std::int64_t step = 0;
-  Memory gpu_steps;  // On a GPU it stands in for `step`, once for each table
+  Memory gpu_steps;                       // On a GPU it stands in for `step`, once for each table
+  std::optional<GpuHistory> gpu_history;  // It takes the place of those, if idle rows move
   // From `reserve` to `start_rows`: the device, and on a GPU the room for a list of rows.
   std::unique_ptr<const Backend> device;
   Memory listed;
@@ -79,16 +87,42 @@ struct Tables::State final : detail::Follower {
   [[nodiscard]] SharedView share(std::int64_t table, RowArray Table::* part) const {
     const Lock::Read held(lock);
     const Table& own = tables[number(Checks("Tables"), table)];
-    if (own.stale && (part == &Table::weights || part == &Table::moments))
-      own.stale->catch_up_all();
+    if (part == &Table::weights || part == &Table::moments) catch_up_all(own);
     return (own.*part).share();
+  }
+
+  void catch_up_all(const Table& table) const {
+    if (table.stale) table.stale->catch_up_all();
+    if (!table.stamps) return;
+    const auto gpu = idle_device();
+    gpu->catch_up({&table.stamped, 1}, nullptr);
+    gpu->wait();
+  }
+
+  /// After a step on a GPU, under a rule that moves idle rows.
+  void count_step(const Backend& gpu, GpuHistory& history) {
+    history.add(gpu, optimizer.idle(step));
+    for (std::size_t t = 0; t < tables.size(); ++t) {
+      tables[t].stamped.gaps = history.gaps();
+      tables[t].stamped.rows.seed = catch_up_seed(mix64(mix64(options.seed, t), step));
+    }
+    if (!history.is_full()) return;
+    history.clear();
+    for (Table& table : tables) {
+      gpu.catch_up({&table.stamped, 1}, nullptr);
+      gpu.zero({table.stamped.stamps, DType::kInt32, {table.rows()}});
+      table.stamped.gaps = history.gaps();
+    }
   }
 
   [[nodiscard]] std::vector<BagTable> readable() const {
     std::vector<BagTable> all;
     all.reserve(tables.size());
-    for (const Table& table : tables)
-      all.push_back({.view = table.weights.view(), .stale = table.stale.get()});
+    for (const Table& table : tables) {
+      all.push_back({.view = table.weights.view(),
+                     .stale = table.stale.get(),
+                     .stamped = table.stamps ? &table.stamped : nullptr});
+    }
     return all;
   }
 
@@ -97,14 +131,19 @@ struct Tables::State final : detail::Follower {
   void for_each_array(Table& table, const Visit& visit) const {
     visit(table.weights);
     visit(table.moments);
+    if (table.stamps) visit(*table.stamps);
     if (!optimizer.settings().halflife) return;
     visit(table.counter);
     visit(table.prev_iter);
   }
 
   void tell_stale_rows(Table& table) const {
-    if (table.stale)
-      table.stale->follow(optimizer.moving_rows(Checks("Tables"), table.state()), table.rows());
+    if (!optimizer.moves_idle_rows()) return;
+    MovingRows rows = optimizer.moving_rows(Checks("Tables"), table.state());
+    if (!table.stamps) return table.stale->follow(rows, table.rows());
+    rows.seed = table.stamped.rows.seed;
+    table.stamped = {rows, table.rows(), table.stamps->view().as<std::int32_t>(),
+                     table.stamped.gaps};
   }
 
   void reserve(std::size_t number, std::int64_t rows, std::int64_t most_recycled) override {
@@ -151,6 +190,8 @@ struct Tables::State final : detail::Follower {
     fresh.moment_width = table.moments.view().dim(1);
     fresh.counter = optimizer.settings().halflife ? table.counter.view().as<double>() : nullptr;
     fresh.prev_iter = table.prev_iter.view().as<std::int64_t>();
+    fresh.stamps = table.stamped.stamps;
+    fresh.stamp = table.stamped.gaps.now;
     device->start_rows(fresh, ids, first, count);
     device->wait();
   }
@@ -213,35 +254,43 @@ void Tables::update(const Context& context, const ConstView& grad, const Bags& b
   const BagUpdate batch{
       check, tables, trainees, state_->options.features, bags, {.mode = state_->options.mode},
       grad};
-  update_tables(*backend_for(context), {&batch, 1}, {}, &state_->step);
+  const auto device = backend_for(context);
+  std::optional<GpuHistory>& history = state_->gpu_history;
+  if (history) history->reserve_step(*device);
+  update_tables(*device, {&batch, 1}, {}, &state_->step);
+  if (history) state_->count_step(*device, *history);
 }
 
 void Tables::move_to(const Context& context) {
   const Lock::Write held(state_->lock);
   if (device_name(context) == device_name(state_->place)) return;
-  if (state_->optimizer.moves_idle_rows()) {
-    Checks("Tables.to")
-        .fail("the rule is '", state_->optimizer.settings().rule, "', which runs on the CPU only");
-  }
   check_cuda_devices();
   const bool to_gpu = context.device == Device::kCuda;
+  const bool has_history = to_gpu && state_->optimizer.moves_idle_rows();
   const auto gpu = backend_for(to_gpu ? context : state_->place);
   const std::int64_t step = state_->current_step();
   const auto copy = [&](const RowArray& array) { return array.copied_to(context.device, *gpu); };
   std::vector<Table> moved;
   moved.reserve(state_->tables.size());
   for (const Table& t : state_->tables) {
-    moved.push_back({copy(t.weights), copy(t.moments), copy(t.counter), copy(t.prev_iter), nullptr,
-                     t.is_following});
+    state_->catch_up_all(t);
+    moved.push_back(
+        {copy(t.weights), copy(t.moments), copy(t.counter), copy(t.prev_iter), t.is_following});
+    if (has_history) moved.back().stamps = RowArray::zeros_on(*gpu, DType::kInt32, t.rows());
+    if (!to_gpu) moved.back().stale = state_->optimizer.new_stale_rows();
+    state_->tell_stale_rows(moved.back());
   }
-  Memory steps = to_gpu ? gpu->allocate_lasting(size() * 8) : nullptr;
-  if (to_gpu) state_->write_steps(*gpu, steps, step);
+  std::optional<GpuHistory> history;
+  if (has_history) history.emplace(*gpu, state_->optimizer.coasts());
+  Memory steps = to_gpu && !has_history ? gpu->allocate_lasting(size() * 8) : nullptr;
+  if (steps) state_->write_steps(*gpu, steps, step);
 
   const Writing whole;
   std::ranges::move(moved, state_->tables.begin());
   state_->place = {context.device, to_gpu ? context.device_index : 0};
   state_->step = step;
   state_->gpu_steps = std::move(steps);
+  state_->gpu_history = std::move(history);
 }
 
 Context detail::place_of(const Tables& tables) {

@@ -94,7 +94,13 @@ bool CheckedOptimizer::moves_idle_rows() const {
 }
 
 std::unique_ptr<StaleRows> CheckedOptimizer::new_stale_rows() const {
-  return moves_idle_rows() ? std::make_unique<StaleRows>(moment_width(1) == 2) : nullptr;
+  return moves_idle_rows() ? std::make_unique<StaleRows>(coasts()) : nullptr;
+}
+
+IdleStep CheckedOptimizer::idle(std::int64_t step) const {
+  Update update{.rule = rule_, .step = step_, .beta1 = settings_.beta1, .beta2 = settings_.beta2};
+  update.start_step(step);
+  return idle_step(update);
 }
 
 MovingRows CheckedOptimizer::moving_rows(const Checks& check, const TableState& table) const {
@@ -147,6 +153,10 @@ TableUpdate CheckedOptimizer::update(const Checks& check, const TableState& tabl
     update.counts_stride = sizeof(double);
     update.counter = table.counter.as<double>();
     update.prev_iter = table.prev_iter.as<std::int64_t>();
+  }
+  if (table.stamped != nullptr) {
+    update.stamps = table.stamped->stamps;
+    update.stamp = table.stamped->gaps.now + 1;
   }
   if (settings_.cowclip) {
     update.clip_ratio = settings_.cowclip->ratio;
@@ -213,7 +223,7 @@ class StepJobs {
   TableUpdate& start(const Trainee& trainee, std::initializer_list<Argument> inputs) {
     const auto& [check, state, optimizer, clock] = trainee;
     jobs_.push_back(optimizer->update(check, state, clock.step, clock.seed));
-    if (optimizer->moves_idle_rows()) {
+    if (optimizer->moves_idle_rows() && state.stamped == nullptr) {
       if (state.stale == nullptr || state.stale->arrays().weights != state.weights.data()) {
         check.fail("the rule '", optimizer->settings().rule,
                    "' moves every row, so needs a record of this table's stale ones");

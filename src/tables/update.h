@@ -18,6 +18,7 @@ struct TableState {
   StaleRows* stale = nullptr;                 ///< For a rule that moves idle rows
   std::optional<View> second_moments = {};    ///< On the host, the second of two may lie apart
   const std::uint64_t* noise_keys = nullptr;  ///< As in `Update`
+  const StampedRows* stamped = nullptr;       ///< On a GPU, in place of `stale`
 };
 
 /// An `Optimizer` that was checked, and the rule that it names.
@@ -32,6 +33,10 @@ class CheckedOptimizer {
   [[nodiscard]] bool moves_idle_rows() const;
   /// For a rule that does: a record of which rows are stale, which has yet to `follow` its table.
   [[nodiscard]] std::unique_ptr<StaleRows> new_stale_rows() const;
+  /// For such a rule: whether its idle rows coast, as `History` has it.
+  [[nodiscard]] bool coasts() const { return moment_width(1) == 2; }
+  /// What step number `step` does to them.
+  [[nodiscard]] IdleStep idle(std::int64_t step) const;
   /// Checks a table's state, and returns what `StaleRows` must follow.
   [[nodiscard]] MovingRows moving_rows(const Checks& check, const TableState& table) const;
 

@@ -56,7 +56,7 @@ Values weights_in(const Tables& tables, int64_t rows) {
 struct Course {
   DType dtype;
   int64_t width;
-  int64_t height;  // It sets the length of the history
+  int64_t height;  // On the CPU, it sets the length of the history
   int64_t steps;
   double tolerance;  // Of the largest weight
 };
@@ -69,6 +69,7 @@ void follow_dense_rule(const Optimizer& rule, const Course& course) {
                std::to_string(rule.beta1) + " " + std::to_string(rule.beta2));
   Random random(width);
   Tables tables({{height, width}}, {.optimizer = rule, .dtype = dtype, .init_scale = 0.1});
+  tables.move_to(here());
   std::vector<DenseWeight> dense;
   for (const double w : weights_in(tables, kUsed)) dense.push_back({w});
   const auto check = [&](const Values& found, const Ids& rows) {
@@ -93,12 +94,12 @@ void follow_dense_rule(const Optimizer& rule, const Course& course) {
     }
     if (step % 3 == 0) {
       const Array out(tables.output_dtype(), tables.output_shape(bags));
-      tables.forward({}, bags, out);
+      tables.forward(here(), bags, out);
       check(out.values(), rows);
     }
     const double lr = step % 50 < 5 ? 0 : 0.001 * (1.5 + std::sin(step));
     tables.set_lr(lr);
-    tables.update({}, ConstView(grad.data(), {std::ssize(rows), width}), bags);
+    tables.update(here(), ConstView(grad.data(), {std::ssize(rows), width}), bags);
     for (std::size_t i = 0; i < dense.size(); ++i) dense[i].step(rule, lr, step, whole[i]);
   }
   Ids all(kUsed);
@@ -106,13 +107,7 @@ void follow_dense_rule(const Optimizer& rule, const Course& course) {
   check(weights_in(tables, kUsed), all);
 }
 
-class CatchUp : public testing::Test {
-  void SetUp() override {
-    if (here().device != Device::kCpu) GTEST_SKIP() << "These rules run on the CPU only";
-  }
-};
-
-TEST_F(CatchUp, RowsOfEveryWidthAndTypeFollowTheDenseRule) {
+TEST(CatchUp, RowsOfEveryWidthAndTypeFollowTheDenseRule) {
   for (const Optimizer& rule : moving_rules()) {
     for (const DType dtype : kFloats) {
       if (rule.beta2 < 0.5 && size_of(dtype) == 2) continue;  // Its steps overflow them
@@ -123,13 +118,15 @@ TEST_F(CatchUp, RowsOfEveryWidthAndTypeFollowTheDenseRule) {
   }
 }
 
-TEST_F(CatchUp, ManyStepsWithTinyGradientsAndOddBetas) {
+TEST(CatchUp, ManyStepsWithTinyGradientsAndOddBetas) {
   for (const Optimizer& rule : moving_rules()) {
-    follow_dense_rule(rule, {DType::kFloat64, 3, 100'000, 2500, rule.beta2 < 0.96 ? 2e-5 : 1e-6});
+    const int64_t height = on_gpu() ? 11 : 100'000;  // The emulator is slow
+    follow_dense_rule(rule, {DType::kFloat64, 3, height, 2500, rule.beta2 < 0.96 ? 2e-5 : 1e-6});
   }
 }
 
-TEST_F(CatchUp, GivesTheSameBitsAtAnyThreadCount) {
+TEST(CatchUp, GivesTheSameBitsAtAnyThreadCount) {
+  if (on_gpu()) GTEST_SKIP();
   std::set<Values> outcomes;
   at_each_thread_count([&] {
     Random random(1);
@@ -138,7 +135,7 @@ TEST_F(CatchUp, GivesTheSameBitsAtAnyThreadCount) {
       Ids ids(5000);
       for (int64_t& id : ids) id = random.below(20'000);
       const Values grad = random.values(std::ssize(ids) * 17, DType::kFloat32);
-      tables.update({}, ConstView(grad.data(), {std::ssize(ids), 17}),
+      tables.update(here(), ConstView(grad.data(), {std::ssize(ids), 17}),
                     {.ids = ConstView(ids.data(), {std::ssize(ids), 1})});
     }
     outcomes.insert(weights_in(tables, 20'000));

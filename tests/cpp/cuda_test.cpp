@@ -443,6 +443,88 @@ TEST_F(EmulatedGpu, StepsOnManyTablesWithFewLaunchesAndABlockForEachCall) {
   }
 }
 
+TEST_F(EmulatedGpu, CatchesUpManyTablesWithFewLaunchesAndABlockForEachCall) {
+  for (const int64_t count : {1, 26, 200}) {
+    const std::vector<TableSize> sizes(count, {20, 4});
+    Tables expected(sizes, {.optimizer = {.rule = "adamw", .eps = 0.01, .weight_decay = 0.1}});
+    Tables found(sizes, {.optimizer = {.rule = "adamw", .eps = 0.01, .weight_decay = 0.1}});
+    found.move_to(kEmulated);
+    Random random;
+    for (int step = 0; step < 4; ++step) {
+      const Ids ids = random.skewed_ids(count * 5, 20);
+      const Bags bags{{ids.data(), {count * 5, 1}}};
+      const Array out(DType::kFloat32, found.output_shape(bags));
+      Lender lender;
+      const Context context{.device = Device::kCuda, .workspace = &lender};
+      const int before = emulator::launches();
+      found.forward(context, bags, out);
+      found.update(context, out, bags);
+      EXPECT_LE(emulator::launches() - before, 25) << count << " tables";
+      if (std::getenv("HOTROW_CUDA_SEPARATE_SCRATCH") == nullptr) {
+        EXPECT_EQ(lender.blocks(), 2);
+      }
+      expected.update({}, out, bags);
+    }
+    EXPECT_TRUE(close(weights_of(found), weights_of(expected), 1e-5, 1e-7));
+  }
+}
+
+TEST_F(EmulatedGpu, CatchesUpAcrossGrowthResetsAndMoves) {
+  const auto weights_after = [](const Context& context) {
+    Tables tables({{6, 3}, {4, 70}},
+                  {.optimizer = {.rule = "adamw", .weight_decay = 0.5}, .features = {1, 0, 1}});
+    Random random;
+    const auto train = [&](const Context& at) {
+      for (int step = 0; step < 3; ++step) {
+        const Ids ids = random.ids(3, 4);
+        const Array grad(DType::kFloat32, {1, 143}, random.values(143, DType::kFloat32));
+        tables.update(at, grad, {{ids.data(), {3, 1}}});
+      }
+    };
+    train({});
+    tables.move_to(context);
+    train(context);
+    tables.grow(0, 40);
+    tables.reset_rows(1, Ids{0, 3});
+    train(context);
+    tables.move_to({});
+    train({});
+    EXPECT_EQ(tables.step(), 12);
+    return weights_of(tables);
+  };
+  EXPECT_TRUE(close(weights_after(kEmulated), weights_after({}), 1e-5, 1e-7));
+}
+
+TEST_F(EmulatedGpu, TakesARowWithABadGradientAsIdle) {
+  const Optimizer rule{.rule = "adamw", .weight_decay = 0.1};
+  Tables expected = two_tables({}, rule);
+  Tables found = two_tables(kEmulated, rule);
+  const Array grad(DType::kFloat32, {1, 2}, Values{1, 2});
+  expected.update({}, grad, {Ids{1, 2}, Ids{0, 1, 2}});
+  found.update(kEmulated, grad, {Ids{1, 2}, Ids{0, 1, 2}});
+  for (int step = 0; step < 3; ++step) expected.update({}, grad, {Ids{}, Ids{0, 0, 0}});
+  found.update(kEmulated, grad, {Ids{kMost, -1}, Ids{0, 1, 2}});
+  EXPECT_NE(recorded().find("ids[0] is 922"), std::string::npos);
+  found.update(kEmulated, grad, {Ids{1, 2}, Ids{0, 7, 2}});
+  EXPECT_NE(recorded().find("offsets["), std::string::npos);
+  found.update(kEmulated, Array(DType::kFloat32, {1, 2}, Values(2, kNan)),
+               {Ids{1, 2}, Ids{0, 1, 2}});
+  EXPECT_NE(recorded().find("is nan"), std::string::npos);
+  EXPECT_TRUE(close(weights_of(found), weights_of(expected), 1e-6));
+}
+
+TEST_F(EmulatedGpu, RefusesToCaptureRowsThatCatchUp) {
+  Tables tables = two_tables(kEmulated, {.rule = "adamw"});
+  const Array grad(DType::kFloat32, {1, 2}, Values{1, 2});
+  Lender lender;
+  const Context context{.device = Device::kCuda, .workspace = &lender};
+  std::string error;
+  emulator::capture(
+      [&] { error = error_of([&] { tables.update(context, grad, {Ids{0, 0}, Ids{0, 1, 2}}); }); });
+  EXPECT_NE(error.find("which a CUDA graph cannot replay"), std::string::npos) << error;
+  EXPECT_EQ(tables.step(), 0);
+}
+
 TEST_F(EmulatedGpu, PoolsAndTrainsEachTableInItsOwnWay) {
   Lender lender;
   ManyTables expected(6, 200, {});

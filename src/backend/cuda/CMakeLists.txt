@@ -1,7 +1,7 @@
 set(host api.cpp backend.cpp mailbox.cpp scratch.cpp)
 list(TRANSFORM host PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
-set(kernels bag bag_backward checks copy counter focus gather group ngram quantize sort sum update
-            upload)
+set(kernels bag bag_backward catch_up checks copy counter focus gather group ngram quantize sort sum
+            update upload)
 list(TRANSFORM kernels REPLACE "(.+)" "${CMAKE_CURRENT_SOURCE_DIR}/\\1.cu")
 # The tests compile the same files for their emulator.
 set_property(GLOBAL PROPERTY HOTROW_CUDA_SOURCES ${host} ${kernels})

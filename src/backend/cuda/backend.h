@@ -70,6 +70,7 @@ class CudaBackend final : public Backend {
   void update_rows(std::span<const TableUpdate> tables) const override;
   void start_rows(const FreshRows& fresh, const std::int64_t* ids, std::int64_t first,
                   std::int64_t count) const override;
+  void catch_up(std::span<const StampedRows> tables, const BagList* bags) const override;
 
   void pool(std::span<const Feature> features, const BagList& bags, const View& out) const override;
   [[nodiscard]] BagAddends bag_backward(std::span<const Feature> features, std::int64_t tables,

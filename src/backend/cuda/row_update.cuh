@@ -57,9 +57,7 @@ struct AnyRows {
   }
   template <class Body>
   __device__ static void with_rule(int rule, const Body& body) {
-    Rules::visit(rule, [&](auto policy) {
-      if constexpr (!decltype(policy)::kMovesIdleRows) body(policy);
-    });
+    Rules::visit(rule, body);
   }
 };
 
@@ -146,6 +144,7 @@ class RowUpdate {
                       [&](auto policy) { follow<decltype(policy)>(column, own, step); });
       write(column, own.weights, key);
     });
+    if (team_.lane == 0 && update.stamps != nullptr) update.stamps[run_.row] = update.stamp;
     if (team_.lane == 0 && update.counter != nullptr) {
       touch(update.counter[run_.row], update.prev_iter[run_.row], update.iteration, update.halflife,
             count);

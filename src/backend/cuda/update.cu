@@ -108,10 +108,12 @@ Pass prepare(const CudaBackend& device, std::span<const TableUpdate> tables,
   if (are_short) {
     visit_rule(Rules{}, first.update.rule, [&](auto policy) {
       using Policy = decltype(policy);
-      if constexpr (!Policy::kMovesIdleRows) {
-        if (first.dtype == DType::kFloat32) return choose(ShortRows<float, Policy>{});
-        if (first.dtype == DType::kFloat16) return choose(ShortRows<Float16, Policy>{});
-        choose(ShortRows<BFloat16, Policy>{});
+      if (first.dtype == DType::kFloat32) return choose(ShortRows<float, Policy>{});
+      if constexpr (Policy::kMovesIdleRows) {
+        choose(AnyRows<float>{});  // These are rare in 16 bits, and each kernel slows the build
+      } else {
+        first.dtype == DType::kFloat16 ? choose(ShortRows<Float16, Policy>{})
+                                       : choose(ShortRows<BFloat16, Policy>{});
       }
     });
   } else {
@@ -139,6 +141,7 @@ struct StartRows {
     for (std::int64_t at = team.lane; at < fresh.moment_width; at += team.size) {
       fresh.moments[(row * fresh.moment_width) + at] = fresh.moment;
     }
+    if (fresh.stamps != nullptr && team.lane == 0) fresh.stamps[row] = fresh.stamp;
     if (fresh.counter == nullptr || team.lane != 0) return;
     fresh.counter[row] = 0;
     fresh.prev_iter[row] = 0;

@@ -183,6 +183,25 @@ def test_a_large_skewed_batch_trains_as_on_the_cpu(rule, dtype, widths, mode):
     np.testing.assert_allclose(library.fetch(pooled), theirs, tolerance, 10 * tolerance)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.float16])
+@pytest.mark.parametrize("rule", ["adamw", "momentum", "dense_sgd"])
+def test_idle_rows_catch_up_as_on_the_cpu_and_with_the_same_bits_each_time(rule, dtype):
+    def trained(device, send):
+        rng = np.random.default_rng(0)
+        optimizer = hotrow.optim.Optimizer.named(rule, lr=0.001, eps=0.01, weight_decay=0.1)
+        tables = hotrow.Tables([(5000, 64), (5000, 3)], optimizer, dtype=dtype).to(device)
+        for _ in range(200):
+            ids = send(rng.zipf(1.2, (128, 4)) % 5000)
+            tables.forward(ids, None)
+            tables.update(send(rng.normal(0, 0.01, (64, 67)).astype(np.float32)), ids, None)
+        return np.hstack(tables.weights).astype(float)
+
+    found = trained("cuda", gpu.Torch().send)
+    np.testing.assert_array_equal(found, trained("cuda", gpu.Torch().send))
+    tolerance = 5e-3 if dtype is np.float16 else 1e-6
+    np.testing.assert_allclose(found, trained("cpu", np.asarray), 10 * tolerance, tolerance)
+
+
 def test_a_graph_captured_by_cupy_keeps_its_scratch():
     cupy = pytest.importorskip("cupy")
     with cupy.cuda.Stream(non_blocking=True) as stream:

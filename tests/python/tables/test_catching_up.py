@@ -137,7 +137,6 @@ def resident_bytes():
         (lambda: Optimizer.named("momentum", momentum=2), ValueError, "momentum is 2, but must"),
         (lambda: Optimizer.named("momentum", speed=1), TypeError, "'speed' is given, but"),
         (lambda: Optimizer.named("momentum", momentum="high"), TypeError, "momentum is"),
-        (lambda: hotrow.Tables([(1, 1)], AdamW()).to("cuda:0"), ValueError, "on the CPU only"),
     ],
 )
 def test_what_a_rule_cannot_do_is_refused(make, error, message):

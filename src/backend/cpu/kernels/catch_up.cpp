@@ -7,28 +7,11 @@
 namespace hotrow::cpu::HOTROW_ISA {
 namespace {
 
-/// A factor that is too small to count becomes 0, which spares the CPU denormal numbers.
-template <class Real>
-HOTROW_INLINE Real factor(double value) {
-  return __builtin_fabs(value) < 1e-30 ? 0 : static_cast<Real>(value);
-}
-
-/// A gap's `ww * coast(roots)`, term by term.
+/// Out of line, as it is rare.
 template <class Real>
 [[gnu::noinline]] void coast_exactly(const Gaps& gaps, std::int32_t stamp, double ww,
                                      const Vec<Real>& roots, Vec<Real>& result) {
-  Vec<Real> sum{};
-  double mm = 1;
-  double root_vv = 1;
-  for (std::int32_t at = stamp; at < gaps.by_stamp[stamp].end; ++at) {
-    const IdleStep& step = gaps.steps[at];
-    mm *= step.map.mm;
-    root_vv *= step.root_vv;
-    ww /= step.map.ww;
-    sum += factor<Real>(step.rate * mm * ww) /
-           ((roots * factor<Real>(root_vv)) + static_cast<Real>(step.eps));
-  }
-  result = sum;
+  result = Missed<Real>::coast_exactly(gaps, stamp, ww, roots);
 }
 
 template <class T, int kMoments>
@@ -37,38 +20,30 @@ HOTROW_INLINE void catch_up_row(const MovingRows& table, const Gaps& gaps, std::
   using Real = Sum<T>;
   using V = Vec<Real>;
   using Stored = Lanes<float, kLanes<Real>>;
-  const Gap& gap = gaps.by_stamp[stamp];
-  const RowMap map = gap.map.then(gaps.by_block[stamp / Gaps::kBlock]);
-  const Real ww = factor<Real>(map.ww);
-  const Real wm = factor<Real>(map.wm);
-  const Real mw = factor<Real>(map.mw);
-  const Real mm = factor<Real>(map.mm);
-  const Real vv = factor<Real>(map.vv);
-  const Real q[] = {factor<Real>(map.ww * gap.q[0]), factor<Real>(map.ww * gap.q[1])};
-  const Real e[] = {static_cast<Real>(gap.e[0]), static_cast<Real>(gap.e[1])};
-  const Real least_root = gap.least_root;
+  const Missed<Real> missed(gaps, stamp);
+  const Real least_root = missed.least_root;
   T* weights = reinterpret_cast<T*>(table.weights) + (row * table.width);
   float* first = kMoments > 0 ? table.moments[0] + (row * table.moment_pitch) : nullptr;
   float* second = kMoments > 1 ? table.moments[1] + (row * table.moment_pitch) : nullptr;
   const std::uint64_t key = kIsHalf<T> ? mix64(table.seed, row) : 0;
   for_each_vector<Real>(table.width, [&](std::int64_t at, int lanes) {
     const V old = load<T>(weights + at, lanes);
-    V w = ww * old;
+    V w = missed.ww * old;
     if constexpr (kMoments == 1) {
       const V m = convert_lanes<Real>(read_lanes<Stored>(first + at, lanes));
-      w += wm * m;
-      write_lanes(first + at, convert_lanes<float>((mw * old) + (mm * m)), lanes);
+      w += missed.wm * m;
+      write_lanes(first + at, convert_lanes<float>((missed.mw * old) + (missed.mm * m)), lanes);
     } else if constexpr (kMoments == 2) {
       const V m = convert_lanes<Real>(read_lanes<Stored>(first + at, lanes));
       const V v = convert_lanes<Real>(read_lanes<Stored>(second + at, lanes));
       const V roots = Root{}(v);
-      V coast = (q[0] / (roots + e[0])) + (q[1] / (roots + e[1]));
+      V coast = missed.coast(roots);
       if (least_root > 0 && reduce_min(m != 0 ? roots : splat(least_root)) < least_root) {
-        coast_exactly<Real>(gaps, stamp, map.ww, roots, coast);
+        coast_exactly<Real>(gaps, stamp, missed.exact_ww, roots, coast);
       }
       w -= m * coast;
-      write_lanes(first + at, convert_lanes<float>(mm * m), lanes);
-      write_lanes(second + at, convert_lanes<float>(vv * v), lanes);
+      write_lanes(first + at, convert_lanes<float>(missed.mm * m), lanes);
+      write_lanes(second + at, convert_lanes<float>(missed.vv * v), lanes);
     }
     if constexpr (kIsHalf<T>) w = round_randomly(w, noise(key, at), T{});
     store<T>(weights + at, w, lanes);
