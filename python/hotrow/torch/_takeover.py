@@ -20,7 +20,7 @@ from hotrow.torch._links import Link, attach
 from hotrow.torch._private import run_first
 from hotrow.torch._replicas import watch_linked
 from hotrow.torch._torch_rules import RULES, Group, NoRuleError, Rule, rule_of
-from hotrow.torch._torch_step import SMALLEST, Hidden, Step, Table
+from hotrow.torch._torch_step import Hidden, Step, Table, smallest
 
 _Rule = tuple[Rule, _core.Optimizer]
 
@@ -91,7 +91,7 @@ class Takeover:
         try:
             rule = known.get(sparse) or known.setdefault(sparse, self._rule(group, sparse))
             table.lags = rule[1].moves_idle_rows
-            table.check(sparse, table.lags)
+            table.check(sparse, table.lags, smallest(group))
         except ValueError as error:
             table.link, table.reason = None, str(error)
             return None
@@ -133,11 +133,11 @@ class Takeover:
         step = Step(self.optimizer)
         for group in step.optimizer.param_groups:
             known: dict[bool, _Rule] = {}
-            times_listed = Counter(map(id, group["params"]))
+            times_listed, least = Counter(map(id, group["params"])), smallest(group)
             tables = [
                 table
                 for table in map(self.tables.get, map(id, group["params"]))
-                if table and not (table.is_small and table.parameter.numel() < SMALLEST)
+                if table and not (table.is_small and table.parameter.numel() < least)
             ]
             for table, grad in zip(tables, grads_of(t.parameter for t in tables), strict=True):
                 if grad is None:

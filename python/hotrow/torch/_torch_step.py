@@ -22,10 +22,12 @@ from hotrow.torch._private import (
 )
 from hotrow.torch._torch_rules import Group, NoRuleError, Rule
 
-# Below so many weights, torch's dense step is about as quick as hotrow's fixed costs.
-SMALLEST = 1 << 13
+Hidden = tuple[list[Tensor], list[Tensor]]  # parameters that torch must skip, and their gradients
 
-Hidden = tuple[list[Tensor], list[Tensor]]  # the parameters that torch must skip, and their gradients
+
+def smallest(group: Group) -> int:
+    """Below so many weights, torch's dense step is about as quick as hotrow's fixed costs."""
+    return 1 << 15 if group.get("fused") else 1 << 13
 
 
 class Table:
@@ -40,7 +42,7 @@ class Table:
         self.is_aliased = False  # when it was converted
         self.has_huge_pages = False  # for its moments
 
-    def check(self, sparse: bool, moves_idle_rows: bool) -> None:
+    def check(self, sparse: bool, moves_idle_rows: bool, least: int = 0) -> None:
         """All of this can change only by a use that ends a watch."""
         table = self.parameter
         if type(table) is WatchedParameter:
@@ -49,9 +51,9 @@ class Table:
             raise NoRuleError(f"it is a {type(table).__name__}")
         if not table.is_cpu or table.dtype is not torch.float32:
             raise NoRuleError(f"it is {table.dtype} on {table.device}, and not float32 on the CPU")
-        self.is_small = not sparse and table.numel() < SMALLEST
+        self.is_small = not sparse and table.numel() < least
         if self.is_small:
-            raise NoRuleError(f"it is small: torch is as quick below {SMALLEST:,} weights")
+            raise NoRuleError(f"it is small: torch is as quick below {least:,} weights")
         if not table.is_contiguous() or table.is_neg():
             raise NoRuleError("it is not contiguous")
         if (moves_idle_rows or not sparse) and has_hooks(table):

@@ -140,6 +140,28 @@ def test_the_layers_options_hold(options):
     assert both(lambda run: run.steps().loss(), **options)
 
 
+@pytest.mark.parametrize("rule", ["SGD-sparse", "Adagrad-sparse", "SparseAdam"])
+@pytest.mark.parametrize("mode", ["sum", "mean"])
+@pytest.mark.parametrize("starts", [[0, 1, 2, 3], [0, 0, 2, 3]], ids=str)
+def test_bags_of_one_id_and_bags_that_only_seem_so(rule, mode, starts):
+    def program(run):
+        for ids in torch.tensor([[7, 3, 7, 9], [3, 3, 1, 0]]):
+            run.optimizer.zero_grad()
+            rows = run.layer(ids, torch.tensor(starts))
+            rows.square().sum().backward()
+            run.optimizer.step()
+        return rows
+
+    assert both(program, rule, kind=nn.EmbeddingBag, mode=mode)
+
+
+@pytest.mark.parametrize("bad", [-1, ROWS])
+def test_a_bad_id_in_a_bag_of_one_is_named(bad):
+    run = Run("SGD-sparse", kind=nn.EmbeddingBag)
+    with pytest.raises(IndexError, match=rf"\[1\] is {bad}, but the table has {ROWS} rows"):
+        run.layer(torch.tensor([0, bad]), torch.tensor([0, 1]))
+
+
 def test_a_collection_with_groups_of_its_own():
     def trained(converted):
         torch.manual_seed(0)
