@@ -19,7 +19,7 @@ import torch
 from torch import Tensor, nn
 
 import hotrow
-from benchmarks import workloads
+from benchmarks import originals, workloads
 from benchmarks.cases.programs import NUMBERS, WIDTH, Dlrm, Layers
 from benchmarks.harness import Array
 from benchmarks.memory import watch_peak
@@ -97,6 +97,23 @@ def seconds_of(step: Step, tables: Any, batches: Sequence[Array], prefetches: bo
     return (time.perf_counter() - start) / (len(batches) - 1)
 
 
+def bare_seconds(folder: Path, width: int, moved: dict[str, float]) -> float:
+    """Of a step's reads and writes alone, in the page cache, and with no look-up or check."""
+    log, size = folder / f"rows-{width}.bin", 4 * width + 8
+    shape = TURN_STEPS, round(moved["misses"] + moved["prefetched"])
+    batches = size * np.random.default_rng().integers(0, log.stat().st_size // size, shape)
+    written = np.ones(round(moved["bytes_written"]), np.uint8)
+    with (
+        open(os.open(log, os.O_RDONLY | os.O_NOATIME), "rb") as source,
+        tempfile.TemporaryFile(dir=folder) as to,
+    ):
+        to.write(written.data)
+        start = time.perf_counter()
+        for offsets in batches:
+            originals.move_rows(source.fileno(), offsets, size, to.fileno(), written)
+        return (time.perf_counter() - start) / TURN_STEPS
+
+
 def measure(name: str, folder: Path) -> str:
     sizes, batch, length, make_step = CASES[name]
     count = WARM_UP + 2 * TURNS * TURN_STEPS + COLD_STEPS + 1
@@ -116,12 +133,13 @@ def measure(name: str, folder: Path) -> str:
             fill(tables, ids)
         tables.commit()
         seconds_of(step, tables, batches[: WARM_UP + 1], False)
-        before, plain, ratios = tables.stats, [], [list[float](), []]
+        before, plain, ratios = tables.stats, [], [list[float](), [], []]
         for turn in range(2 * TURNS):
             some = batches[WARM_UP + turn * TURN_STEPS :][: TURN_STEPS + 1]
             plain.append(seconds_of(resident_step, resident, some, False))
             ratios[turn // TURNS].append(plain[-1] / seconds_of(step, tables, some, turn >= TURNS))
-        warm = {key: (n - before[key]) / 2 / TURNS / TURN_STEPS for key, n in tables.stats.items()}
+            warm = {k: (n - before[k]) / (turn + 1) / TURN_STEPS for k, n in tables.stats.items()}
+            ratios[2].append(plain[-1] / (plain[-1] + bare_seconds(folder, sizes[0][1], warm)))
 
         tables.commit()
         drop_from_cache(folder)
@@ -170,10 +188,10 @@ def main() -> None:
     hotrow.set_num_threads(given.threads)
     torch.set_num_threads(given.threads)
     print(
-        "| Work | `Tables` | Warm | Warm, prefetched | Cold, prefetched | Rows loaded a step "
-        "| Read, written a step | Pages a cold row | Memory |"
+        "| Work | `Tables` | Warm | Warm, prefetched | A bare loop | Cold, prefetched "
+        "| Rows loaded a step | Read, written a step | Pages a cold row | Memory |"
     )
-    print("|---" * 9 + "|")
+    print("|---" * 10 + "|")
     for name in (name for name in CASES if given.cases in name):
         with tempfile.TemporaryDirectory(dir=given.work) as folder:
             print(measure(name, Path(folder)), flush=True)

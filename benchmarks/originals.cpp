@@ -1,6 +1,8 @@
 // The methods of three operators that Caffe2 and Paddle no longer ship, as peers to measure
 // against, written from their descriptions; the standard hash map; and the loops that measure
-// the memory itself.
+// the memory and the file system themselves.
+#include <unistd.h>
+
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
@@ -67,6 +69,24 @@ void copy_bytes(char* to, const char* from, int64_t size, int64_t threads) {
     const int64_t begin = size * part / threads;
     std::memcpy(to + begin, from + begin, (size * (part + 1) / threads) - begin);
   }
+}
+
+// Reads `size` bytes at each offset, while one thread writes `written` to the start of a file.
+// Returns all the bytes moved.
+int64_t move_rows(int64_t from, const int64_t* offsets, int64_t count, int64_t size, int64_t to,
+                  const char* written, int64_t written_size, int64_t threads) {
+  int64_t moved = 0;
+#pragma omp parallel num_threads(threads) reduction(+ : moved)
+  {
+    std::vector<char> row(size);
+#pragma omp single nowait
+    moved += pwrite(static_cast<int>(to), written, written_size, 0);
+#pragma omp for schedule(dynamic, 128)
+    for (int64_t i = 0; i < count; ++i) {
+      moved += pread(static_cast<int>(from), row.data(), size, offsets[i]);
+    }
+  }
+  return moved;
 }
 
 // Reads one number from each of these cache lines, and does nothing else.

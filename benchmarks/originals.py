@@ -19,6 +19,7 @@ POINTER, INT = ctypes.c_void_p, ctypes.c_int64
 SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
     "copy_bytes": (None, [POINTER, POINTER, INT, INT]),
     "touch_lines": (INT, [POINTER, POINTER, INT, INT]),
+    "move_rows": (INT, [INT, POINTER, INT, INT, INT, POINTER, INT, INT]),
     "count_rows": (ctypes.c_int, [POINTER, POINTER, INT, POINTER, INT, INT, ctypes.c_double]),
     "ngram_new": (POINTER, [POINTER, INT, INT]),
     "ngram_delete": (None, [POINTER]),
@@ -60,6 +61,12 @@ def touch_lines(memory: Array, lines: Array) -> None:
     library().touch_lines(
         memory.ctypes.data, lines.ctypes.data, len(lines), hotrow.get_num_threads()
     )
+
+
+def move_rows(source: int, offsets: Array, size: int, to: int, written: Array) -> None:
+    reads, writes = (offsets.ctypes.data, len(offsets), size), (written.ctypes.data, written.nbytes)
+    moved = library().move_rows(source, *reads, to, *writes, hotrow.get_num_threads())
+    assert moved == len(offsets) * size + written.nbytes, "a read or a write fell short"
 
 
 def rowwise_counter(

@@ -252,6 +252,21 @@ void share_vocabulary_and_encoder() {
   });
 }
 
+void evict_beside_reads(const std::filesystem::path& folder) {
+  constexpr int64_t kRows = 20'000;
+  constexpr int64_t kEach = 1000;
+  DiskTables tables(folder, {{kRows, 16}}, {}, 68 * kRows / 2);
+  std::vector<float> out(kEach * 16);
+  List ids(kEach);
+  for (int64_t step = 0; step < 100; ++step) {
+    for (int64_t i = 0; i < kEach; ++i) ids[i] = (step * kEach + i) * (step % 7 + 1) % kRows;
+    const Bags bags{ConstView(ids.data(), {kEach, 1})};
+    tables.forward(bags, View(out.data(), {kEach, 16}));
+    tables.update(ConstView(out.data(), {kEach, 16}), bags);
+  }
+  require(tables.stats().bytes_read > 0, "rows come back from the disk");
+}
+
 void prefetch_beside_steps(const List& ids) {
   const auto folder =
       std::filesystem::temp_directory_path() / ("hotrow-races-" + std::to_string(getpid()));
@@ -267,6 +282,7 @@ void prefetch_beside_steps(const List& ids) {
   tables.commit();
   require(tables.stats().stored_rows > 0, "rows reach the disk");
   tables.close();
+  evict_beside_reads(folder / "larger");
   std::filesystem::remove_all(folder);
 
   std::vector<int64_t> hashed(ids.size() * 4);

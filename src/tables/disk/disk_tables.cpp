@@ -41,6 +41,11 @@ struct DiskTables::State {
     if (is_closed) check.fail("the tables are closed");
   }
 
+  [[nodiscard]] disk::Prefetcher::Pause go_first(const Checks& check) {
+    check_usable(check);
+    return disk::Prefetcher::Pause(prefetcher);
+  }
+
   /// Holds the lock, for the store's use.
   class Use {
    public:
@@ -123,6 +128,7 @@ struct DiskTables::State {
   Lock lock;
   std::optional<disk::Store> store;
   KeyedBatch last;  // That `forward` had, which `update` usually has next
+  std::uint64_t last_version = 0;
   std::int64_t last_size = 0;
 
   // These never change, and so need no lock.
@@ -169,13 +175,14 @@ DType DiskTables::output_dtype() const { return sum_type(state_->options.dtype);
 
 void DiskTables::prefetch(const Bags& bags) {
   const Checks check("DiskTables.prefetch");
-  state_->check_usable(check);
+  const auto first = state_->go_first(check);
   state_->prefetcher.announce(state_->checked(check, bags).batch);
 }
 
 void DiskTables::forward(const Bags& bags, const View& out) {
   const Checks check("DiskTables.forward");
   State& state = *state_;
+  const auto first = state.go_first(check);
   State::Checked own = state.checked(check, bags);
   check.output({"out", out}, output_dtype(), output_shape(bags), {{"ids", bags.ids}});
   const State::Use use(state, check);
@@ -194,16 +201,19 @@ void DiskTables::forward(const Bags& bags, const View& out) {
                {.mode = state.options.mode}},
               output_dtype(), out);
   state.last = std::move(own.batch);
+  state.last_version = use->version();
 }
 
 void DiskTables::update(const ConstView& grad, const Bags& bags) {
   const Checks check("DiskTables.update");
   State& state = *state_;
+  const auto first = state.go_first(check);
   State::Checked own = state.checked(check, bags);
   const State::Use use(state, check);
   const bool was_read = state.last.keys == own.batch.keys;
   if (was_read) own.batch.slots = std::exchange(state.last, {}).slots;
-  use->admit(check, own.batch, state.visit(state.prefetcher.next_number(), !was_read));
+  const disk::Visit visit = state.visit(state.prefetcher.next_number(), !was_read);
+  if (!was_read || use->version() != state.last_version) use->admit(check, own.batch, visit);
   std::vector<std::optional<Trainee>> trainees;
   trainees.reserve(state.group_count);
   for (std::size_t g = 0; g < state.group_count; ++g) {

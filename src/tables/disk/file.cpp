@@ -56,6 +56,7 @@ void File::expect_random_reads() const {
   fcntl(descriptor_, F_RDAHEAD, 0);
 #else
   posix_fadvise(descriptor_, 0, 0, POSIX_FADV_RANDOM);
+  fcntl(descriptor_, F_SETFL, O_NOATIME);  // Only a file's owner may
 #endif
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -41,7 +42,8 @@ class File {
   [[nodiscard]] const Path& path() const { return path_; }
   [[nodiscard]] Status status() const;
 
-  /// Stops the system from reading more than it is asked for.
+  /// Stops the system from reading more than it is asked for, and from noting the time of each
+  /// read.
   void expect_random_reads() const;
   void read(std::int64_t offset, Bytes bytes) const;
   /// Reads what is in the system's cache. Else it has the system start to fetch it, and is false.
@@ -69,12 +71,16 @@ struct Extent {
   std::int64_t bytes;
 };
 
+/// Work for one thread, while the others read.
+using Meanwhile = std::function<void()>;
+
+constexpr std::int64_t kReadsForAThread = 256;
+
 /// Calls `take(i, bytes)` with the contents of each extent, from several threads. Those that are
 /// not cached are all asked for before any is waited for, which keeps a disk's queue full.
 template <class Take>
-void read_all(std::span<const Extent> extents, const Take& take) {
-  constexpr std::int64_t kReadsForAThread = 256;
-  parallel_for(std::ssize(extents), kReadsForAThread, [&](std::int64_t begin, std::int64_t end) {
+void read_all(std::span<const Extent> extents, const Take& take, const Meanwhile& meanwhile = {}) {
+  const auto read = [&](std::int64_t begin, std::int64_t end) {
     std::vector<std::byte> bytes;
     std::vector<std::int64_t> late;
     for (std::int64_t i = begin; i < end; ++i) {
@@ -90,6 +96,15 @@ void read_all(std::span<const Extent> extents, const Take& take) {
       extents[i].file->read(extents[i].offset, bytes);
       take(i, ConstBytes(bytes));
     }
+  };
+  const std::int64_t count = std::ssize(extents);
+  if (!meanwhile) return parallel_for(count, kReadsForAThread, read);
+  const int workers = worker_count(count, kReadsForAThread);
+  const std::int64_t ranges = workers > 1 ? 8 * workers : 0;
+  parallel_tasks(1 + ranges, workers, [&](std::int64_t task, int) {
+    if (task > 0) return read((task - 1) * count / ranges, task * count / ranges);
+    if (ranges == 0) read(0, count);
+    meanwhile();
   });
 }
 

@@ -7,8 +7,31 @@ namespace {
 constexpr std::uint32_t kLongestWait = 32;
 /// Of those that wait, beyond the last two.
 constexpr std::size_t kMostWaitingKeys = 1 << 19;
+constexpr std::chrono::microseconds kMoment(200);
 
 }  // namespace
+
+Prefetcher::Pause::Pause(Prefetcher& prefetcher) : prefetcher_(prefetcher) {
+  const std::scoped_lock held(prefetcher_.mutex_);
+  ++prefetcher_.pauses_;
+}
+
+Prefetcher::Pause::~Pause() {
+  const std::scoped_lock held(prefetcher_.mutex_);
+  --prefetcher_.pauses_;
+  prefetcher_.paused_until_ = std::chrono::steady_clock::now() + kMoment;
+  if (!prefetcher_.announced_.empty()) prefetcher_.changed_.notify_one();
+}
+
+void Prefetcher::wait_out_pauses(std::unique_lock<std::mutex>& held) {
+  while (!is_stopped_ && (pauses_ > 0 || std::chrono::steady_clock::now() < paused_until_)) {
+    if (pauses_ > 0) {
+      changed_.wait(held);
+    } else {
+      changed_.wait_until(held, std::chrono::steady_clock::time_point(paused_until_));
+    }
+  }
+}
 
 std::uint32_t Prefetcher::next_number() {
   const std::scoped_lock held(mutex_);
@@ -75,7 +98,9 @@ void Prefetcher::run() {
     }
     const std::shared_ptr<KeyedBatch> batch = *next;  // NOLINT(*-copy-initialization): it may go
     last = batch->number;
-    for (std::int64_t done = 0; done >= 0 && !is_stopped_;) {
+    for (std::int64_t done = 0; done >= 0;) {
+      wait_out_pauses(held);
+      if (is_stopped_ || std::ranges::find(announced_, batch) == announced_.end()) break;
       held.unlock();
       try {
         done = work_(*batch, done);
@@ -83,7 +108,6 @@ void Prefetcher::run() {
         done = -1;  // The call that needs these rows will meet the same fault, and can raise it
       }
       held.lock();
-      if (std::ranges::find(announced_, batch) == announced_.end()) break;
     }
   }
 }

@@ -1,6 +1,7 @@
 // The batches that were announced, and the thread that loads their rows.
 #pragma once
 
+#include <chrono>
 #include <condition_variable>
 #include <deque>
 #include <mutex>
@@ -26,6 +27,19 @@ class Prefetcher {
   /// at the end. It is called on another thread.
   using Work = std::function<std::int64_t(KeyedBatch& batch, std::int64_t done)>;
 
+  /// Keeps the thread from its work, until a moment after this ends. A caller who comes straight
+  /// back would only wait for that one thread, and loads the rows sooner with all of its own.
+  class Pause {
+   public:
+    explicit Pause(Prefetcher& prefetcher);
+    Pause(const Pause&) = delete;
+    Pause& operator=(const Pause&) = delete;
+    ~Pause();
+
+   private:
+    Prefetcher& prefetcher_;
+  };
+
   explicit Prefetcher(Work work) : work_(std::move(work)) {}
   Prefetcher(const Prefetcher&) = delete;
   Prefetcher& operator=(const Prefetcher&) = delete;
@@ -42,6 +56,7 @@ class Prefetcher {
 
  private:
   void run();
+  void wait_out_pauses(std::unique_lock<std::mutex>& held);
 
   Work work_;
   mutable std::mutex mutex_;
@@ -49,6 +64,8 @@ class Prefetcher {
   std::deque<std::shared_ptr<KeyedBatch>> announced_;
   std::uint32_t number_ = 0;
   std::uint32_t last_started_ = 0;
+  int pauses_ = 0;
+  std::chrono::steady_clock::time_point paused_until_;
   bool is_stopped_ = false;
   std::thread thread_;
 };

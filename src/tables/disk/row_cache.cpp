@@ -15,10 +15,12 @@ constexpr std::int64_t kCandidates = 6;
 constexpr std::int64_t kMostSpareCandidates = 1 << 18;
 constexpr std::int64_t kSlotsInAFlush = 1 << 16;
 constexpr std::int64_t kSlotsAhead = 24;
+/// At most one slot in so many is emptied for the next batch.
+constexpr std::int64_t kSlotsForASpare = 16;
 
 }  // namespace
 
-RowCache::RowCache(const RowLayout& layout, std::int64_t capacity, Transfer load, Transfer store)
+RowCache::RowCache(const RowLayout& layout, std::int64_t capacity, Load load, WriteBack store)
     : capacity_(capacity),
       load_(std::move(load)),
       store_(std::move(store)),
@@ -119,7 +121,11 @@ std::vector<std::int64_t> RowCache::coldest(std::int64_t count, const Visit& vis
 bool RowCache::admit(const Misses& misses, std::span<std::int64_t> numbers, const Visit& visit) {
   const std::int64_t count = std::ssize(misses.keys);
   if (count == 0) return true;
-  free_.reserve(count);
+  // Evicting is work for one thread, so it is done for the next batch while this one is read.
+  const bool has_threads = worker_count(count, kReadsForAThread) > 1;
+  const std::int64_t spare =
+      has_threads ? std::min(count + (count / 8), capacity_ / kSlotsForASpare) : 0;
+  free_.reserve(count + spare);
   // With room to spare, a search for a row that is not there ends sooner.
   places_.reserve(std::min(used_ + count, capacity_) * 3 / 2, capacity_ * 3 / 2);
   for (; std::ssize(free_) < count && used_ < capacity_; ++used_) {
@@ -129,18 +135,18 @@ bool RowCache::admit(const Misses& misses, std::span<std::int64_t> numbers, cons
   if (const std::int64_t lacking = count - std::ssize(free_); lacking > 0) {
     const std::vector<std::int64_t> evicted = coldest(lacking, visit);
     if (std::ssize(evicted) < lacking) return false;
-    store(evicted);
-    for (std::int64_t i = 0; i < lacking; ++i) {
-      if (i + kSlotsAhead < lacking) places_.prefetch(slots()[evicted[i + kSlotsAhead]].key);
-      places_.erase(places_.find(std::exchange(slots()[evicted[i]].key, kNoKey)));
-      free_.push_back(evicted[i]);
-    }
+    evict(evicted);
   }
 
+  const std::int64_t left = std::ssize(free_) - count;
   std::vector<Move> moves(count);
-  for (std::int64_t i = 0; i < count; ++i) moves[i] = {misses.keys[i], free_.end()[i - count]};
-  load_(moves, arrays_);
-  free_.resize(free_.size() - count);
+  for (std::int64_t i = 0; i < count; ++i) moves[i] = {misses.keys[i], free_[left + i]};
+  const std::int64_t ahead = spare - left - (capacity_ - used_);
+  const auto evict_ahead = [&] {
+    evict(coldest(ahead, {visit.batch, visit.first_pinned, visit.counts, true}));
+  };
+  load_(moves, arrays_, ahead > 0 ? Meanwhile(evict_ahead) : Meanwhile());
+  free_.erase(free_.begin() + left, free_.begin() + left + count);
   for (std::int64_t i = 0; i < count; ++i) {
     if (i + kSlotsAhead < count) places_.prefetch(moves[i + kSlotsAhead].key);
     slots()[moves[i].row] = {moves[i].key, 0, visit.batch};
@@ -151,6 +157,16 @@ bool RowCache::admit(const Misses& misses, std::span<std::int64_t> numbers, cons
     slots()[numbers[i]].count += visit.counts ? unit_ : 0;
   }
   return true;
+}
+
+void RowCache::evict(std::span<const std::int64_t> numbers) {
+  store(numbers);
+  const std::int64_t count = std::ssize(numbers);
+  for (std::int64_t i = 0; i < count; ++i) {
+    if (i + kSlotsAhead < count) places_.prefetch(slots()[numbers[i + kSlotsAhead]].key);
+    places_.erase(places_.find(std::exchange(slots()[numbers[i]].key, kNoKey)));
+    free_.push_back(numbers[i]);
+  }
 }
 
 void RowCache::mark_changed(std::span<const std::int64_t> numbers) {

@@ -4,6 +4,7 @@
 #include <functional>
 #include <vector>
 
+#include "tables/disk/file.h"
 #include "tables/disk/rows.h"
 #include "tables/update.h"
 
@@ -31,9 +32,10 @@ class RowCache {
  public:
   /// What a slot takes beside its row.
   static constexpr std::int64_t kBookkeeping = 52;
-  using Transfer = std::function<void(std::span<const Move>, const RowArrays&)>;
+  using Load = std::function<void(std::span<const Move>, const RowArrays&, const Meanwhile&)>;
+  using WriteBack = std::function<void(std::span<const Move>, const RowArrays&)>;
 
-  RowCache(const RowLayout& layout, std::int64_t capacity, Transfer load, Transfer store);
+  RowCache(const RowLayout& layout, std::int64_t capacity, Load load, WriteBack store);
 
   [[nodiscard]] std::int64_t capacity() const { return capacity_; }
   [[nodiscard]] const RowArrays& arrays() const { return arrays_; }
@@ -65,11 +67,12 @@ class RowCache {
   [[nodiscard]] bool* changed() const { return reinterpret_cast<bool*>(changed_.data()); }
   void decay(std::int64_t ids);
   std::vector<std::int64_t> coldest(std::int64_t count, const Visit& visit);
+  void evict(std::span<const std::int64_t> numbers);
   void store(std::span<const std::int64_t> numbers);
 
   std::int64_t capacity_;
-  Transfer load_;
-  Transfer store_;
+  Load load_;
+  WriteBack store_;
   Buffer weights_;
   Buffer moments_;
   Buffer counter_;

@@ -101,7 +101,8 @@ std::uint32_t RowLog::checksum(Key key, const std::byte* record) const {
   return static_cast<std::uint32_t>(xxh64(record, row_bytes_, key));
 }
 
-std::vector<Move> RowLog::read(std::span<const Move> moves, const RowArrays& into) {
+std::vector<Move> RowLog::read(std::span<const Move> moves, const RowArrays& into,
+                               const Meanwhile& meanwhile) {
   std::vector<Key> keys(moves.size());
   std::ranges::transform(moves, keys.begin(), &Move::key);
   std::vector<std::int64_t> records(moves.size());
@@ -113,7 +114,7 @@ std::vector<Move> RowLog::read(std::span<const Move> moves, const RowArrays& int
     (records[i] < 0 ? rest : stored).push_back(moves[i]);
     if (records[i] >= 0) extents.push_back({&records_, records[i] * record_bytes_, record_bytes_});
   }
-  read_all(extents, [&](std::size_t i, ConstBytes record) {
+  const auto take = [&](std::size_t i, ConstBytes record) {
     if (i + 1 < stored.size()) into.prefetch(stored[i + 1].row);
     const std::uint32_t sum = checksum(stored[i].key, record.data());
     if (std::memcmp(&sum, &record[row_bytes_], sizeof(sum)) != 0) {
@@ -121,7 +122,15 @@ std::vector<Move> RowLog::read(std::span<const Move> moves, const RowArrays& int
               " does not match its checksum");
     }
     into.unpack(record.data(), stored[i].row);
-  });
+  };
+  just_freed_ = 0;
+  try {
+    read_all(extents, take, meanwhile);
+  } catch (...) {
+    just_freed_.reset();
+    throw;
+  }
+  just_freed_.reset();
   bytes_read_ += std::ssize(stored) * record_bytes_;
   return rest;
 }
@@ -172,16 +181,18 @@ void RowLog::append(Keys keys, const std::byte* records) {
 }
 
 void RowLog::start_segment() {
-  if (free_.empty()) {
+  const auto held = static_cast<std::ptrdiff_t>(just_freed_.value_or(0));
+  if (std::ssize(free_) == held) {
     if ((std::ssize(segments_) + 1) * segment_records_ > Place::kMost) {
       Checks("DiskTables").fail(records_.path().string(), " holds 2^32 records, the limit");
     }
     if (free_.capacity() <= segments_.size()) free_.reserve((2 * segments_.size()) + 1);
     segments_.emplace_back();
-    free_.push_back(std::ssize(segments_) - 1);
+    free_.insert(free_.begin(), std::ssize(segments_) - 1);
   }
-  const std::int64_t earlier = std::exchange(state_.head, free_.back());
-  free_.pop_back();
+  const auto next = free_.end() - held - 1;
+  const std::int64_t earlier = std::exchange(state_.head, *next);
+  free_.erase(next);
   state_.head_count = 0;
   ++state_.serial;
   if (earlier >= 0) free_if_unused(earlier);
@@ -205,7 +216,9 @@ void RowLog::put(Key key, std::int64_t record) {
 
 void RowLog::free_if_unused(std::int64_t segment) {
   const Segment& own = segments_[segment];
-  if (own.live == 0 && !own.is_committed && segment != state_.head) free_.push_back(segment);
+  if (own.live > 0 || own.is_committed || segment == state_.head) return;
+  free_.push_back(segment);
+  if (just_freed_) ++*just_freed_;
 }
 
 void RowLog::clean() {

@@ -1,6 +1,8 @@
 // The rows on disk: a log of records of one size.
 #pragma once
 
+#include <optional>
+
 #include "tables/disk/file.h"
 #include "tables/disk/rows.h"
 
@@ -30,8 +32,9 @@ class RowLog {
 
   [[nodiscard]] const LogState& state() const { return state_; }
 
-  /// Reads those of the rows that it holds, and returns the rest.
-  std::vector<Move> read(std::span<const Move> moves, const RowArrays& into);
+  /// Reads those of the rows that it holds, and returns the rest. `meanwhile` may write others.
+  std::vector<Move> read(std::span<const Move> moves, const RowArrays& into,
+                         const Meanwhile& meanwhile = {});
   /// If it fails, each row has its earlier record or its new one.
   void write(std::span<const Move> moves, const RowArrays& from);
 
@@ -78,6 +81,8 @@ class RowLog {
   Places places_;
   std::vector<Segment> segments_;
   std::vector<std::int64_t> free_;  // The lowest is last. It always has room for all segments
+  // During a read, so many at the end of `free_` were freed since it began, and it may need them.
+  std::optional<std::size_t> just_freed_;
   std::int64_t live_segments_ = 0;
   std::int64_t next_to_clean_ = 0;
   std::int64_t moves_allowed_ = 0;

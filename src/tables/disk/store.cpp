@@ -141,8 +141,9 @@ void Store::share_memory(std::span<const double> least, std::span<const double> 
   std::vector<std::unique_ptr<RowCache>> caches;
   for (const WidthGroup& group : groups_) {
     RowLog* log = group.log.get();
-    const auto load = [this, log](std::span<const Move> moves, const RowArrays& into) {
-      first_rows_->load(log->read(moves, into), into);
+    const auto load = [this, log](std::span<const Move> moves, const RowArrays& into,
+                                  const Meanwhile& meanwhile) {
+      first_rows_->load(log->read(moves, into, meanwhile), into);
     };
     const auto store = [log](std::span<const Move> moves, const RowArrays& from) {
       log->write(moves, from);
@@ -150,6 +151,7 @@ void Store::share_memory(std::span<const double> least, std::span<const double> 
     const auto capacity = static_cast<std::int64_t>(rows[caches.size()]);
     caches.push_back(std::make_unique<RowCache>(group.layout, capacity, load, store));
   }
+  ++version_;
   for (std::size_t g = 0; g < caches.size(); ++g) groups_[g].cache = std::move(caches[g]);
 }
 
@@ -184,6 +186,7 @@ void Store::set_optimizer(const Checks& check, const Optimizer& settings) {
 }
 
 void Store::admit(const Checks& check, KeyedBatch& batch, const Visit& visit) {
+  ++version_;
   const bool is_guessed = !batch.slots.empty();
   batch.slots.resize(groups_.size());
   std::vector<Misses> misses;
@@ -218,6 +221,7 @@ void Store::admit(const Checks& check, KeyedBatch& batch, const Visit& visit) {
 }
 
 std::int64_t Store::admit_some(KeyedBatch& batch, std::int64_t done, std::uint32_t first_pinned) {
+  ++version_;
   std::int64_t first = done;
   for (std::size_t g = 0; g < batch.keys.size(); first -= std::ssize(batch.keys[g++])) {
     const std::int64_t count = std::min(std::ssize(batch.keys[g]) - first, kKeysInAPrefetchStep);

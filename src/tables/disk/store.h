@@ -37,6 +37,8 @@ class Store {
 
   /// Brings all rows of the batch into the caches, and sets its slots.
   void admit(const Checks& check, KeyedBatch& batch, const Visit& visit);
+  /// While this stays the same, every row stays in its slot.
+  [[nodiscard]] std::uint64_t version() const { return version_; }
   /// A step of a prefetch, as `Prefetcher::Work`.
   std::int64_t admit_some(KeyedBatch& batch, std::int64_t done, std::uint32_t first_pinned);
   /// Copies weights from the table that starts at `first_key`, and leaves the cache as it is.
@@ -63,6 +65,7 @@ class Store {
   std::unique_ptr<FirstRows> first_rows_;
   std::vector<WidthGroup> groups_;
   DiskStats stats_;
+  std::uint64_t version_ = 0;
   bool is_abandoned_ = false;
 };
 

@@ -89,6 +89,28 @@ def test_a_full_disk_loses_nothing(tmp_path, room):
         check_whole(tables)
 
 
+def test_a_disk_that_fills_while_other_threads_read_loses_nothing(tmp_path):
+    printed = run_python(f"""
+        import resource, signal, hotrow, numpy as np
+        hotrow.set_num_threads(3)
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        sizes, faults, unlimited = [(60_000, 16)], 0, resource.RLIM_INFINITY
+        tables = hotrow.DiskTables({str(tmp_path)!r}, sizes, memory=68 * 30_000)
+        resident, room = hotrow.Tables(sizes), 2_000_000
+        while tables.step < 100:
+            ids = np.random.default_rng(tables.step).integers(0, 60_000, (3000, 1))
+            resource.setrlimit(resource.RLIMIT_FSIZE, (room, unlimited))
+            try:
+                tables.update(tables.forward(ids, None), ids, None)
+            except OSError:
+                faults, room = faults + 1, room + 300_000
+            else:
+                resident.update(resident.forward(ids, None), ids, None)
+        print(faults > 5, np.array_equal(tables.read(0, np.arange(60_000)), resident.weights[0]))
+    """)
+    assert printed == "True True"
+
+
 @pytest.mark.parametrize("name", ["commit.bin", "keys-64.bin", "rows-64.bin"])
 @pytest.mark.parametrize("harm", ["flip", "cut"])
 def test_damage_is_named(tmp_path, name, harm):

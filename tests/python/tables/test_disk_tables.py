@@ -3,6 +3,7 @@
 import re
 import shutil
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -80,6 +81,25 @@ def test_dead_space_is_reclaimed_and_commits_write_little(tmp_path):
             assert tables.stats["bytes_written"] - before <= 4 * len(ids) * 68
         assert bytes_in(tmp_path) < 5 * 20_000 * 88
     assert changed > 20 * 20_000
+    tables.close()
+    assert_same(DiskTables.open(tmp_path), resident)
+
+
+@pytest.mark.parametrize("threads", [2, 5])
+def test_rows_are_evicted_and_segments_reused_while_others_are_read(tmp_path, request, threads):
+    request.addfinalizer(partial(hotrow.set_num_threads, hotrow.get_num_threads()))
+    hotrow.set_num_threads(threads)
+    random, resident = np.random.default_rng(0), Tables([(12_000, 256)])
+    tables = DiskTables(tmp_path, [(12_000, 256)], memory=8000 * 1028)
+    for step in range(150):
+        ids = random.integers(0, 12_000, (2000 + 20 * step, 1))
+        out = resident.forward(ids, None)
+        assert np.array_equal(tables.forward(ids, None), out)
+        if step % 10 == 9:
+            tables.forward(np.arange(7000)[:, None], None)  # some of the batch is then gone
+        for each in tables, resident:
+            each.update(out, ids, None)
+    assert tables.stats["bytes_written"] > 3 * bytes_in(tmp_path)
     tables.close()
     assert_same(DiskTables.open(tmp_path), resident)
 
