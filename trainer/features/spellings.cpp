@@ -31,12 +31,12 @@ void Spellings::save(State& state, const std::string& name) const {
 void Spellings::set(std::int64_t row, std::string_view text) {
   text = text.substr(0, kMostBytes);
   places_.grow(row * static_cast<std::int64_t>(sizeof(Place)));
+  // A fresh page that is read before it is written faults twice, and stops the other threads.
+  if (row <= values_) gaps_ += places()[row - 1].size;
   values_ = std::max(values_, row);
   text_.grow(text_end_ + std::ssize(text));
   std::ranges::copy(text, reinterpret_cast<char*>(text_.data()) + text_end_);
-  Place& place = places()[row - 1];
-  gaps_ += place.size;
-  place = {text_end_, static_cast<std::uint8_t>(text.size())};
+  places()[row - 1] = {text_end_, static_cast<std::uint8_t>(text.size())};
   text_end_ += std::ssize(text);
   if (gaps_ > (text_end_ / 3) + values_) close_gaps();
 }

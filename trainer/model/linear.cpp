@@ -55,7 +55,9 @@ void Linear::reserve(std::size_t term, std::int64_t rows, std::int64_t /*most_re
 }
 
 void Linear::follow(std::size_t term, const KeyMap& keys, Ids recycled) {
-  tables_[term].rows = keys.rows();
+  // They are zeros already, but a fresh page that is read before it is written faults twice.
+  const std::int64_t known = std::exchange(tables_[term].rows, keys.rows());
+  std::fill_n(tables_[term].slots() + known, keys.rows() - known, Slot{});
   for (const std::int64_t row : recycled) tables_[term].slots()[row] = {};
 }
 

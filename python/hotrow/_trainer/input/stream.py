@@ -5,7 +5,7 @@ import glob
 import os
 import re
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from contextvars import copy_context
 from pathlib import Path
@@ -111,25 +111,35 @@ def read_files(
 
 
 class Prefetch(Iterator[_Item]):
-    """An iterator that is always one item ahead, which another thread makes. Close it after use."""
+    """An iterator that is one item ahead, which another thread makes. Close it after use.
 
-    def __init__(self, items: Iterator[_Item]) -> None:
-        self._pool = ThreadPoolExecutor(1)
+    Unless it is `eager`, that thread starts only at `wait`, and so takes the caller's core.
+    """
+
+    def __init__(self, items: Iterator[_Item], *, eager: bool = True) -> None:
+        self._pool, self._is_eager = ThreadPoolExecutor(1), eager
         context = copy_context()
         self._take: Callable[[], _Item | None] = lambda: context.run(lambda: next(items, None))
-        self._pending = self._pool.submit(self._take)
+        self._pending: Future[_Item | None] | None = None
+        self._started()
 
     def __next__(self) -> _Item:
-        if (item := self._pending.result()) is None:
+        if (item := self._started().result()) is None:
             raise StopIteration
-        self._pending = self._pool.submit(self._take)
+        self._pending = None
         if get_num_threads() == 1:
             self.wait()
+        elif self._is_eager:
+            self._started()
         return item
 
+    def _started(self) -> Future[_Item | None]:
+        self._pending = self._pending or self._pool.submit(self._take)
+        return self._pending
+
     def wait(self) -> None:
-        """Returns when nothing more is being read. A fault is raised with its item."""
-        self._pending.exception()
+        """Returns when the next item is made. A fault is raised with that item."""
+        self._started().exception()
 
     def close(self) -> None:
         self._pool.shutdown()

@@ -42,7 +42,7 @@ class Dataset:
         self._options, self._reporter, self._stack = options, reporter, stack
         self._cell_warnings = CellWarnings()
         first = next(training_input.rows)
-        self._batches = Prefetch(chain([first], training_input.rows))
+        self._batches = Prefetch(chain([first], training_input.rows), eager=False)
         stack.enter_context(closing(self._batches))
         self.encoder = base.encoder if base else self._new_encoder(first[0])
         self.store = self._new_store()
