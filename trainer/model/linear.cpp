@@ -55,9 +55,7 @@ void Linear::reserve(std::size_t term, std::int64_t rows, std::int64_t /*most_re
 }
 
 void Linear::follow(std::size_t term, const KeyMap& keys, Ids recycled) {
-  // They are zeros already, but a fresh page that is read before it is written faults twice.
-  const std::int64_t known = std::exchange(tables_[term].rows, keys.rows());
-  std::fill_n(tables_[term].slots() + known, keys.rows() - known, Slot{});
+  tables_[term].rows = keys.rows();
   for (const std::int64_t row : recycled) tables_[term].slots()[row] = {};
 }
 
@@ -75,6 +73,12 @@ void Linear::deal() {
     const bool is_return = i / kParts % 2 == 1;
     parts_[is_return ? kParts - 1 - (i % kParts) : i % kParts].terms.push_back(order[i]);
   }
+  // New rows are zeros already, but a fresh page that is read before it is written faults twice.
+  parallel_tasks(std::ssize(order), get_num_threads(), [&](std::int64_t i, int) {
+    Table& table = tables_[order[i]];
+    const std::int64_t first = std::exchange(table.dealt_rows, table.rows);
+    std::fill_n(table.slots() + first, table.rows - first, Slot{});
+  });
 }
 
 int Linear::workers(std::int64_t rows) const {

@@ -44,6 +44,7 @@ class Linear final : public Weights {
   struct alignas(kCacheLine) Table {
     Buffer memory = Buffer::zeros(sizeof(Slot));
     std::int64_t rows = 0;
+    std::int64_t dealt_rows = 0;
     std::array<Slot, kCountBuckets> by_count_bucket{};  ///< The count weights.
 
     [[nodiscard]] Slot* slots() const { return reinterpret_cast<Slot*>(memory.data()); }

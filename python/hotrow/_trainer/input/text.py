@@ -17,7 +17,8 @@ from hotrow._trainer.input import limits
 from hotrow._trainer.input.messages import InputError, quoted
 from hotrow._trainer.input.spelling import canonical, is_canonical
 
-CHUNK_BYTES = 1 << 20
+CHUNK_BYTES = 1 << 17
+"""Text is copied several times on its way, and all the copies should fit a core's own cache."""
 PARQUET_SIGNATURE = b"PAR1\x15"
 _LONGEST_LINE = 64 << 20
 _HEAD_BYTES = 1024
