@@ -15,7 +15,7 @@ from hotrow.torch._bags import ONE_FEATURE, Bags, lookup_of, new_bags
 from hotrow.torch._fallback import needs_torch, pool_features
 from hotrow.torch._lagging import WatchedParameter
 from hotrow.torch._library import ops
-from hotrow.torch._links import OWNERS, Link, known_link, may_be_linked
+from hotrow.torch._links import LEFT_SMALL, OWNERS, Link, known_link, may_be_linked
 from hotrow.torch._private import is_jit_tracing, must_not_break_graph
 
 Ids = Tensor | Sequence[int] | Sequence[Sequence[int]]
@@ -50,7 +50,8 @@ def few_rows(
             will_do = sparse and not by_freq and _takes_repeats(link)
         # Torch adds 16-bit rows in 16 bits, and trusts the ids not to change.
         if will_do and table.itemsize >= 4:
-            return torch.embedding(table, ids.clone(), _or_none(padding_idx), by_freq, sparse)
+            kept = ids if id(table) in LEFT_SMALL else ids.clone()
+            return torch.embedding(table, kept, _or_none(padding_idx), by_freq, sparse)
     except (IndexError, RuntimeError):
         pass  # hotrow's error says more
     return None

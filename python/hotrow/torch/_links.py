@@ -132,6 +132,8 @@ class Link:
 # its links, and a link keeps its table.
 _LINKS: dict[int, list["weakref.ref[Link]"]] = {}
 OWNERS: "weakref.WeakSet[Owner]" = weakref.WeakSet()
+# The ids of the small tables that ``convert(model, optimizer)`` has left to torch.
+LEFT_SMALL: set[int] = set()
 _FLAG = "_hotrow_linked"
 _any_linked = False
 
@@ -176,9 +178,10 @@ def follow_groups() -> None:
 
 def known_link(table: Tensor) -> Link | None:
     """The link in charge, as of the last ``follow_groups``."""
-    for link_ref in reversed(_LINKS.get(id(table), ())):
-        if (link := link_ref()) is not None and link.is_current():
-            return link
+    if links := _LINKS.get(id(table)):
+        for link_ref in reversed(links):
+            if (link := link_ref()) is not None and link.is_current():
+                return link
     return None
 
 

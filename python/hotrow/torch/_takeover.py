@@ -59,7 +59,8 @@ class Takeover:
         holders = Counter(map(_memory_of, chain(model.parameters(), model.buffers())))
         for layer in layers:
             for parameter in layer.parameters():
-                table = self.tables.setdefault(id(parameter), Table(parameter, layer))
+                table = self.tables.get(id(parameter)) or Table(parameter, layer)
+                self.tables[id(parameter)] = table
                 table.is_aliased = holders[_memory_of(parameter)] > 1
         for group in self.optimizer.param_groups:
             for parameter in group["params"]:
@@ -109,8 +110,10 @@ class Takeover:
             cached = self._natives[id(group), sparse] = rule, _core.optimizer(rule.settings)
         return cached
 
-    def _before_step(self, _: object, args: Any, kwargs: Any) -> tuple[Any, Any]:
+    def _before_step(self, _: object, args: Any, kwargs: Any) -> tuple[Any, Any] | None:
         """A closure runs after all hooks, and the user's may hold the backward pass."""
+        if all(table.is_small for table in self.tables.values()):
+            return None
         own: Callable[[], Any] | None = args[1] if len(args) > 1 else kwargs.get("closure")
 
         def closure() -> Any:
@@ -122,8 +125,9 @@ class Takeover:
         return (args[0], closure, *args[2:]), {k: v for k, v in kwargs.items() if k != "closure"}
 
     def _after_step(self, *_: object) -> None:
-        set_grads(*self._hidden)
-        self._hidden = [], []
+        if self._hidden[0]:
+            set_grads(*self._hidden)
+            self._hidden = [], []
 
     def _before_saving(self, optimizer: torch.optim.Optimizer) -> None:
         release([(t.parameter, optimizer.state.get(t.parameter)) for t in self.tables.values()])
@@ -133,16 +137,13 @@ class Takeover:
         step = Step(self.optimizer)
         for group in step.optimizer.param_groups:
             known: dict[bool, _Rule] = {}
-            times_listed, least = Counter(map(id, group["params"])), smallest(group)
-            tables = [
-                table
-                for table in map(self.tables.get, map(id, group["params"]))
-                if table and not (table.is_small and table.parameter.numel() < least)
-            ]
+            listed = map(self.tables.get, map(id, group["params"]))
+            tables = [table for table in listed if table and not table.is_small]
+            times_listed = Counter(tables)
             for table, grad in zip(tables, grads_of(t.parameter for t in tables), strict=True):
                 if grad is None:
                     continue
-                if times_listed[id(table.parameter)] > 1:
+                if times_listed[table] > 1:
                     table.link, table.reason = None, "its group lists it more than once"
                 elif (rule := self._plan(table, group, grad.is_sparse, known)) is not None:
                     try:

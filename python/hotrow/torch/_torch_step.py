@@ -10,7 +10,7 @@ from hotrow import _core
 from hotrow.torch import _native
 from hotrow.torch._gradients import lists_rows
 from hotrow.torch._lagging import Lag, WatchedParameter, lag_of, release
-from hotrow.torch._links import Link
+from hotrow.torch._links import LEFT_SMALL, Link
 from hotrow.torch._listed import ListedGrad
 from hotrow.torch._memory import empty_table, on_huge_pages
 from hotrow.torch._private import (
@@ -27,7 +27,7 @@ Hidden = tuple[list[Tensor], list[Tensor]]  # parameters that torch must skip, a
 
 def smallest(group: Group) -> int:
     """Below so many weights, torch's dense step is about as quick as hotrow's fixed costs."""
-    return 1 << 15 if group.get("fused") else 1 << 13
+    return 1 << 15 if group.get("fused") else 1 << 14
 
 
 class Table:
@@ -38,7 +38,7 @@ class Table:
         self.link: Link | None = None
         self.reason: str | None = None  # why torch took the last step, or would take the next
         self.lags = False  # whether its rule moves idle rows
-        self.is_small = False
+        self.is_small = False  # if so, steps pass it by
         self.is_aliased = False  # when it was converted
         self.has_huge_pages = False  # for its moments
 
@@ -53,6 +53,8 @@ class Table:
             raise NoRuleError(f"it is {table.dtype} on {table.device}, and not float32 on the CPU")
         self.is_small = not sparse and table.numel() < least
         if self.is_small:
+            LEFT_SMALL.add(id(table))
+            weakref.finalize(self, LEFT_SMALL.discard, id(table))
             raise NoRuleError(f"it is small: torch is as quick below {least:,} weights")
         if not table.is_contiguous() or table.is_neg():
             raise NoRuleError("it is not contiguous")

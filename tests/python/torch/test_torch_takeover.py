@@ -162,6 +162,19 @@ def test_a_bad_id_in_a_bag_of_one_is_named(bad):
         run.layer(torch.tensor([0, bad]), torch.tensor([0, 1]))
 
 
+@pytest.mark.usefixtures("_no_optimizers")
+def test_a_small_table_guards_its_ids_again_once_its_optimizer_is_gone():
+    layer, ids = nn.Embedding(5, 2), torch.tensor([3])
+    optimizer = torch.optim.Adam(layer.parameters())
+    ht.convert(layer, optimizer)
+    with pytest.raises(RuntimeError, match="inplace"):  # as in torch
+        (layer(ids) + ids.add_(1)).sum().backward()
+    del optimizer
+    gc.collect()
+    (layer(ids) + ids.zero_()).sum().backward()
+    assert layer.weight.grad[:, 0].tolist() == [0, 0, 0, 0, 1]
+
+
 def test_a_collection_with_groups_of_its_own():
     def trained(converted):
         torch.manual_seed(0)
