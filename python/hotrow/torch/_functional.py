@@ -62,11 +62,11 @@ def few_bags(table: Tensor, ids: Tensor, offsets: Tensor) -> Tensor | None:
     link = known_link(table)
     if link is None or not _takes_repeats(link) or table.dtype is not torch.float32:
         return None
-    if ids.nbytes <= 8 * _FEW_IDS and _core.are_bags_of_one(ids, offsets):
-        try:
+    try:
+        if ids.nbytes <= 8 * _FEW_IDS and _core.are_bags_of_one(ids, offsets):
             return torch.embedding(table, ids.clone(), -1, False, True)
-        except (IndexError, RuntimeError):
-            pass  # hotrow's error says more
+    except (IndexError, RuntimeError):
+        pass  # hotrow's error says more
     return None
 
 

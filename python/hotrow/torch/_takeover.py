@@ -112,7 +112,7 @@ class Takeover:
 
     def _before_step(self, _: object, args: Any, kwargs: Any) -> tuple[Any, Any] | None:
         """A closure runs after all hooks, and the user's may hold the backward pass."""
-        if all(table.is_small for table in self.tables.values()):
+        if all(map(Table.is_small, self.tables.values())):
             return None
         own: Callable[[], Any] | None = args[1] if len(args) > 1 else kwargs.get("closure")
 
@@ -138,7 +138,7 @@ class Takeover:
         for group in step.optimizer.param_groups:
             known: dict[bool, _Rule] = {}
             listed = map(self.tables.get, map(id, group["params"]))
-            tables = [table for table in listed if table and not table.is_small]
+            tables = [table for table in listed if table and not table.is_small()]
             times_listed = Counter(tables)
             for table, grad in zip(tables, grads_of(t.parameter for t in tables), strict=True):
                 if grad is None:

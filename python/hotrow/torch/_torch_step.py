@@ -38,9 +38,12 @@ class Table:
         self.link: Link | None = None
         self.reason: str | None = None  # why torch took the last step, or would take the next
         self.lags = False  # whether its rule moves idle rows
-        self.is_small = False  # if so, steps pass it by
+        self._small_size: int | None = None  # the size at which it was found too small
         self.is_aliased = False  # when it was converted
         self.has_huge_pages = False  # for its moments
+
+    def is_small(self) -> bool:
+        return self._small_size is not None and self._small_size == self.parameter.numel()
 
     def check(self, sparse: bool, moves_idle_rows: bool, least: int = 0) -> None:
         """All of this can change only by a use that ends a watch."""
@@ -51,8 +54,9 @@ class Table:
             raise NoRuleError(f"it is a {type(table).__name__}")
         if not table.is_cpu or table.dtype is not torch.float32:
             raise NoRuleError(f"it is {table.dtype} on {table.device}, and not float32 on the CPU")
-        self.is_small = not sparse and table.numel() < least
-        if self.is_small:
+        self._small_size = None
+        if not sparse and table.numel() < least:
+            self._small_size = table.numel()
             LEFT_SMALL.add(id(table))
             weakref.finalize(self, LEFT_SMALL.discard, id(table))
             raise NoRuleError(f"it is small: torch is as quick below {least:,} weights")

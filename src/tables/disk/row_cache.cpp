@@ -122,9 +122,9 @@ bool RowCache::admit(const Misses& misses, std::span<std::int64_t> numbers, cons
   const std::int64_t count = std::ssize(misses.keys);
   if (count == 0) return true;
   // Evicting is work for one thread, so it is done for the next batch while this one is read.
-  const bool has_threads = worker_count(count, kReadsForAThread) > 1;
+  const bool evicts_ahead = has_overflowed_ && worker_count(count, kReadsForAThread) > 1;
   const std::int64_t spare =
-      has_threads ? std::min(count + (count / 8), capacity_ / kSlotsForASpare) : 0;
+      evicts_ahead ? std::min(count + (count / 8), capacity_ / kSlotsForASpare) : 0;
   free_.reserve(count + spare);
   // With room to spare, a search for a row that is not there ends sooner.
   places_.reserve(std::min(used_ + count, capacity_) * 3 / 2, capacity_ * 3 / 2);
@@ -135,13 +135,14 @@ bool RowCache::admit(const Misses& misses, std::span<std::int64_t> numbers, cons
   if (const std::int64_t lacking = count - std::ssize(free_); lacking > 0) {
     const std::vector<std::int64_t> evicted = coldest(lacking, visit);
     if (std::ssize(evicted) < lacking) return false;
+    has_overflowed_ = true;
     evict(evicted);
   }
 
   const std::int64_t left = std::ssize(free_) - count;
   std::vector<Move> moves(count);
   for (std::int64_t i = 0; i < count; ++i) moves[i] = {misses.keys[i], free_[left + i]};
-  const std::int64_t ahead = spare - left - (capacity_ - used_);
+  const std::int64_t ahead = spare - left;
   const auto evict_ahead = [&] {
     evict(coldest(ahead, {visit.batch, visit.first_pinned, visit.counts, true}));
   };

@@ -84,6 +84,7 @@ class RowCache {
   Places places_;
   std::int64_t used_ = 0;           // The slots from here on never were
   std::vector<std::int64_t> free_;  // Those before it that hold no row
+  bool has_overflowed_ = false;
   std::int64_t hand_ = 0;
   // What a touch adds. It doubles with each half-life, which decays all counts without a visit.
   float unit_ = 1;

@@ -3,7 +3,6 @@
 import re
 import shutil
 import time
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -85,10 +84,24 @@ def test_dead_space_is_reclaimed_and_commits_write_little(tmp_path):
     assert_same(DiskTables.open(tmp_path), resident)
 
 
-@pytest.mark.parametrize("threads", [2, 5])
-def test_rows_are_evicted_and_segments_reused_while_others_are_read(tmp_path, request, threads):
-    request.addfinalizer(partial(hotrow.set_num_threads, hotrow.get_num_threads()))
-    hotrow.set_num_threads(threads)
+@pytest.fixture(params=[2, 5])
+def _threads(request):
+    before = hotrow.get_num_threads()
+    hotrow.set_num_threads(request.param)
+    yield
+    hotrow.set_num_threads(before)
+
+
+@pytest.mark.usefixtures("_threads")
+def test_a_table_that_fits_is_never_evicted(tmp_path):
+    tables = DiskTables(tmp_path, [(20_000, 16)], memory=1 << 30)
+    for ids in np.split(np.arange(20_000), 4) * 3:
+        update(tables, ids)
+    assert (tables.stats["misses"], tables.stats["stored_rows"]) == (20_000, 0)
+
+
+@pytest.mark.usefixtures("_threads")
+def test_rows_are_evicted_and_segments_reused_while_others_are_read(tmp_path):
     random, resident = np.random.default_rng(0), Tables([(12_000, 256)])
     tables = DiskTables(tmp_path, [(12_000, 256)], memory=8000 * 1028)
     for step in range(150):

@@ -175,6 +175,18 @@ def test_a_small_table_guards_its_ids_again_once_its_optimizer_is_gone():
     assert layer.weight.grad[:, 0].tolist() == [0, 0, 0, 0, 1]
 
 
+def test_a_small_table_that_grows_is_taken_over():
+    layer = nn.Embedding(5, WIDTH)
+    optimizer = torch.optim.AdamW(layer.parameters())
+    ht.convert(layer, optimizer)
+    layer.weight.data = torch.ones(ROWS, WIDTH)
+    for _ in range(2):
+        optimizer.zero_grad()
+        layer(torch.tensor([3])).sum().backward()
+        optimizer.step()
+    assert "taken over" in ht.explain(layer)
+
+
 def test_a_collection_with_groups_of_its_own():
     def trained(converted):
         torch.manual_seed(0)
