@@ -38,23 +38,30 @@ std::uint64_t cell_key(std::string_view cell, const char* text_end) {
   const int shift = std::countl_zero(slots - 1);
   std::fill_n(slots_.begin(), slots, 0);
   const char* const text_end = std::to_address(cells.joined(end).end());
-  std::size_t size = 0;
+  // For now, `keys_` has each row's key, and `groups_` its slot.
   cells.for_each(begin, end, [&](std::int64_t i, std::string_view cell) {
-    const std::uint64_t key = cell_key(cell, text_end);
-    std::size_t at = (key * 0x9E3779B97F4A7C15) >> shift;
-    std::size_t group = slots_[at];
-    while (group != 0 && keys_[group] != key) [[unlikely]] {
-      group = slots_[at = (at + 1) & (slots - 1)];
-    }
-    if (group == 0) [[unlikely]] {
-      slots_[at] = group = ++size;
-      keys_[group] = key;
-      times_[group] = 0;
-      firsts_[group] = i;
-    }
-    ++times_[group];
-    groups_[i] = group;
+    const std::uint64_t key = keys_[i + 1] = cell_key(cell, text_end);
+    groups_[i] = (key * 0x9E3779B97F4A7C15) >> shift;
   });
+  std::size_t size = 0;
+  for (std::int64_t i = 0, rows = rows_; i < rows; ++i) {
+    // Whether a cell is new cannot be predicted, so each starts a group that is kept only if it is.
+    const std::size_t fresh = size + 1;
+    const std::uint64_t key = keys_[fresh] = keys_[i + 1];
+    firsts_[fresh] = i;
+    times_[fresh] = 0;
+    const auto group_at = [&](std::size_t at) -> std::size_t {
+      return slots_[at] | (fresh & -static_cast<std::size_t>(slots_[at] == 0));
+    };
+    std::size_t at = groups_[i];
+    while (keys_[group_at(at)] != key) [[unlikely]] {
+      at = (at + 1) & (slots - 1);
+    }
+    const std::size_t group = group_at(at);
+    size += static_cast<std::size_t>(slots_[at] == 0);
+    groups_[i] = slots_[at] = group;
+    ++times_[group];
+  }
   size_ = static_cast<std::int64_t>(size);
 }
 
