@@ -20,7 +20,15 @@ class ProbeTable {
   static constexpr std::int64_t kLookAhead = 24;
 
   /// For a table that lives for one call: its memory comes from the pool.
-  static ProbeTable scratch(std::int64_t keys) { return from_pool((2 * keys) + 2); }
+  static ProbeTable scratch(std::int64_t keys) {
+    const std::int64_t capacity = (2 * keys) + 2;
+    ProbeTable table(capacity, Buffer(capacity * sizeof(Slot)));
+    for (std::int64_t at = 0; at < capacity; at += kSlotsInAStretch) {
+      check_interrupt();
+      std::fill_n(table.slots() + at, std::min(kSlotsInAStretch, capacity - at), Slot{});
+    }
+    return table;
+  }
   explicit ProbeTable(std::int64_t capacity = 16)
       : ProbeTable(capacity, Buffer::zeros(capacity * sizeof(Slot))) {}
 
@@ -74,9 +82,7 @@ class ProbeTable {
     if (10 * keys <= 7 * capacity_) return;
     const std::int64_t held = 7 * capacity_ / 10;
     const std::int64_t more = std::max(held / 4, std::min(held, kKeysInSmallTable));
-    const std::int64_t capacity = (std::max(keys, std::min(held + more, most_keys)) * 10 / 7) + 16;
-    // Small pages are slow to fault in, and one table can take what another has outgrown.
-    ProbeTable larger = capacity <= kSlotsInAStretch ? from_pool(capacity) : ProbeTable(capacity);
+    ProbeTable larger((std::max(keys, std::min(held + more, most_keys)) * 10 / 7) + 16);
     // Homes keep their order at any capacity, so the new table fills from start to end, and the
     // old one can go at the same pace.
     for (std::int64_t at = 0; at < capacity_; ++at) {
@@ -130,15 +136,6 @@ class ProbeTable {
 
   ProbeTable(std::int64_t capacity, Buffer buffer)
       : buffer_(std::move(buffer)), capacity_(capacity) {}
-
-  static ProbeTable from_pool(std::int64_t capacity) {
-    ProbeTable table(capacity, Buffer(capacity * sizeof(Slot)));
-    for (std::int64_t at = 0; at < capacity; at += kSlotsInAStretch) {
-      if (at > 0) check_interrupt();
-      std::fill_n(table.slots() + at, std::min(kSlotsInAStretch, capacity - at), Slot{});
-    }
-    return table;
-  }
 
   [[nodiscard]] Slot* slots() const { return reinterpret_cast<Slot*>(buffer_.data()); }
   static std::int64_t home(std::uint64_t key, std::uint64_t capacity) {
