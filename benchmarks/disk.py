@@ -104,7 +104,7 @@ def bare_seconds(folder: Path, width: int, moved: dict[str, float]) -> float:
     batches = size * np.random.default_rng().integers(0, log.stat().st_size // size, shape)
     written = np.ones(round(moved["bytes_written"]), np.uint8)
     with (
-        open(os.open(log, os.O_RDONLY | os.O_NOATIME), "rb") as source,
+        os.fdopen(os.open(log, os.O_RDONLY | os.O_NOATIME), "rb") as source,
         tempfile.TemporaryFile(dir=folder) as to,
     ):
         to.write(written.data)
