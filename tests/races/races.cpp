@@ -253,13 +253,13 @@ void share_vocabulary_and_encoder() {
 }
 
 void evict_beside_reads(const std::filesystem::path& folder) {
-  constexpr int64_t kRows = 20'000;
+  constexpr int64_t kStored = 20'000;
   constexpr int64_t kEach = 1000;
-  DiskTables tables(folder, {{kRows, 16}}, {}, 68 * kRows / 2);
+  DiskTables tables(folder, {{kStored, 16}}, {}, 68 * kStored / 2);
   std::vector<float> out(kEach * 16);
   List ids(kEach);
   for (int64_t step = 0; step < 100; ++step) {
-    for (int64_t i = 0; i < kEach; ++i) ids[i] = (step * kEach + i) * (step % 7 + 1) % kRows;
+    for (int64_t i = 0; i < kEach; ++i) ids[i] = (step * kEach + i) * (step % 7 + 1) % kStored;
     const Bags bags{ConstView(ids.data(), {kEach, 1})};
     tables.forward(bags, View(out.data(), {kEach, 16}));
     tables.update(ConstView(out.data(), {kEach, 16}), bags);
