@@ -162,8 +162,8 @@ def test_a_bad_id_in_a_bag_of_one_is_named(bad):
         run.layer(torch.tensor([0, bad]), torch.tensor([0, 1]))
 
 
-@pytest.mark.usefixtures("_no_optimizers")
-def test_a_small_table_guards_its_ids_again_once_its_optimizer_is_gone():
+def test_a_small_table_guards_its_ids_again_once_its_optimizer_is_gone(monkeypatch):
+    monkeypatch.setattr("hotrow.torch._functional.OWNERS", ())  # earlier tests may have left some
     layer, ids = nn.Embedding(5, 2), torch.tensor([3])
     optimizer = torch.optim.Adam(layer.parameters())
     ht.convert(layer, optimizer)
