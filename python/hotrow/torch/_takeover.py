@@ -59,8 +59,7 @@ class Takeover:
         holders = Counter(map(_memory_of, chain(model.parameters(), model.buffers())))
         for layer in layers:
             for parameter in layer.parameters():
-                table = self.tables.get(id(parameter)) or Table(parameter, layer)
-                self.tables[id(parameter)] = table
+                table = self.tables.setdefault(id(parameter), Table(parameter, layer))
                 table.is_aliased = holders[_memory_of(parameter)] > 1
         for group in self.optimizer.param_groups:
             for parameter in group["params"]:

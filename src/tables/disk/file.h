@@ -100,11 +100,10 @@ void read_all(std::span<const Extent> extents, const Take& take, const Meanwhile
   const std::int64_t count = std::ssize(extents);
   if (!meanwhile) return parallel_for(count, kReadsForAThread, read);
   const int workers = worker_count(count, kReadsForAThread);
-  const std::int64_t ranges = workers > 1 ? 8 * workers : 0;
+  const std::int64_t ranges = workers > 1 ? 8 * workers : 1;
   parallel_tasks(1 + ranges, workers, [&](std::int64_t task, int) {
-    if (task > 0) return read((task - 1) * count / ranges, task * count / ranges);
-    if (ranges == 0) read(0, count);
-    meanwhile();
+    if (task == 0) return meanwhile();
+    read((task - 1) * count / ranges, task * count / ranges);
   });
 }
 
