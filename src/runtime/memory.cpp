@@ -278,6 +278,16 @@ void Buffer::grow(std::int64_t bytes) {
   *this = std::move(larger);
 }
 
+void Buffer::populate([[maybe_unused]] std::int64_t begin,
+                      [[maybe_unused]] std::int64_t end) const {
+#ifdef __linux__
+  constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, from Linux 5.14
+  if (source_ != Source::kPages || begin >= std::min(end, capacity_)) return;
+  begin -= begin % sysconf(_SC_PAGESIZE);
+  madvise(data_ + begin, std::min(end, capacity_) - begin, kPopulateWrite);
+#endif
+}
+
 void Buffer::discard_front(std::int64_t bytes) const {
   if (source_ == Source::kPages) madvise(data_, bytes / kHugePage * kHugePage, MADV_DONTNEED);
 }

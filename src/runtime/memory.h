@@ -49,6 +49,9 @@ class Buffer {
   /// are remapped and not copied.
   void grow(std::int64_t bytes);
 
+  /// Asks for the pages of a range that is about to be written. A fresh page that is read first
+  /// faults twice, and the second time stops the other threads.
+  void populate(std::int64_t begin, std::int64_t end) const;
   /// Gives back the whole pages among the first `bytes`, which will not be read again.
   void discard_front(std::int64_t bytes) const;
 

@@ -30,45 +30,42 @@ std::uint64_t cell_key(std::string_view cell, const char* text_end) {
 
 }  // namespace
 
+// Each loop is short, and has no branch that depends on the cells.
 [[gnu::flatten]] void CellGroups::assign(const TextColumn& cells, std::int64_t begin,
                                          std::int64_t end) {
   begin_ = begin;
-  rows_ = end - begin;
-  const std::size_t slots = std::bit_ceil(static_cast<std::size_t>(4 * rows_));
-  const int shift = std::countl_zero(slots - 1);
-  std::fill_n(slots_.begin(), slots, 0);
+  const std::int64_t rows = rows_ = end - begin;
   const char* const text_end = std::to_address(cells.joined(end).end());
-  // For now, `keys_` has each row's key, and `groups_` its slot.
+  // For now, `leaders_` has each row's slot.
   cells.for_each(begin, end, [&](std::int64_t i, std::string_view cell) {
-    const std::uint64_t key = keys_[i + 1] = cell_key(cell, text_end);
-    groups_[i] = (key * 0x9E3779B97F4A7C15) >> shift;
+    const std::uint64_t key = keys_[i] = cell_key(cell, text_end);
+    leaders_[i] = (key * kGoldenRatio) >> (64 - kSlotBits);
   });
+#pragma GCC unroll 8
+  for (std::int64_t i = rows - 1; i >= 0; --i) slots_[leaders_[i]] = i;
+  std::fill_n(followers_.begin(), rows, 0);
   std::size_t size = 0;
-  for (std::int64_t i = 0, rows = rows_; i < rows; ++i) {
-    // Whether a cell is new cannot be predicted, so each starts a group that is kept only if it is.
-    const std::size_t fresh = size + 1;
-    const std::uint64_t key = keys_[fresh] = keys_[i + 1];
-    firsts_[fresh] = i;
-    times_[fresh] = 0;
-    const auto group_at = [&](std::size_t at) -> std::size_t {
-      return slots_[at] | (fresh & -static_cast<std::size_t>(slots_[at] == 0));
-    };
-    std::size_t at = groups_[i];
-    while (keys_[group_at(at)] != key) [[unlikely]] {
-      at = (at + 1) & (slots - 1);
-    }
-    const std::size_t group = group_at(at);
-    size += static_cast<std::size_t>(slots_[at] == 0);
-    groups_[i] = slots_[at] = group;
-    ++times_[group];
+#pragma GCC unroll 4
+  for (std::int64_t i = 0; i < rows; ++i) {
+    const std::int64_t first = slots_[leaders_[i]];
+    std::int64_t leader = first;
+    if (keys_[first] != keys_[i]) [[unlikely]]
+      leader = i;
+    leaders_[i] = leader;
+    ++followers_[leader];
+    firsts_[size] = i;
+    size += static_cast<std::size_t>(leader == i);
   }
   size_ = static_cast<std::int64_t>(size);
+  for (std::size_t group = 0; group < size; ++group) times_[group] = followers_[firsts_[group]];
 }
 
 void CellGroups::spread(const Word* by_group, Word* by_row) const {
+#pragma GCC unroll 4
+  for (const std::size_t first : std::span(firsts_).first(size_)) by_row[first] = *by_group++;
+  Word* next = by_row;
 #pragma GCC unroll 8
-  for (const std::ptrdiff_t group : std::span(groups_).first(rows_))
-    *by_row++ = by_group[group - 1];
+  for (const std::size_t leader : std::span(leaders_).first(rows_)) *next++ = by_row[leader];
 }
 
 }  // namespace hotrow::trainer

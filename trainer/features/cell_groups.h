@@ -19,22 +19,24 @@ class CellGroups {
   void assign(const TextColumn& cells, std::int64_t begin, std::int64_t end);
 
   [[nodiscard]] std::int64_t size() const { return size_; }
-  [[nodiscard]] std::int64_t first_row(std::int64_t group) const {
-    return begin_ + firsts_[group + 1];
-  }
+  [[nodiscard]] std::int64_t first_row(std::int64_t group) const { return begin_ + firsts_[group]; }
   /// The rows in each group.
-  [[nodiscard]] const std::uint32_t* times() const { return times_.data() + 1; }
+  [[nodiscard]] const std::uint32_t* times() const { return times_.data(); }
 
   /// Gives each row, from the first that was grouped, its group's word.
   void spread(const Word* by_group, Word* by_row) const;
 
  private:
-  // Here groups count from 1, so that 0 marks a free slot.
-  std::array<std::uint16_t, 4 * kMostRows> slots_{};
-  std::array<std::uint64_t, kMostRows + 1> keys_{};
-  std::array<std::uint32_t, kMostRows + 1> times_{};
-  std::array<std::uint16_t, kMostRows + 1> firsts_{};
-  std::array<std::uint16_t, kMostRows> groups_{};  // Of each row.
+  static constexpr int kSlotBits = 14;
+
+  std::array<std::uint16_t, 1 << kSlotBits> slots_{};  // The first row whose key has that hash.
+  // Of each row. A group's leader is its first row, and follows itself.
+  std::array<std::uint64_t, kMostRows> keys_{};
+  std::array<std::uint16_t, kMostRows> leaders_{};
+  std::array<std::uint32_t, kMostRows> followers_{};
+  // Of each group.
+  std::array<std::uint16_t, kMostRows> firsts_{};
+  std::array<std::uint32_t, kMostRows> times_{};
   std::int64_t begin_ = 0;
   std::int64_t rows_ = 0;
   std::int64_t size_ = 0;

@@ -124,7 +124,7 @@ void ColumnReader::update(Column& column, const Step& step, Batch& rows, ColumnR
   const KeySpan keys = read(column, step, rows, report);
   if (!column.has_values()) return;
   for (const std::int64_t at : column.values.update(keys, words_)) {
-    column.spellings.set(row_of(words_[at]), spelling(column, step, at));
+    column.spellings.set(row_of(words_[at]), spelling(column, step, at), keys.keys[at]);
   }
   write_codes(column, step, rows);
 }

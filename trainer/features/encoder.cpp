@@ -70,7 +70,7 @@ Encoder::Encoder(const ColumnSpecs& specs, const Limits& limits, const Stored* s
     if (column.has_numbers()) column.numbers_at = encoded_count_++;
     if (stored == nullptr || !column.has_values() || !column.is_local) continue;
     column.values = Values(budget_.options(), *stored, column.values_name());
-    column.spellings = Spellings(*stored, column.values_name(), column.values.rows() - 1);
+    column.spellings = Spellings(*stored, column.values_name(), column.values.keys());
   }
 }
 
@@ -79,7 +79,8 @@ void Encoder::save(State& state, Use use) const {
     const Column& column = columns_[i];
     if (!column.has_values() || !column.is_read()) return;
     column.values.save(own, column.values_name(), use != Use::kServing);
-    if (use != Use::kServing) column.spellings.save(own, column.values_name());
+    if (use != Use::kServing)
+      column.spellings.save(own, column.values_name(), column.values.keys());
   });
 }
 

@@ -199,6 +199,11 @@ void RowStore::unpack(std::span<const Word* const> rows, Batch& batch) const {
   batch.columns.resize(encoded_count_);
   for (EncodedColumn& encoded : batch.columns) encoded.words.resize(count);
   std::vector<Word*> places(encoded_count_);
+  const auto prefetch = [words = head_words_ + encoded_count_](const Word* row) {
+    for (std::int64_t at = 0; at < words; at += 16) __builtin_prefetch(row + at);
+    __builtin_prefetch(row + words - 1);
+  };
+  for (const Word* row : rows.first(std::min(count, kTileRows))) prefetch(row);
   for (std::int64_t begin = 0; begin < count; begin += kTileRows) {
     const std::int64_t end = std::min(count, begin + kTileRows);
     std::array<const Word*, kTileRows> tile{};
@@ -207,10 +212,7 @@ void RowStore::unpack(std::span<const Word* const> rows, Batch& batch) const {
       if (head_words_ > kLabelWords)
         batch.weights[row] = std::bit_cast<float>(rows[row][kLabelWords]);
       tile[row - begin] = rows[row] + head_words_;
-      for (std::int64_t at = 16; at < head_words_ + encoded_count_; at += 16) {
-        __builtin_prefetch(rows[row] + at);
-      }
-      __builtin_prefetch(rows[row] + head_words_ + encoded_count_ - 1);
+      if (row + kTileRows < count) prefetch(rows[row + kTileRows]);
     }
     for (std::int64_t encoded = 0; encoded < encoded_count_; ++encoded)
       places[encoded] = &batch.columns[encoded].words[begin];

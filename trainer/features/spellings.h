@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "runtime/memory.h"
+#include "tables/vocabulary/key_map.h"
 #include "trainer/features/stored.h"
 
 namespace hotrow::trainer {
@@ -19,26 +20,26 @@ class Spellings {
 
   Spellings() = default;
   /// Blanks, if the arrays are absent.
-  Spellings(const Stored& stored, const std::string& name, std::int64_t values);
-  void save(State& state, const std::string& name) const;
+  Spellings(const Stored& stored, const std::string& name, const KeyMap& keys);
+  void save(State& state, const std::string& name, const KeyMap& keys) const;
 
-  void set(std::int64_t row, std::string_view text);
+  void set(std::int64_t row, std::string_view text, std::uint64_t key);
 
  private:
   struct Place {
-    std::int64_t begin : 56;
+    std::int64_t begin : 55;
+    bool is_kept : 1;  ///< A short name is its own key, and so takes no room here.
     std::uint8_t size : 8;
   };
 
   [[nodiscard]] std::span<Place> places() const {
-    return {reinterpret_cast<Place*>(places_.data()), static_cast<std::size_t>(values_)};
+    return {reinterpret_cast<Place*>(places_.data()), static_cast<std::size_t>(placed_)};
   }
-  void copy_in_order(std::byte* out) const;
   void close_gaps();
 
-  Buffer places_;  // From row 1.
+  Buffer places_;  // From row 1, up to the last whose text has been kept.
   Buffer text_;    // In order of arrival. A text that was replaced leaves a gap.
-  std::int64_t values_ = 0;
+  std::int64_t placed_ = 0;
   std::int64_t text_end_ = 0;
   std::int64_t gaps_ = 0;  // In bytes.
 };

@@ -48,7 +48,9 @@ class Values {
   void forget_evicted(std::span<Word> codes) const;
   /// In place. `counted` says whether the rows that hold the codes are among those counted.
   void to_ids(std::span<Word> codes, bool counted) const;
-  [[nodiscard]] Word row_count_bucket(std::int64_t row) const { return count_buckets_[row].other; }
+  [[nodiscard]] Word row_count_bucket(std::int64_t row, bool counted) const {
+    return counted ? count_buckets_[row].own : count_buckets_[row].other;
+  }
   /// That of a value with this count, in an example that was not counted.
   static std::uint8_t count_bucket_for_others(float count) { return buckets_of(count).other; }
 

@@ -93,7 +93,8 @@ void ClassWeights::add_id(std::int64_t term, Word id, float share, std::span<flo
   }
 }
 
-void ClassWeights::score_step(const Slice& ids, std::span<float> scores) {
+void ClassWeights::score_step(const Step& step, std::span<float> scores) {
+  const Slice& ids = step.ids;
   for (const Table& table : tables_) {
     const auto weights = floats_of(table.weights.weights(0));
     for_each_row(table, ids, [&](std::int64_t example, std::int64_t row, float share) {
@@ -103,8 +104,9 @@ void ClassWeights::score_step(const Slice& ids, std::span<float> scores) {
   }
 }
 
-void ClassWeights::update(const Slice& ids, const Slice& /*coming*/,
-                          std::span<const float> gradients, std::span<const Rate> rates) {
+void ClassWeights::update(const Step& step, std::span<const float> gradients,
+                          std::span<const Rate> rates) {
+  const Slice& ids = step.ids;
   const float total = settled();
   for (Table& table : tables_) {
     const Rate rate = rates[table.term];
@@ -159,7 +161,7 @@ void ClassWeights::save(State& state, Use use) const {
       const auto own = floats_of(state.at(layout::kWeights + term.name));
       const auto by_count = floats_of(state.at(name));
       for (std::int64_t at = 0; at < std::ssize(own); ++at) {
-        const std::int64_t bucket = term.values->row_count_bucket(at / classes_);
+        const std::int64_t bucket = term.values->row_count_bucket(at / classes_, false);
         own[at] += by_count[(bucket * classes_) + (at % classes_)];
       }
       std::ranges::fill(by_count, 0);

@@ -24,8 +24,8 @@ class ClassWeights final : public Weights {
 
   void score(const Slice& ids, std::span<float> scores) const override;
   void add_id(std::int64_t term, Word id, float share, std::span<float> scores) const override;
-  void score_step(const Slice& ids, std::span<float> scores) override;
-  void update(const Slice& ids, const Slice& coming, std::span<const float> gradients,
+  void score_step(const Step& step, std::span<float> scores) override;
+  void update(const Step& step, std::span<const float> gradients,
               std::span<const Rate> rates) override;
 
  private:

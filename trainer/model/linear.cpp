@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <functional>
+#include <iterator>
 #include <tuple>
 #include <utility>
 
@@ -40,6 +41,13 @@ void for_each_id(const Slice& slice, std::int64_t term, const Visit& visit) {
   }
 }
 
+// They were found by any thread, and are too few for the processor to notice the pattern in time.
+void prefetch_ids(const Slice& slice, std::int64_t term) {
+  const auto ids = slice.batch->columns[term].of_rows(slice.begin, slice.end);
+  const std::size_t count = std::min<std::size_t>(ids.size(), kCachedRows);
+  for (std::size_t i = 0; i < count; i += kCacheLine / sizeof(Word)) __builtin_prefetch(&ids[i]);
+}
+
 }  // namespace
 
 Linear::Linear(std::span<const Term> terms, double recency)
@@ -73,11 +81,10 @@ void Linear::deal() {
     const bool is_return = i / kParts % 2 == 1;
     parts_[is_return ? kParts - 1 - (i % kParts) : i % kParts].terms.push_back(order[i]);
   }
-  // New rows are zeros already, but a fresh page that is read before it is written faults twice.
   parallel_tasks(std::ssize(order), get_num_threads(), [&](std::int64_t i, int) {
     Table& table = tables_[order[i]];
-    const std::int64_t first = std::exchange(table.dealt_rows, table.rows);
-    std::fill_n(table.slots() + first, table.rows - first, Slot{});
+    const std::int64_t bytes = table.rows * std::int64_t{sizeof(Slot)};
+    table.memory.populate(std::exchange(table.dealt_bytes, bytes), bytes);
   });
 }
 
@@ -117,34 +124,59 @@ void Linear::add_id(std::int64_t term, Word id, float share, std::span<float> sc
   }
 }
 
-void Linear::score_step(const Slice& ids, std::span<float> scores) {
-  for_each_part(ids.size(), [&](Part& part) {
-    part.scores.assign(ids.size(), 0);
-    float* __restrict out = part.scores.data();
-    for (const std::int64_t term : part.terms) {
-      const Slot* slots = tables_[term].slots();
-      const Slot* by_count_bucket = tables_[term].by_count_bucket.data();
-      if (terms_[term].values == nullptr) {
-        for_each_id(ids, term,
-                    [&](std::int64_t row, Word id, float) { out[row] += slots[id].weight; });
-        continue;
-      }
-      for_each_id(ids, term, [&](std::int64_t row, Word id, float share) {
-        out[row] +=
-            share * (slots[row_of(id)].weight + by_count_bucket[count_bucket_of(id)].weight);
-      });
-    }
+bool Linear::is_small(const Slice& ids, std::int64_t term) const {
+  return tables_[term].rows <= ids.size() && !terms_[term].is_bag;
+}
+
+void Linear::score_term(const Slice& ids, std::int64_t term, float* __restrict scores) const {
+  const Slot* slots = tables_[term].slots();
+  if (terms_[term].values == nullptr) {
+    for_each_id(ids, term,
+                [&](std::int64_t row, Word id, float) { scores[row] += slots[id].weight; });
+    return;
+  }
+  std::array<float, kCountBuckets> count_weights{};
+  std::ranges::transform(tables_[term].by_count_bucket, count_weights.begin(), &Slot::weight);
+  for_each_id(ids, term, [&](std::int64_t row, Word id, float share) {
+    scores[row] += share * (slots[row_of(id)].weight + count_weights[count_bucket_of(id)]);
   });
+}
+
+void Linear::score_step(const Step& step, std::span<float> scores) {
+  if (!step.was_announced) {
+    for_each_part(step.ids.size(), [&](Part& part) {
+      part.scores.assign(step.ids.size(), 0);
+      for (const std::int64_t term : part.terms) score_term(step.ids, term, part.scores.data());
+    });
+  }
   for (const Part& part : parts_) {
     std::ranges::transform(scores, part.scores, scores.begin(), std::plus());
   }
 }
 
+// Several terms at once, since in a small table each sum waits for one shortly before it.
+template <std::size_t kTerms>
+void Linear::add_small_gradients(const Slice& ids, std::span<const std::int64_t, kTerms> terms,
+                                 std::span<const float> gradients) {
+  std::array<Slot*, kTerms> slots{};
+  std::array<const Word*, kTerms> words{};
+  for (std::size_t i = 0; i < kTerms; ++i) {
+    slots[i] = tables_[terms[i]].slots();
+    words[i] = &ids.batch->columns[terms[i]].words[ids.begin];
+  }
+  for (std::size_t row = 0; row < gradients.size(); ++row) {
+    const float gradient = gradients[row];
+#pragma GCC unroll 4
+    for (std::size_t i = 0; i < kTerms; ++i) slots[i][row_of(words[i][row])].gradient += gradient;
+  }
+}
+
 // Returns an id for each row that got a gradient. A row whose sum passes through 0 is listed twice,
 // and its second step does nothing.
-std::span<const Word> Linear::add_gradients(const Slice& ids, const Slice& coming,
-                                            std::int64_t term, std::span<const float> gradients,
+std::span<const Word> Linear::add_gradients(const Step& step, std::int64_t term,
+                                            std::span<const float> gradients,
                                             std::vector<Word>& room) {
+  const Slice& ids = step.ids;
   Slot* const slots = tables_[term].slots();
   const auto all = ids.batch->columns[term].of_rows(ids.begin, ids.end);
   if (room.size() < 2 * all.size()) room.resize(2 * all.size());
@@ -160,7 +192,7 @@ std::span<const Word> Linear::add_gradients(const Slice& ids, const Slice& comin
     });
   };
   // This loop finds its rows in the cache, so it can afford to fetch those of the next step.
-  const auto next = coming.batch->columns[term].of_rows(coming.begin, coming.end);
+  const auto next = step.next.batch->columns[term].of_rows(step.next.begin, step.next.end);
   if (tables_[term].rows > kCachedRows && next.size() >= all.size()) {
     add([&](std::size_t i) { __builtin_prefetch(slots + row_of(next[i]), 0, 2); });
   } else {
@@ -177,11 +209,9 @@ std::span<const Word> Linear::add_gradients(const Slice& ids, const Slice& comin
   return {touched, count};
 }
 
-void Linear::update_term(const Slice& ids, const Slice& coming, std::int64_t term,
-                         std::span<const float> gradients, Rate rate, float past,
-                         std::vector<Word>& room) {
-  Slot* slots = tables_[term].slots();
-  const auto step = [=](Slot& slot) {
+void Linear::update_term(const Step& step, std::int64_t term, std::span<const float> gradients,
+                         Rate rate, float past, std::vector<Word>& room) {
+  const auto move = [=](Slot& slot) {
     const float gradient = std::exchange(slot.gradient, 0.0F);
     slot.moment += gradient * gradient;
     const float change = -rate.lr * gradient / std::sqrt(rate.start + slot.moment);
@@ -189,32 +219,50 @@ void Linear::update_term(const Slice& ids, const Slice& coming, std::int64_t ter
     slot.lag += change * past;
     return gradient;
   };
-
-  if (terms_[term].values == nullptr && tables_[term].rows <= ids.size()) {
-    for_each_id(ids, term,
-                [&](std::int64_t row, Word id, float) { slots[id].gradient += gradients[row]; });
-    for (Slot& slot : std::span(slots, tables_[term].rows)) step(slot);
-    return;
+  const std::span slots(tables_[term].slots(), tables_[term].rows);
+  const Values* const values = terms_[term].values;
+  const bool moves_all = is_small(step.ids, term);
+  const auto touched =
+      moves_all ? std::span<const Word>() : add_gradients(step, term, gradients, room);
+  // Most rows share a count bucket, and with one sum for it each would wait for the last.
+  std::array<std::array<float, kCountBuckets>, 4> sums{};
+  if (moves_all) {
+    for (std::size_t row = 0; values != nullptr && row < slots.size(); ++row) {
+      sums[row % 4][values->row_count_bucket(row, true)] += slots[row].gradient;
+    }
+    for (Slot& slot : slots) move(slot);
   }
-
-  const std::span<const Word> touched = add_gradients(ids, coming, term, gradients, room);
-  auto& by_count_bucket = tables_[term].by_count_bucket;
-  if (terms_[term].values == nullptr) {
-    for (const Word id : touched) step(slots[id]);
-    return;
+  for (std::size_t i = 0; i < touched.size(); ++i) {
+    sums[i % 4][count_bucket_of(touched[i])] += move(slots[row_of(touched[i])]);
   }
-  for (const Word id : touched) {
-    by_count_bucket[count_bucket_of(id)].gradient += step(slots[row_of(id)]);
+  for (int bucket = 0; values != nullptr && bucket < kCountBuckets; ++bucket) {
+    Slot& slot = tables_[term].by_count_bucket[bucket];
+    for (const auto& some : sums) slot.gradient += some[bucket];
+    move(slot);
   }
-  for (Slot& slot : by_count_bucket) step(slot);
 }
 
-void Linear::update(const Slice& ids, const Slice& coming, std::span<const float> gradients,
+// A term's weights are final once it is updated, so it scores the next step while they are at hand,
+// and the threads meet once a step.
+void Linear::update(const Step& step, std::span<const float> gradients,
                     std::span<const Rate> rates) {
   const float past = settled();
-  for_each_part(ids.size(), [&](Part& part) {
-    for (const std::int64_t term : part.terms) {
-      update_term(ids, coming, term, gradients, rates[term], past, part.touched);
+  for_each_part(step.ids.size(), [&](Part& part) {
+    part.small_terms.clear();
+    std::ranges::copy_if(part.terms, std::back_inserter(part.small_terms),
+                         [&](std::int64_t term) { return is_small(step.ids, term); });
+    std::span<const std::int64_t> small = part.small_terms;
+    for (; small.size() >= 4; small = small.subspan(4))
+      add_small_gradients(step.ids, small.first<4>(), gradients);
+    for (; small.size() >= 2; small = small.subspan(2))
+      add_small_gradients(step.ids, small.first<2>(), gradients);
+    if (!small.empty()) add_small_gradients(step.ids, small.first<1>(), gradients);
+
+    part.scores.assign(step.next.size(), 0);
+    for (const std::int64_t& term : part.terms) {
+      if (&term != &part.terms.back()) prefetch_ids(step.next, *std::next(&term));
+      update_term(step, term, gradients, rates[term], past, part.touched);
+      score_term(step.next, term, part.scores.data());
     }
   });
 }
@@ -245,7 +293,7 @@ void Linear::save(State& state, Use use) const {
     auto* by_count_bucket =
         own.at(layout::kWeights + (layout::kCounts + term.name)).view.as<float>();
     for (std::int64_t row = 0; row < table.rows; ++row) {
-      weights[row] += by_count_bucket[term.values->row_count_bucket(row)];
+      weights[row] += by_count_bucket[term.values->row_count_bucket(row, false)];
     }
     std::fill_n(by_count_bucket, kCountBuckets, 0);
   });

@@ -28,8 +28,8 @@ class Linear final : public Weights {
 
   void score(const Slice& ids, std::span<float> scores) const override;
   void add_id(std::int64_t term, Word id, float share, std::span<float> scores) const override;
-  void score_step(const Slice& ids, std::span<float> scores) override;
-  void update(const Slice& ids, const Slice& coming, std::span<const float> gradients,
+  void score_step(const Step& step, std::span<float> scores) override;
+  void update(const Step& step, std::span<const float> gradients,
               std::span<const Rate> rates) override;
 
  private:
@@ -44,7 +44,7 @@ class Linear final : public Weights {
   struct alignas(kCacheLine) Table {
     Buffer memory = Buffer::zeros(sizeof(Slot));
     std::int64_t rows = 0;
-    std::int64_t dealt_rows = 0;
+    std::int64_t dealt_bytes = 0;
     std::array<Slot, kCountBuckets> by_count_bucket{};  ///< The count weights.
 
     [[nodiscard]] Slot* slots() const { return reinterpret_cast<Slot*>(memory.data()); }
@@ -55,17 +55,23 @@ class Linear final : public Weights {
   struct alignas(kCacheLine) Part {
     std::vector<std::int64_t> terms;
     std::vector<float> scores;
+    std::vector<std::int64_t> small_terms;
     std::vector<Word> touched;
   };
   static constexpr int kParts = 4;
 
   void for_each_part(std::int64_t rows, const auto& visit);
-  void update_term(const Slice& ids, const Slice& coming, std::int64_t term,
-                   std::span<const float> gradients, Rate rate, float past,
-                   std::vector<Word>& room);
-  [[nodiscard]] float lag_factor() const;
-  std::span<const Word> add_gradients(const Slice& ids, const Slice& coming, std::int64_t term,
+  /// Whether a step moves every row of the term's table, which is quicker than listing some.
+  [[nodiscard]] bool is_small(const Slice& ids, std::int64_t term) const;
+  void score_term(const Slice& ids, std::int64_t term, float* scores) const;
+  template <std::size_t kTerms>
+  void add_small_gradients(const Slice& ids, std::span<const std::int64_t, kTerms> terms,
+                           std::span<const float> gradients);
+  std::span<const Word> add_gradients(const Step& step, std::int64_t term,
                                       std::span<const float> gradients, std::vector<Word>& room);
+  void update_term(const Step& step, std::int64_t term, std::span<const float> gradients, Rate rate,
+                   float past, std::vector<Word>& room);
+  [[nodiscard]] float lag_factor() const;
   void save_slots(State& state, const std::string& name, std::span<const Slot> slots,
                   Use use) const;
   static void load_slots(const Stored& stored, const std::string& name, std::span<Slot> slots);

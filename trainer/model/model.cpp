@@ -81,8 +81,9 @@ void Model::finish_scores(const Slice& ids, Workspace& work, std::span<float> sc
   shards.sum(scores);
 }
 
-double Model::learn(const Slice& ids, const Slice& coming, std::span<const Rate> rates,
-                    double mean_weight, const DenseHead& dense_head) {
+double Model::learn(const Step& step, std::span<const Rate> rates, double mean_weight,
+                    const DenseHead& dense_head) {
+  const Slice& ids = step.ids;
   auto& [bags, factors, scores, targets, weights] = work_;
   scores.resize(ids.size() * width());
   targets.resize(ids.size());
@@ -93,7 +94,7 @@ double Model::learn(const Slice& ids, const Slice& coming, std::span<const Rate>
   for (const float weight : ids.weights())
     weights.push_back(static_cast<float>(weight / mean_weight));
   start_scores(scores);
-  weights_->score_step(ids, scores);
+  weights_->score_step(step, scores);
   finish_scores(ids, work_, scores);
   if (dense_head) {
     bags.fill(features_->terms(), ids);
@@ -103,7 +104,7 @@ double Model::learn(const Slice& ids, const Slice& coming, std::span<const Rate>
   std::vector<float>& gradients = scores;
   const double loss = to_gradients(loss_, gradients, targets, weights);
   if (!std::isfinite(loss)) return loss;
-  weights_->update(ids, coming, gradients, rates);
+  weights_->update(step, gradients, rates);
   weights_->set_rows_seen(rows_seen() + ids.size());
   if (factors_) factors_->update(bags, factors, gradients);
   return loss;

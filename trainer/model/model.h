@@ -50,9 +50,9 @@ class Model {
   /// From the averaged weights, without the dense head's part.
   void score(const Slice& ids, Workspace& work, std::span<float> scores) const;
   /// One step. Returns the sum of the rows' losses before it; if that is not finite, it takes none.
-  /// `coming` is only prefetched. The examples' weights are divided by `mean_weight`.
-  double learn(const Slice& ids, const Slice& coming, std::span<const Rate> rates,
-               double mean_weight, const DenseHead& dense_head);
+  /// The examples' weights are divided by `mean_weight`.
+  double learn(const Step& step, std::span<const Rate> rates, double mean_weight,
+               const DenseHead& dense_head);
   /// Whether nearly all of a step of this many rows is shared among threads.
   [[nodiscard]] bool shares_step(std::int64_t rows) const {
     return !factors_ && weights_->workers(rows) > 1;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "hotrow/error.h"
 #include "runtime/parallel.h"
@@ -37,46 +38,49 @@ Progress train(Model& model, Pass& pass, const Steps& steps, std::int64_t rows,
   }
   const std::int64_t piece_rows = round_up(kLeastPieceRows, steps.most_rows);
   Progress progress;
-  std::vector<Batch> ready;
-  const auto learn = [&] {
-    for (const Batch& ids : ready) {
-      const Batch& after = &ids == &ready.back() ? ids : *std::next(&ids);
+  const auto first_step = [&](const Batch& ids, std::int64_t begin, std::int64_t rows_seen) {
+    const auto size = std::clamp(rows_seen / steps.warm_up, steps.least_rows, steps.most_rows);
+    return Slice{&ids, begin, std::min(ids.size(), begin + size)};
+  };
+  const auto learn = [&](const std::vector<Batch>& pieces) {
+    bool is_announced = false;
+    for (const Batch& ids : pieces) {
       for (std::int64_t begin = 0; begin < ids.size() && std::isfinite(progress.loss);) {
-        const std::int64_t size =
-            std::clamp(model.rows_seen() / steps.warm_up, steps.least_rows, steps.most_rows);
-        const std::int64_t end = std::min(ids.size(), begin + size);
-        const Slice coming =
-            end < ids.size() ? Slice{&ids, end, ids.size()} : Slice{&after, 0, after.size()};
-        progress.loss +=
-            model.learn({&ids, begin, end}, coming, steps.rates, steps.mean_weight, dense_head);
-        begin = end;
+        const Slice now = first_step(ids, begin, model.rows_seen());
+        const std::int64_t seen = model.rows_seen() + now.size();
+        const Slice then = now.end == ids.size() && &ids != &pieces.back()
+                               ? first_step(*std::next(&ids), 0, seen)
+                               : first_step(ids, now.end, seen);
+        const Step step{now, then, std::exchange(is_announced, true)};
+        progress.loss += model.learn(step, steps.rates, steps.mean_weight, dense_head);
+        begin = now.end;
       }
     }
   };
 
   const bool has_own_threads = dense_head || model.shares_step(steps.most_rows);
-  std::vector<Batch> next;
   std::vector<Batch> encoded(kPiecesInARound + 1);
-  do {
+  std::vector<Batch> ready;  // Stays empty if the steps have their own threads.
+  std::vector<Batch> next;
+  for (std::int64_t size = 1; size > 0;) {
     const auto round = pass.next(progress.rows < rows ? kPiecesInARound * piece_rows : 0);
-    const std::int64_t size = std::ssize(round);
-    progress.rows += size;
+    progress.rows += size = std::ssize(round);
     next.resize((size + piece_rows - 1) / piece_rows);
     const int workers = std::min(worker_count(size * std::ssize(steps.rates), kIdsPerThread),
                                  static_cast<int>(next.size()) + 1);
-    if (has_own_threads) learn();
     parallel_tasks(std::ssize(next) + 1, workers, [&](std::int64_t task, int worker) {
-      if (task == 0) {
-        if (!has_own_threads) learn();
-        return;
-      }
+      if (task == 0) return learn(ready);
       const std::int64_t first = (task - 1) * piece_rows;
       Batch& own = encoded[worker];
       pass.store().unpack(round.subspan(first, std::min(piece_rows, size - first)), own);
       features({&own, 0, own.size()}, true, next[task - 1]);
     });
-    ready.swap(next);
-  } while (!ready.empty());
+    if (has_own_threads) {
+      learn(next);
+    } else {
+      ready.swap(next);
+    }
+  }
   return progress;
 }
 

@@ -17,6 +17,13 @@ struct Rate {
   float count_share = 1;  ///< Of `lr`, for the term's count weights if there are many classes.
 };
 
+/// The examples of one step, as ids.
+struct Step {
+  Slice ids;
+  Slice next;          ///< Those of the step that follows at once, if one does. It may be empty.
+  bool was_announced;  ///< Whether `ids` were the last step's `next`.
+};
+
 /// Weights for each row of each term, trained by Adagrad and averaged over the steps. It follows
 /// the vocabularies with a table for each term.
 class Weights : public detail::Follower {
@@ -37,9 +44,9 @@ class Weights : public detail::Follower {
   /// The same, for one id of one example.
   virtual void add_id(std::int64_t term, Word id, float share, std::span<float> scores) const = 0;
   /// Adds to `scores`, from the weights that are being trained.
-  virtual void score_step(const Slice& ids, std::span<float> scores) = 0;
-  /// One step. `gradients` is the loss's gradient for each score. `coming` is only prefetched.
-  virtual void update(const Slice& ids, const Slice& coming, std::span<const float> gradients,
+  virtual void score_step(const Step& step, std::span<float> scores) = 0;
+  /// One step. `gradients` is the loss's gradient for each score.
+  virtual void update(const Step& step, std::span<const float> gradients,
                       std::span<const Rate> rates) = 0;
 
   [[nodiscard]] std::int64_t rows_seen() const { return rows_seen_; }

@@ -52,7 +52,9 @@ class TextColumn {
     }
     const char* const bytes = bytes_;
     const auto* const starts = static_cast<const std::int32_t*>(starts_) + offset_ + begin;
-    for (std::int64_t i = 0; i < end - begin; ++i) {
+    const std::int64_t count = end - begin;
+#pragma GCC unroll 4
+    for (std::int64_t i = 0; i < count; ++i) {
       const std::int64_t first = starts[i];
       visit(i, std::string_view(bytes + first, starts[i + 1] - first));
     }

@@ -85,9 +85,17 @@ class ProbeTable {
     ProbeTable larger((std::max(keys, std::min(held + more, most_keys)) * 10 / 7) + 16);
     // Homes keep their order at any capacity, so the new table fills from start to end, and the
     // old one can go at the same pace.
-    for (std::int64_t at = 0; at < capacity_; ++at) {
-      if (at > 0 && at % kSlotsInAStretch == 0) buffer_.discard_front(at * sizeof(Slot));
-      if (slots()[at].used()) larger.insert(slots()[at]);
+    const std::int64_t stretches = (capacity_ + kSlotsInAStretch - 1) / kSlotsInAStretch;
+    const std::int64_t share =
+        (larger.capacity_ * std::int64_t{sizeof(Slot)} / capacity_ + 1) * kSlotsInAStretch;
+    for (std::int64_t i = 0; i < stretches; ++i) {
+      larger.buffer_.populate(i * share, (i + 1) * share);
+      const std::int64_t begin = i * kSlotsInAStretch;
+      if (i > 0) buffer_.discard_front(begin * sizeof(Slot));
+      for (const Slot& slot :
+           std::span(slots() + begin, std::min(kSlotsInAStretch, capacity_ - begin))) {
+        if (slot.used()) larger.insert(slot);
+      }
     }
     *this = std::move(larger);
   }

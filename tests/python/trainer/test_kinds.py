@@ -43,7 +43,7 @@ def test_integer_ids_have_no_ranges_among_factors(command, table):
 
 def test_a_column_that_starts_blank(command, table, monkeypatch):
     monkeypatch.setattr(kinds, "_SAMPLE_CELLS", 1)
-    blank, y = [""] * 9000, [0, 1] * 4600
+    blank, y = [""] * 17000, [0, 1] * 8600
     content = table(price=blank + [1.5, 2.5] * 100, shop=blank + ["a", "b"] * 100, y=y)
     command.train(content, *QUICK)
     assert kinds_of(command) == {"price": "numeric", "shop": "categorical"}

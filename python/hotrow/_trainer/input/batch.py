@@ -17,12 +17,12 @@ _MOST_ROWS = 8192
 _MOST_CELLS = 1 << 19
 
 
-def batch_rows(columns: int) -> int:
+def batch_rows(columns: int, *, doubled: bool) -> int:
     """The same for every format, so that a model's bits do not depend on how rows were stored."""
     rows = _MOST_ROWS
     while rows > 1 and rows * columns > _MOST_CELLS:
         rows //= 2
-    return rows
+    return 2 * rows if doubled else rows
 
 
 @dataclass(frozen=True)

@@ -66,6 +66,7 @@ class ColumnarTable:
         self._stored_bytes = stored_bytes
         self._note = note
         self._decimal_commas = expected.decimal_commas
+        self._long_batches = expected.long_batches
 
     def find(self, name: str) -> int:
         return self.names.index(name)
@@ -74,7 +75,7 @@ class ColumnarTable:
         wanted = [*columns, *([label] if label else [])]
         fields = [self._schema.field(self.find(name)) for name in wanted]
         self._check_expansion(self._rows * len(wanted))  # No cell takes less than a byte.
-        size = batch_rows(len(columns))
+        size = batch_rows(len(columns), doubled=self._long_batches)
         stored = self._read(list(dict.fromkeys(field.name for field in fields)), size)
         pieces = (
             pa.RecordBatch.from_arrays([self._text(piece, field) for field in fields], wanted)

@@ -38,6 +38,8 @@ class Expected:
     """The training file's column of weights, which a file to be scored may lack."""
     features: Sequence[str] = ()
     """The columns that a model scores."""
+    long_batches: bool = False
+    """Training is quicker in these, since each column's vocabulary stays longer in the cache."""
 
 
 @dataclass(frozen=True)

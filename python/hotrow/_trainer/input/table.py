@@ -31,6 +31,7 @@ class TextTable:
         self._tell = note
         self._skip_bad_rows = expected.skip_bad_rows
         self._decimal_commas = expected.decimal_commas
+        self._long_batches = expected.long_batches
         self._head, self._chunks = file.head, file.rest
         if file.ends_in_head and file.fault:
             self._refuse_early_end(self._head.count(b"\n") + 1)
@@ -61,7 +62,7 @@ class TextTable:
             self._decimal_commas,
             self._note,
         )
-        for texts, lines in self._cut(wanted, batch_rows(len(columns))):
+        for texts, lines in self._cut(wanted, batch_rows(len(columns), doubled=self._long_batches)):
             yield Batch.split(
                 self.source,
                 texts,

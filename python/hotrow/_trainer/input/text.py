@@ -164,7 +164,7 @@ class TextFile:
     def chunks(self) -> Iterator[bytes]:
         """Runs of whole lines, none empty, up to the first that is not text."""
         errors = "hotrow.mark" if self._is_strict else "surrogateescape"
-        file = io.TextIOWrapper(io.BufferedReader(self._plain, CHUNK_BYTES), self.encoding, errors)
+        file = io.TextIOWrapper(self._plain, self.encoding, errors)
         file._CHUNK_SIZE = CHUNK_BYTES  # type: ignore[attr-defined]
         while self._bad_text is None and (text := self._next_lines(file)):
             limits.check_expansion(self.name, self._plain.position, self._stored.position)

@@ -90,6 +90,8 @@ class Checkpoint:
     """Of the rows read so far. None until training has begun."""
     has_trials: bool = False
     """Whether the passes include trials of other crosses and rates. Those of format 1 do not."""
+    long_batches: bool = False
+    """A stream's buffers end where batches do, and those of format 1 were half as long."""
     keeps_rows: bool = False
     """Whether the run was begun with `--resume`, so that its model keeps rows to replay."""
     arrays: dict[str, Any] = field(default_factory=dict, repr=False)

@@ -30,7 +30,14 @@ def afresh(options: Options, fingerprint: str | None, *, keeps_rows: bool = Fals
     options.check()
     return Start(
         options,
-        Checkpoint(fingerprint, options.given(), base=None, has_trials=True, keeps_rows=keeps_rows),
+        Checkpoint(
+            fingerprint,
+            options.given(),
+            base=None,
+            has_trials=True,
+            long_batches=True,
+            keeps_rows=keeps_rows,
+        ),
     )
 
 

@@ -152,7 +152,14 @@ def _train(
     streaming = options.epochs == 1
     with ExitStack() as stack:
         earlier = base.description if base else None
-        training_input = TrainingInput(request.sources, options, earlier, reporter.note, stack)
+        training_input = TrainingInput(
+            request.sources,
+            options,
+            earlier,
+            reporter.note,
+            stack,
+            long_batches=start.checkpoint.long_batches,
+        )
         dataset = Dataset(training_input, options, base, reporter, stack, request.shards)
         passes = stack.enter_context(Passes(start.checkpoint, folder, request.shards))
         dataset.fill(streaming=streaming)

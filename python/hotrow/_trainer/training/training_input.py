@@ -39,6 +39,8 @@ class TrainingInput:
         base: Description | None,
         note: Tell,
         stack: ExitStack,
+        *,
+        long_batches: bool,
     ) -> None:
         self._options, self._note, self._stack = options, note, stack
         self._expected = Expected(
@@ -47,6 +49,7 @@ class TrainingInput:
             separator=options.separator,
             encoding=options.encoding,
             skip_bad_rows=bool(options.skip_bad_rows),
+            long_batches=long_batches,
         )
         self.labels: Labels | Amounts
         self.specs: list[Spec]
