@@ -70,9 +70,13 @@ std::int64_t capacity_for(std::int64_t bytes) {
                                                : std::max(step, kHugePage));
 }
 
+bool wants_huge_pages(std::int64_t capacity, Pages pages) {
+  return capacity >= (pages == Pages::kHuge ? 1 : 8) * kHugePage;
+}
+
 /// Null if the system refuses.
-std::byte* try_to_map(std::int64_t capacity, int access) {
-  const std::int64_t slack = capacity >= kHugePage ? kHugePage : 0;
+std::byte* try_to_map(std::int64_t capacity, int access, Pages pages = Pages::kHuge) {
+  const std::int64_t slack = wants_huge_pages(capacity, pages) ? kHugePage : 0;
   void* mapped = mmap(nullptr, capacity + slack, access, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapped == MAP_FAILED) return nullptr;
   auto* start = static_cast<std::byte*>(mapped);
@@ -96,8 +100,8 @@ auto insist(std::int64_t bytes, const Attempt& attempt) {
   throw OutOfMemory(bytes);
 }
 
-std::byte* map_pages(std::int64_t capacity) {
-  return insist(capacity, [&] { return try_to_map(capacity, PROT_READ | PROT_WRITE); });
+std::byte* map_pages(std::int64_t capacity, Pages pages = Pages::kHuge) {
+  return insist(capacity, [&] { return try_to_map(capacity, PROT_READ | PROT_WRITE, pages); });
 }
 
 /// How many addresses to set aside for a block that is to grow in place. They cost no memory.
@@ -226,15 +230,17 @@ Buffer::Buffer(std::int64_t bytes) {
   if (data_ == nullptr) data_ = map_pages(capacity_);
 }
 
-Buffer Buffer::zeros(std::int64_t bytes) {
+Buffer Buffer::zeros(std::int64_t bytes, Pages pages) {
   if (bytes < kSmallestMapping) {
     Buffer buffer(bytes);
     std::memset(buffer.data_, 0, bytes);
+    buffer.pages_ = pages;
     return buffer;
   }
   Buffer buffer;
   buffer.capacity_ = capacity_for(bytes);
-  buffer.data_ = map_pages(buffer.capacity_);
+  buffer.data_ = map_pages(buffer.capacity_, pages);
+  buffer.pages_ = pages;
   buffer.source_ = Source::kPages;
   return buffer;
 }
@@ -262,7 +268,7 @@ void Buffer::grow(std::int64_t bytes) {
     capacity_ = capacity;
     return;
   }
-  Buffer larger = zeros(std::max(bytes, capacity_ + (capacity_ / 2)));
+  Buffer larger = zeros(std::max(bytes, capacity_ + (capacity_ / 2)), pages_);
 #ifdef MREMAP_FIXED
   if (source_ == Source::kPages && room_ == 0) {
     if (mremap(data_, capacity_, larger.capacity_, MREMAP_MAYMOVE | MREMAP_FIXED, larger.data_) ==
@@ -270,7 +276,8 @@ void Buffer::grow(std::int64_t bytes) {
       larger.data_ = nullptr;  // The call may have unmapped it, and another thread may own it now
       throw std::bad_alloc();
     }
-    madvise(larger.data_, larger.capacity_, MADV_HUGEPAGE);
+    if (wants_huge_pages(larger.capacity_, pages_))
+      madvise(larger.data_, larger.capacity_, MADV_HUGEPAGE);
     data_ = nullptr;
   }
 #endif
@@ -286,10 +293,6 @@ void Buffer::populate([[maybe_unused]] std::int64_t begin,
   begin -= begin % sysconf(_SC_PAGESIZE);
   madvise(data_ + begin, std::min(end, capacity_) - begin, kPopulateWrite);
 #endif
-}
-
-void Buffer::discard_front(std::int64_t bytes) const {
-  if (source_ == Source::kPages) madvise(data_, bytes / kHugePage * kHugePage, MADV_DONTNEED);
 }
 
 Buffer::~Buffer() {

@@ -11,6 +11,14 @@ namespace hotrow {
 /// No machine has more bytes, and small multiples of it fit in int64.
 inline constexpr std::int64_t kLargestBlock = std::int64_t{1} << 56;
 
+/// When a block asks for huge pages.
+enum class Pages : std::uint8_t {
+  kHuge,  ///< Once it fills one.
+  /// Once it fills eight. For one of many that grow, since each has a huge page partly used, and
+  /// in a virtual machine a fresh one can cost more to clear than it saves.
+  kSmallAtFirst,
+};
+
 /// Memory aligned to a cache line, and on huge pages when it is large. Freed blocks are kept for
 /// reuse, up to `kPoolBytes` in all: faulting in fresh pages costs more than most operators do.
 class Buffer {
@@ -21,7 +29,7 @@ class Buffer {
   /// The contents are undefined. Throws std::bad_alloc.
   explicit Buffer(std::int64_t bytes);
   /// Zeros whose pages cost nothing until they are touched. Never pooled.
-  static Buffer zeros(std::int64_t bytes);
+  static Buffer zeros(std::int64_t bytes, Pages pages = Pages::kHuge);
   /// Zeros with addresses set aside behind them, for up to `most` bytes: see `room`.
   static Buffer growing_in_place(std::int64_t bytes, std::int64_t most);
   /// Gives the oldest kept blocks back to the system, down to `kept` bytes. False if there were
@@ -36,6 +44,7 @@ class Buffer {
     std::swap(capacity_, other.capacity_);
     std::swap(room_, other.room_);
     std::swap(source_, other.source_);
+    std::swap(pages_, other.pages_);
     return *this;
   }
   ~Buffer();
@@ -52,8 +61,6 @@ class Buffer {
   /// Asks for the pages of a range that is about to be written. A fresh page that is read first
   /// faults twice, and the second time stops the other threads.
   void populate(std::int64_t begin, std::int64_t end) const;
-  /// Gives back the whole pages among the first `bytes`, which will not be read again.
-  void discard_front(std::int64_t bytes) const;
 
  private:
   enum class Source : std::uint8_t { kHeap, kPool, kPages };
@@ -62,6 +69,7 @@ class Buffer {
   std::int64_t capacity_ = 0;
   std::int64_t room_ = 0;
   Source source_ = Source::kHeap;
+  Pages pages_ = Pages::kHuge;
 };
 
 /// An uninitialised array in a `Buffer`.

@@ -37,6 +37,7 @@ Budget::Budget(const Limits& limits, std::int64_t vocabularies)
     : limits_(limits), step_rows_(choose_step(limits, std::max<std::int64_t>(vocabularies, 1))) {
   options_.min_count = limits.min_count;
   options_.max_rows = kMostRows;
+  options_.pages = Pages::kSmallAtFirst;
   options_.max_waiting =
       std::max(kFewestWaiting, 2 * limits.max_values / std::max<std::int64_t>(vocabularies, 1));
   if (limits.halflife) options_.halflife = *limits.halflife / static_cast<double>(step_rows_);

@@ -186,12 +186,6 @@ std::span<const Word> RowStore::read(std::int64_t block, std::vector<Word>& buff
   return buffer;
 }
 
-std::int64_t RowStore::length(const Word* row) const {
-  std::int64_t words = head_words_ + encoded_count_;
-  for (const std::int64_t encoded : bag_encoded_count_) words += row[head_words_ + encoded];
-  return words;
-}
-
 void RowStore::unpack(std::span<const Word* const> rows, Batch& batch) const {
   const std::int64_t count = std::ssize(rows);
   batch.labels.resize(count);

@@ -30,7 +30,11 @@ class RowStore {
 
   /// A block's rows: the store's own, or else read from the file into `buffer`.
   std::span<const Word> read(std::int64_t block, std::vector<Word>& buffer) const;
-  [[nodiscard]] std::int64_t length(const Word* row) const;
+  [[nodiscard]] std::int64_t length(const Word* row) const {
+    std::int64_t words = head_words_ + encoded_count_;
+    for (const std::int64_t encoded : bag_encoded_count_) words += row[head_words_ + encoded];
+    return words;
+  }
   void unpack(std::span<const Word* const> rows, Batch& batch) const;
 
  private:

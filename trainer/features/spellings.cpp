@@ -64,7 +64,7 @@ void Spellings::set(std::int64_t row, std::string_view text, std::uint64_t key) 
 }
 
 void Spellings::close_gaps() {
-  Buffer text = Buffer::zeros(text_end_);
+  Buffer text = Buffer::zeros(text_end_, Pages::kSmallAtFirst);
   text_end_ = gaps_ = 0;
   for (Place& place : places()) {
     std::copy_n(text_.data() + place.begin, place.size, text.data() + text_end_);

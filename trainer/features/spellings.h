@@ -37,8 +37,10 @@ class Spellings {
   }
   void close_gaps();
 
-  Buffer places_;  // From row 1, up to the last whose text has been kept.
-  Buffer text_;    // In order of arrival. A text that was replaced leaves a gap.
+  // From row 1, up to the last whose text has been kept.
+  Buffer places_ = Buffer::zeros(0, Pages::kSmallAtFirst);
+  // In order of arrival. A text that was replaced leaves a gap.
+  Buffer text_ = Buffer::zeros(0, Pages::kSmallAtFirst);
   std::int64_t placed_ = 0;
   std::int64_t text_end_ = 0;
   std::int64_t gaps_ = 0;  // In bytes.

@@ -42,7 +42,7 @@ class Linear final : public Weights {
     float gradient;  ///< 0 between steps.
   };
   struct alignas(kCacheLine) Table {
-    Buffer memory = Buffer::zeros(sizeof(Slot));
+    Buffer memory = Buffer::zeros(sizeof(Slot), Pages::kSmallAtFirst);
     std::int64_t rows = 0;
     std::int64_t dealt_bytes = 0;
     std::array<Slot, kCountBuckets> by_count_bucket{};  ///< The count weights.

@@ -3,13 +3,16 @@
 #include <algorithm>
 #include <vector>
 
+#include "hotrow/context.h"
 #include "runtime/parallel.h"
 
 namespace hotrow::trainer {
 namespace {
 
 constexpr std::int64_t kPieceRows = 512;
-constexpr std::int64_t kRoundRows = 16 * kPieceRows;
+
+// Each piece of a round has memory of its own, which must be faulted in.
+std::int64_t round_rows() { return std::min(2 * get_num_threads(), 16) * kPieceRows; }
 
 class Scorer {
  public:
@@ -58,8 +61,9 @@ class Scorer {
 void score(const Model& model, const Batch& encoded, const DenseHead& dense_head,
            const ScoreSink& sink) {
   Scorer scorer(model, false, dense_head, sink);
-  for (std::int64_t first = 0; first < encoded.size(); first += kRoundRows) {
-    scorer.run(std::min(kRoundRows, encoded.size() - first),
+  const std::int64_t most = round_rows();
+  for (std::int64_t first = 0; first < encoded.size(); first += most) {
+    scorer.run(std::min(most, encoded.size() - first),
                [&](std::int64_t begin, std::int64_t end, Batch&) {
                  return Slice{&encoded, first + begin, first + end};
                });
@@ -69,7 +73,7 @@ void score(const Model& model, const Batch& encoded, const DenseHead& dense_head
 void score(const Model& model, Pass& pass, bool counted, const DenseHead& dense_head,
            const ScoreSink& sink) {
   Scorer scorer(model, counted, dense_head, sink);
-  for (auto rows = pass.next(kRoundRows); !rows.empty(); rows = pass.next(kRoundRows)) {
+  for (auto rows = pass.next(round_rows()); !rows.empty(); rows = pass.next(round_rows())) {
     scorer.run(std::ssize(rows), [&](std::int64_t begin, std::int64_t end, Batch& scratch) {
       pass.store().unpack(rows.subspan(begin, end - begin), scratch);
       return Slice{&scratch, 0, scratch.size()};

@@ -14,6 +14,8 @@ KeyMap::KeyMap(const KeyMapOptions& options)
     : min_count_(options.min_count),
       max_rows_(options.max_rows.value_or(std::numeric_limits<std::int64_t>::max())),
       halflife_(options.halflife.value_or(std::numeric_limits<double>::infinity())),
+      rows_(Buffer::zeros(sizeof(KeyRow), options.pages)),
+      index_(16, options.pages),
       waiting_(halflife_, options.max_waiting) {
   const Checks check("Vocabulary");
   check.positive("min_count", min_count_);

@@ -20,6 +20,7 @@ namespace hotrow {
 struct KeyMapOptions : VocabularyOptions {
   /// The most keys whose counts are kept while they wait for a row, at 23 bytes each.
   std::int64_t max_waiting = 1'400'000;
+  Pages pages = Pages::kHuge;
 };
 
 /// Which key has which row: counting, admission and eviction.
@@ -83,7 +84,7 @@ class KeyMap {
   std::int64_t step_ = 0;
   std::int64_t size_ = 1;
   std::uint64_t fingerprint_ = 0;
-  Buffer rows_ = Buffer::zeros(sizeof(KeyRow));
+  Buffer rows_;
   std::vector<KeyText> strings_ = std::vector<KeyText>(1);
   RowIndex index_;
   WaitingRoom waiting_;

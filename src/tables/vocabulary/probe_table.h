@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <span>
 #include <utility>
+#include <vector>
 
 #include "common/hash.h"
 #include "runtime/interrupt.h"
@@ -29,8 +30,8 @@ class ProbeTable {
     }
     return table;
   }
-  explicit ProbeTable(std::int64_t capacity = 16)
-      : ProbeTable(capacity, Buffer::zeros(capacity * sizeof(Slot))) {}
+  explicit ProbeTable(std::int64_t capacity = 16, Pages pages = Pages::kHuge)
+      : ProbeTable(capacity, Buffer::zeros(capacity * sizeof(Slot), pages)) {}
 
   [[nodiscard]] std::int64_t size() const { return size_; }
 
@@ -82,22 +83,7 @@ class ProbeTable {
     if (10 * keys <= 7 * capacity_) return;
     const std::int64_t held = 7 * capacity_ / 10;
     const std::int64_t more = std::max(held / 4, std::min(held, kKeysInSmallTable));
-    ProbeTable larger((std::max(keys, std::min(held + more, most_keys)) * 10 / 7) + 16);
-    // Homes keep their order at any capacity, so the new table fills from start to end, and the
-    // old one can go at the same pace.
-    const std::int64_t stretches = (capacity_ + kSlotsInAStretch - 1) / kSlotsInAStretch;
-    const std::int64_t share =
-        (larger.capacity_ * std::int64_t{sizeof(Slot)} / capacity_ + 1) * kSlotsInAStretch;
-    for (std::int64_t i = 0; i < stretches; ++i) {
-      larger.buffer_.populate(i * share, (i + 1) * share);
-      const std::int64_t begin = i * kSlotsInAStretch;
-      if (i > 0) buffer_.discard_front(begin * sizeof(Slot));
-      for (const Slot& slot :
-           std::span(slots() + begin, std::min(kSlotsInAStretch, capacity_ - begin))) {
-        if (slot.used()) larger.insert(slot);
-      }
-    }
-    *this = std::move(larger);
+    grow((std::max(keys, std::min(held + more, most_keys)) * 10 / 7) + 16);
   }
 
   /// Adds a slot for which there is room, without looking for its key.
@@ -144,6 +130,32 @@ class ProbeTable {
 
   ProbeTable(std::int64_t capacity, Buffer buffer)
       : buffer_(std::move(buffer)), capacity_(capacity) {}
+
+  // In place, so that only the added pages are fresh. The slots gather at the end, and go back from
+  // there in order: homes keep their order at any capacity, so none meets a slot that has yet to
+  // go.
+  void grow(std::int64_t capacity) {
+    std::vector<Slot> wrapped;  // Those that ran past the end would, so they go last.
+    std::int64_t run = 0;
+    for (; slots()[run].used(); ++run) {
+      if (home(slots()[run].key) > run) wrapped.push_back(slots()[run]);
+    }
+    buffer_.grow(capacity * sizeof(Slot));
+    Slot* const all = slots();
+    for (std::int64_t at = 0; at < run; ++at) {
+      if (home(all[at].key) > at) all[at] = Slot{};
+    }
+    Slot* first = all + capacity;
+    for (std::int64_t at = capacity_ - 1; at >= 0; --at) {
+      first[-1] = all[at];
+      first -= static_cast<int>(all[at].used());
+    }
+    std::fill(all, first, Slot{});
+    capacity_ = capacity;
+    size_ = 0;
+    for (Slot& slot : std::span(first, all + capacity)) insert(std::exchange(slot, Slot{}));
+    for (const Slot& slot : wrapped) insert(slot);
+  }
 
   [[nodiscard]] Slot* slots() const { return reinterpret_cast<Slot*>(buffer_.data()); }
   static std::int64_t home(std::uint64_t key, std::uint64_t capacity) {

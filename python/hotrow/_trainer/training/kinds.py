@@ -25,6 +25,11 @@ _MANY_IDS, _ROWS_OF_AN_ID, _RANGES = 100, 3, 16
 _FEWEST_ROW_NUMBERS = 100
 
 
+def _joined(table: pa.Table) -> pa.RecordBatch:
+    """Arrow's own pool would clear whole huge pages for it, and keep them from the training."""
+    return table.combine_chunks(pa.system_memory_pool()).to_batches()[0]
+
+
 class Sample:
     """The first rows. It reads on, as far as memory allows, while a column is all but blank."""
 
@@ -46,9 +51,9 @@ class Sample:
             raise InputError(f"{source}: there are no data rows with a label")
         self.decimal_commas = self.head[-1][0].decimal_commas
         every = pa.Table.from_batches([batch.columns for batch, _ in self.head])
-        self.rows = every.slice(0, wanted).combine_chunks().to_batches()[0]
+        self.rows = _joined(every.slice(0, wanted))
         self.labels = np.concatenate([labels for _, labels in self.head])[:wanted]
-        self._late = {at: every.select([at]).combine_chunks().to_batches()[0] for at in late}
+        self._late = {at: _joined(every.select([at])) for at in late}
 
     def _count_filled(self, cells: reading.Cells) -> None:
         counts = ((at, n + cells.count_filled(at, _FEWEST_FILLED)) for at, n in self._blank.items())
