@@ -13,6 +13,7 @@ namespace hotrow::trainer {
 namespace {
 
 constexpr std::uint32_t kManyHolders = 64;
+constexpr std::int64_t kCachedRows = 4096;
 constexpr int kOwners = 1 << (kCodeBits - kRowBits);
 
 constexpr std::uint8_t count_bucket_for(std::uint32_t others) {
@@ -111,6 +112,9 @@ void Values::forget_evicted(std::span<Word> codes) const {
 
 void Values::to_ids(std::span<Word> codes, bool counted) const {
   const CountBuckets* const all = count_buckets_.data();
+  if (rows() > kCachedRows) {
+    for (const Word code : codes) __builtin_prefetch(all + row_of(code));
+  }
   const auto convert = [&](const auto& count_bucket_in) {
 #pragma GCC unroll 4
     for (Word& code : codes) code = row_of(code) | (count_bucket_in(all[row_of(code)]) << kRowBits);

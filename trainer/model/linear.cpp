@@ -13,7 +13,6 @@
 namespace hotrow::trainer {
 namespace {
 
-constexpr std::int64_t kCachedRows = 1024;
 constexpr std::int64_t kIdsPerLinearThread = 16384;
 
 // Calls `visit(row, id, share)` for each id of an encoded column. `row` counts from the slice's
@@ -39,13 +38,6 @@ void for_each_id(const Slice& slice, std::int64_t term, const Visit& visit) {
     const float share = item_share(std::ssize(bag));
     for (const Word id : bag) visit(row, id, share);
   }
-}
-
-// They were found by any thread, and are too few for the processor to notice the pattern in time.
-void prefetch_ids(const Slice& slice, std::int64_t term) {
-  const auto ids = slice.batch->columns[term].of_rows(slice.begin, slice.end);
-  const std::size_t count = std::min<std::size_t>(ids.size(), kCachedRows);
-  for (std::size_t i = 0; i < count; i += kCacheLine / sizeof(Word)) __builtin_prefetch(&ids[i]);
 }
 
 }  // namespace
@@ -128,7 +120,7 @@ bool Linear::is_small(const Slice& ids, std::int64_t term) const {
   return tables_[term].rows <= ids.size() && !terms_[term].is_bag;
 }
 
-void Linear::score_term(const Slice& ids, std::int64_t term, float* __restrict scores) const {
+void Linear::score_term(const Slice& ids, std::int64_t term, float* scores) const {
   const Slot* slots = tables_[term].slots();
   if (terms_[term].values == nullptr) {
     for_each_id(ids, term,
@@ -193,8 +185,8 @@ std::span<const Word> Linear::add_gradients(const Step& step, std::int64_t term,
   };
   // This loop finds its rows in the cache, so it can afford to fetch those of the next step.
   const auto next = step.next.batch->columns[term].of_rows(step.next.begin, step.next.end);
-  if (tables_[term].rows > kCachedRows && next.size() >= all.size()) {
-    add([&](std::size_t i) { __builtin_prefetch(slots + row_of(next[i]), 0, 2); });
+  if (next.size() >= all.size()) {
+    add([&](std::size_t i) { __builtin_prefetch(slots + row_of(next[i]), 1); });
   } else {
     add([](std::size_t) {});
   }
@@ -259,8 +251,7 @@ void Linear::update(const Step& step, std::span<const float> gradients,
     if (!small.empty()) add_small_gradients(step.ids, small.first<1>(), gradients);
 
     part.scores.assign(step.next.size(), 0);
-    for (const std::int64_t& term : part.terms) {
-      if (&term != &part.terms.back()) prefetch_ids(step.next, *std::next(&term));
+    for (const std::int64_t term : part.terms) {
       update_term(step, term, gradients, rates[term], past, part.touched);
       score_term(step.next, term, part.scores.data());
     }
