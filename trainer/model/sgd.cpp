@@ -42,13 +42,13 @@ Progress train(Model& model, Pass& pass, const Steps& steps, std::int64_t rows,
     const auto size = std::clamp(rows_seen / steps.warm_up, steps.least_rows, steps.most_rows);
     return Slice{&ids, begin, std::min(ids.size(), begin + size)};
   };
-  const auto learn = [&](const std::vector<Batch>& pieces) {
+  const auto learn = [&](const std::vector<Batch>& round) {
     bool is_announced = false;
-    for (const Batch& ids : pieces) {
+    for (const Batch& ids : round) {
       for (std::int64_t begin = 0; begin < ids.size() && std::isfinite(progress.loss);) {
         const Slice now = first_step(ids, begin, model.rows_seen());
         const std::int64_t seen = model.rows_seen() + now.size();
-        const Slice then = now.end == ids.size() && &ids != &pieces.back()
+        const Slice then = now.end == ids.size() && &ids != &round.back()
                                ? first_step(*std::next(&ids), 0, seen)
                                : first_step(ids, now.end, seen);
         const Step step{now, then, std::exchange(is_announced, true)};
@@ -59,11 +59,13 @@ Progress train(Model& model, Pass& pass, const Steps& steps, std::int64_t rows,
   };
 
   const bool has_own_threads = dense_head || model.shares_step(steps.most_rows);
-  std::vector<Batch> encoded(kPiecesInARound + 1);
+  // Otherwise the first round is found, and the last learnt, with nothing beside it.
+  const std::int64_t pieces = (has_own_threads ? 2 : 1) * kPiecesInARound;
+  std::vector<Batch> encoded(pieces + 1);
   std::vector<Batch> ready;  // Stays empty if the steps have their own threads.
   std::vector<Batch> next;
   for (std::int64_t size = 1; size > 0;) {
-    const auto round = pass.next(progress.rows < rows ? kPiecesInARound * piece_rows : 0);
+    const auto round = pass.next(progress.rows < rows ? pieces * piece_rows : 0);
     progress.rows += size = std::ssize(round);
     next.resize((size + piece_rows - 1) / piece_rows);
     const int workers = std::min(worker_count(size * std::ssize(steps.rates), kIdsPerThread),
