@@ -11,6 +11,7 @@ add_executable(hotrow_tests
   focus_test.cpp
   gather_test.cpp
   ngram_test.cpp
+  probe_table_test.cpp
   sums_test.cpp
   tables_test.cpp)
 hotrow_configure(hotrow_tests)

@@ -49,8 +49,9 @@ std::uint64_t cell_key(std::string_view cell, const char* text_end) {
   for (std::int64_t i = 0; i < rows; ++i) {
     const std::int64_t first = slots_[leaders_[i]];
     std::int64_t leader = first;
-    if (keys_[first] != keys_[i]) [[unlikely]]
+    if (keys_[first] != keys_[i]) [[unlikely]] {
       leader = i;
+    }
     leaders_[i] = leader;
     ++followers_[leader];
     firsts_[size] = i;

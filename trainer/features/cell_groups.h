@@ -10,7 +10,8 @@
 namespace hotrow::trainer {
 
 /// Groups are numbered as they first appear. Cells that differ only in trailing spaces may share
-/// one, and long cells are told apart by their hashes, as the vocabularies do.
+/// one, and long cells are told apart by their hashes, as the vocabularies do. Nothing is probed,
+/// so where an earlier value has a cell's slot, that cell is a group of its own.
 class CellGroups {
  public:
   static constexpr std::int64_t kMostRows = 4096;

@@ -70,24 +70,19 @@ void Values::save(State& state, const std::string& name, bool with_counts) const
 std::vector<std::int64_t> Values::update(const KeySpan& keys, std::span<Word> codes) {
   const Scratch<std::int64_t> memory(keys.size);
   const std::span found(memory.data(), keys.size);
-  const std::vector<std::int64_t> recycled = vocabulary_.update(keys, found.data());
-  const std::int64_t known = rows();
-  flags_.resize(vocabulary_.rows(), RowFlags{.fresh = true});
+  KeyMap::Step step = vocabulary_.plan(keys, found.data());
+  vocabulary_.reserve(step);
+  vocabulary_.take(step);
+  flags_.resize(vocabulary_.rows());
   count_buckets_.resize(flags_.size());
-  for (const std::int64_t row : recycled) {
+  for (const std::int64_t row : step.recycled) {
     flags_[row].owner = (flags_[row].owner + 1) % kOwners;
-    flags_[row].fresh = flags_[row].recycled = has_evicted_ = true;
+    flags_[row].recycled = has_evicted_ = true;
   }
   to_codes(found, codes);
 
-  std::vector<std::int64_t> admitted(recycled.size() + (rows() - known));
-  auto next = admitted.begin();
-  const std::int64_t first_fresh = recycled.empty() ? known : 1;
-  for (std::int64_t i = 0; next != admitted.end(); ++i) {
-    if (found[i] < first_fresh || !flags_[found[i]].fresh) continue;
-    flags_[found[i]].fresh = false;
-    *next++ = i;
-  }
+  std::vector<std::int64_t> admitted(step.added + step.recycled.size());
+  for (std::size_t i = 0; i < admitted.size(); ++i) admitted[i] = step.admitted[i]->position;
   return admitted;
 }
 

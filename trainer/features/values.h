@@ -62,7 +62,6 @@ class Values {
   struct RowFlags {
     std::uint8_t owner : kCodeBits - kRowBits = 0;
     bool recycled : 1 = false;
-    bool fresh : 1 = false;
   };
   struct CountBuckets {
     std::uint8_t own : 4 = 0;  // For a row that is among those counted.

@@ -104,9 +104,12 @@ KeyMap::Step KeyMap::plan(const KeySpan& batch, std::int64_t* rows) const {
   std::vector<Newcomer>& newcomers = step.newcomers = list_newcomers(batch, step.misses, rows);
   for (std::size_t i = 0; i < newcomers.size(); ++i) {
     check_interrupt_at(i);
-    if (i + kAhead < newcomers.size())
-      waiting_.prefetch(batch.keys[newcomers[i + kAhead].position]);
-    const double earlier = waiting_.count(batch.keys[newcomers[i].position], step_ + 1);
+    double earlier = 0;
+    if (!waiting_.empty()) {
+      if (i + kAhead < newcomers.size())
+        waiting_.prefetch(batch.keys[newcomers[i + kAhead].position]);
+      earlier = waiting_.count(batch.keys[newcomers[i].position], step_ + 1);
+    }
     newcomers[i].count += earlier;
     if (newcomers[i].count >= min_count_) step.admitted.push_back(&newcomers[i]);
     const bool has_row =
@@ -220,11 +223,12 @@ void KeyMap::admit(Step& step) {
       fingerprint_ ^= mix64(key_of(row), row);
       step.recycled.push_back(newcomer.row = row);
     }
-    waiting_.erase(key(newcomer));
+    if (!waiting_.empty()) waiting_.erase(key(newcomer));
     assign(newcomer.row, {key(newcomer), newcomer.count, step_},
            step.texts.empty() ? KeyText() : std::move(step.texts[i]));
   }
   const std::vector<Newcomer>& newcomers = step.newcomers;
+  if (step.added == std::ssize(newcomers)) return;
   for (std::size_t i = 0; i < newcomers.size(); ++i) {
     if (i + kAhead < newcomers.size()) waiting_.prefetch(key(newcomers[i + kAhead]));
     if (newcomers[i].row == 0) waiting_.put(key(newcomers[i]), newcomers[i].count, step_);

@@ -55,11 +55,17 @@ class ProbeTable {
       out[i] =
           value_of(near.key == keys[i] && near.used() ? near : find_from(out[i], keys[i], kAny));
     };
+    const auto fetch = [&](std::int64_t i) {
+      __builtin_prefetch(all + out[i]);
+      __builtin_prefetch(all + std::min(out[i] + 2, last));
+    };
     std::int64_t i = 0;
-    for (; capacity_ > kCachedSlots && i + kLookAhead < count; ++i) {
-      __builtin_prefetch(all + out[i + kLookAhead]);
-      __builtin_prefetch(all + std::min(out[i + kLookAhead] + 2, last));
-      find_one(i);
+    if (capacity_ > kCachedSlots) {
+      for (std::int64_t ahead = 0; ahead < std::min(kLookAhead, count); ++ahead) fetch(ahead);
+      for (; i + kLookAhead < count; ++i) {
+        fetch(i + kLookAhead);
+        find_one(i);
+      }
     }
     for (; i < count; ++i) find_one(i);
   }
@@ -124,7 +130,7 @@ class ProbeTable {
  private:
   static constexpr auto kAny = [](const Slot&) { return true; };
   static constexpr std::int64_t kSlotsInAStretch = 1 << 17;
-  static constexpr std::int64_t kCachedSlots = 2048;
+  static constexpr std::int64_t kCachedSlots = 256;
   /// Up to here a table doubles: moving its keys often would cost more than the memory is worth.
   static constexpr std::int64_t kKeysInSmallTable = 1 << 17;
 
@@ -132,8 +138,7 @@ class ProbeTable {
       : buffer_(std::move(buffer)), capacity_(capacity) {}
 
   // In place, so that only the added pages are fresh. The slots gather at the end, and go back from
-  // there in order: homes keep their order at any capacity, so none meets a slot that has yet to
-  // go.
+  // there in order. Each has moved further than its home, so none passes a slot that has yet to go.
   void grow(std::int64_t capacity) {
     std::vector<Slot> wrapped;  // Those that ran past the end would, so they go last.
     std::int64_t run = 0;

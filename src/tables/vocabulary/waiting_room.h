@@ -15,6 +15,7 @@ class WaitingRoom {
   WaitingRoom(double halflife, std::int64_t most_keys)
       : halflife_(halflife), most_keys_(most_keys) {}
 
+  [[nodiscard]] bool empty() const { return table_.size() == 0; }
   void prefetch(std::uint64_t key) const { table_.prefetch(key); }
   /// The key's count as of `step`.
   [[nodiscard]] double count(std::uint64_t key, std::int64_t step) const;

@@ -5,12 +5,14 @@ import shutil
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from hotrow._trainer.model.learner import Learner
+from hotrow._trainer.training.checkpoint import Checkpoint
 
 pytestmark = pytest.mark.slow
 
@@ -77,6 +79,27 @@ def test_an_interrupted_run_ends_with_the_same_bits(command, shops, stop_at, mon
     assert command.manifest() == command.manifest("whole")
     assert command.settings()["training"]["validation"] == whole["validation"]
     assert not Path("model/checkpoint").exists()
+
+
+def test_an_interrupted_stream_keeps_the_length_of_its_batches(
+    command, shops, stop_at, monkeypatch
+):
+    """Format 1's were shorter."""
+    monkeypatch.setattr("hotrow._trainer.training.dataset.BUFFER_WORDS", 1)
+    training = partial(command.training, shops(40_000), "--epochs", 1)
+    command.ok(*training(out="long"))
+
+    def short(*arguments, **named):
+        return Checkpoint(*arguments, **named | {"long_batches": False})
+
+    with monkeypatch.context() as earlier:
+        earlier.setattr("hotrow._trainer.training.resuming.Checkpoint", short)
+        command.ok(*training(out="short"))
+        stop_at(3)
+        assert command(*training()).status == 130
+    stop_at()
+    assert "so finishing it" in command.ok(*training(), "--resume").err
+    assert command.bits("model") == command.bits("short") != command.bits("long")
 
 
 @pytest.mark.parametrize("seconds", [0, 1000])

@@ -50,6 +50,29 @@ def test_names_stay_with_their_keys_through_evictions(command, table):
     assert command.values("a") == [key.to_bytes(8, "little").strip(b"\0").decode() for key in keys]
 
 
+def test_short_and_long_names_take_each_others_rows(command, table):
+    forms = ["{}", "n{}", "a long name {}", "é{}"]
+    a = [forms[i // 70 % 4].format(i) for i in range(20_000) for _ in range(2)]
+    options = ["--max-values", 200, "--epochs", 1, "--categorical", "a"]
+    command.train(table(a=a, y=[0, 1] * 20_000), *options)
+    kept = dict(zip(command.arrays()["keys/values/a"].tolist(), command.values("a"), strict=True))
+    command.train(table(a=a, y=[0, 1] * 20_000), *options[2:])
+    every = dict(zip(command.arrays()["keys/values/a"].tolist(), command.values("a"), strict=True))
+    assert list(every.values()) == a[::2]
+    assert kept.items() <= every.items()
+    assert min(map(len, kept.values())) < 8 < max(map(len, kept.values()))
+
+
+def test_many_repeated_values_in_one_step_are_counted_exactly(command, table):
+    """So many that some share a slot where cells are grouped."""
+    random = np.random.default_rng(0)
+    a = [f"v{i}" for i in random.integers(0, 1000, 12_000)]
+    command.train(table(a=a, y=[0, 1] * 6000), "--epochs", 1)
+    expected = Counter(a)
+    assert command.values("a") == list(expected)
+    assert command.arrays()["counts/values/a"].tolist() == list(expected.values())
+
+
 def test_long_values_differ_though_their_names_are_cut(command, table):
     first, second = "x" * 200 + "a", "x" * 200 + "b"
     command.train(table(a=[first, second] * 100, y=[0, 1] * 100))
