@@ -35,11 +35,7 @@ class ProbeTable {
 
   [[nodiscard]] std::int64_t size() const { return size_; }
 
-  void prefetch(std::uint64_t key) const {
-    const std::int64_t at = home(key);
-    __builtin_prefetch(slots() + at);
-    __builtin_prefetch(slots() + std::min(at + 2, capacity_));
-  }
+  void prefetch(std::uint64_t key) const { fetch(slots(), home(key), capacity_ - 1); }
 
   /// Sets `out[i]` to `value_of(find(keys[i]))`.
   template <class ValueOf>
@@ -55,15 +51,12 @@ class ProbeTable {
       out[i] =
           value_of(near.key == keys[i] && near.used() ? near : find_from(out[i], keys[i], kAny));
     };
-    const auto fetch = [&](std::int64_t i) {
-      __builtin_prefetch(all + out[i]);
-      __builtin_prefetch(all + std::min(out[i] + 2, last));
-    };
     std::int64_t i = 0;
     if (capacity_ > kCachedSlots) {
-      for (std::int64_t ahead = 0; ahead < std::min(kLookAhead, count); ++ahead) fetch(ahead);
+      for (std::int64_t ahead = 0; ahead < std::min(kLookAhead, count); ++ahead)
+        fetch(all, out[ahead], last);
       for (; i + kLookAhead < count; ++i) {
-        fetch(i + kLookAhead);
+        fetch(all, out[i + kLookAhead], last);
         find_one(i);
       }
     }
@@ -130,7 +123,7 @@ class ProbeTable {
  private:
   static constexpr auto kAny = [](const Slot&) { return true; };
   static constexpr std::int64_t kSlotsInAStretch = 1 << 17;
-  static constexpr std::int64_t kCachedSlots = 256;
+  static constexpr std::int64_t kCachedSlots = 2048;
   /// Up to here a table doubles: moving its keys often would cost more than the memory is worth.
   static constexpr std::int64_t kKeysInSmallTable = 1 << 17;
 
@@ -162,6 +155,11 @@ class ProbeTable {
     for (const Slot& slot : wrapped) insert(slot);
   }
 
+  static void fetch(const Slot* all, std::int64_t at, std::int64_t last) {
+    __builtin_prefetch(all + at);
+    __builtin_prefetch(all + std::min(at + 2, last));
+    asm volatile("");  // GCC drops a call to a function that only prefetches.
+  }
   [[nodiscard]] Slot* slots() const { return reinterpret_cast<Slot*>(buffer_.data()); }
   static std::int64_t home(std::uint64_t key, std::uint64_t capacity) {
     return static_cast<std::int64_t>((static_cast<__uint128_t>(mix64(key)) * capacity) >> 64);
