@@ -14,6 +14,15 @@ namespace hotrow::trainer {
 namespace {
 
 constexpr std::int64_t kIdsPerLinearThread = 16384;
+constexpr std::int64_t kRowsOfALightTerm = 1024;
+constexpr std::size_t kTermsOfALightPart = 8;
+
+// Calls `visit` with spans of a fixed size that cover `terms`.
+void in_fours(std::span<const std::int64_t> terms, const auto& visit) {
+  for (; terms.size() >= 4; terms = terms.subspan(4)) visit(terms.first<4>());
+  for (; terms.size() >= 2; terms = terms.subspan(2)) visit(terms.first<2>());
+  if (!terms.empty()) visit(terms.first<1>());
+}
 
 // Calls `visit(row, id, share)` for each id of an encoded column. `row` counts from the slice's
 // start.
@@ -59,7 +68,7 @@ void Linear::follow(std::size_t term, const KeyMap& keys, Ids recycled) {
   for (const std::int64_t row : recycled) tables_[term].slots()[row] = {};
 }
 
-// A term's time grows with its table, so the parts take turns from the largest, to and fro.
+// A term's time grows with its table, so the heavy parts take turns from the largest, to and fro.
 void Linear::deal() {
   std::vector<std::int64_t> order;
   for (std::int64_t term = 0; term < std::ssize(terms_); ++term) {
@@ -68,10 +77,21 @@ void Linear::deal() {
   std::ranges::sort(order, std::greater(), [&](std::int64_t term) {
     return std::tuple(terms_[term].values != nullptr, tables_[term].rows, -term);
   });
-  for (Part& part : parts_) part.terms.clear();
-  for (std::size_t i = 0; i < order.size(); ++i) {
-    const bool is_return = i / kParts % 2 == 1;
-    parts_[is_return ? kParts - 1 - (i % kParts) : i % kParts].terms.push_back(order[i]);
+  parts_.assign(kHeavyParts, {});
+  std::size_t turn = 0;
+  for (const std::int64_t term : order) {
+    const bool has_counts = terms_[term].values != nullptr;
+    if (terms_[term].is_bag || (has_counts && tables_[term].rows > kRowsOfALightTerm)) {
+      const std::size_t place = turn++ % (2 * kHeavyParts);
+      parts_[std::min(place, (2 * kHeavyParts) - 1 - place)].terms.push_back(term);
+      continue;
+    }
+    const Part& last = parts_.back();
+    if (!last.is_light || last.terms.size() == kTermsOfALightPart ||
+        (terms_[last.terms.front()].values != nullptr) != has_counts) {
+      parts_.emplace_back().is_light = true;
+    }
+    parts_.back().terms.push_back(term);
   }
   parallel_tasks(std::ssize(order), get_num_threads(), [&](std::int64_t i, int) {
     Table& table = tables_[order[i]];
@@ -82,13 +102,15 @@ void Linear::deal() {
 
 int Linear::workers(std::int64_t rows) const {
   const unsigned deserved = worker_count(rows * std::ssize(terms_), kIdsPerLinearThread);
-  return std::min(static_cast<int>(std::bit_floor(deserved)), kParts);
+  return std::min(static_cast<int>(std::bit_floor(deserved)), kHeavyParts);
 }
 
 void Linear::for_each_part(std::int64_t rows, const auto& visit) {
   const int threads = workers(rows);
-  parallel_tasks(threads, threads, [&](std::int64_t first, int) {
-    for (std::int64_t part = first; part < kParts; part += threads) visit(parts_[part]);
+  const std::int64_t tasks = threads + std::ssize(parts_) - kHeavyParts;
+  parallel_tasks(tasks, threads, [&](std::int64_t task, int) {
+    if (task >= threads) return visit(parts_[kHeavyParts + task - threads]);
+    for (std::int64_t part = task; part < kHeavyParts; part += threads) visit(parts_[part]);
   });
 }
 
@@ -122,11 +144,6 @@ bool Linear::is_small(const Slice& ids, std::int64_t term) const {
 
 void Linear::score_term(const Slice& ids, std::int64_t term, float* scores) const {
   const Slot* slots = tables_[term].slots();
-  if (terms_[term].values == nullptr) {
-    for_each_id(ids, term,
-                [&](std::int64_t row, Word id, float) { scores[row] += slots[id].weight; });
-    return;
-  }
   std::array<float, kCountBuckets> count_weights{};
   std::ranges::transform(tables_[term].by_count_bucket, count_weights.begin(), &Slot::weight);
   for_each_id(ids, term, [&](std::int64_t row, Word id, float share) {
@@ -134,10 +151,46 @@ void Linear::score_term(const Slice& ids, std::int64_t term, float* scores) cons
   });
 }
 
+template <bool kHasCounts, std::size_t kTerms>
+void Linear::score_together(const Slice& ids, std::span<const std::int64_t, kTerms> terms,
+                            float* scores) const {
+  std::array<const Slot*, kTerms> slots{};
+  std::array<const Word*, kTerms> words{};
+  std::array<std::array<float, kCountBuckets>, kTerms> count_weights{};
+  for (std::size_t i = 0; i < kTerms; ++i) {
+    const Table& table = tables_[terms[i]];
+    slots[i] = table.slots();
+    words[i] = ids.batch->columns[terms[i]].words.data() + ids.begin;
+    std::ranges::transform(table.by_count_bucket, count_weights[i].begin(), &Slot::weight);
+  }
+  const std::int64_t rows = ids.size();
+  for (std::int64_t row = 0; row < rows; ++row) {
+    float score = scores[row];
+#pragma GCC unroll 4
+    for (std::size_t i = 0; i < kTerms; ++i) {
+      const Word id = words[i][row];
+      score += kHasCounts ? slots[i][row_of(id)].weight + count_weights[i][count_bucket_of(id)]
+                          : slots[i][id].weight;
+    }
+    scores[row] = score;
+  }
+}
+
+void Linear::score_light_part(const Slice& ids, Part& part) const {
+  in_fours(part.terms, [&](auto terms) {
+    if (terms_[terms[0]].values != nullptr) {
+      score_together<true>(ids, terms, part.scores.data());
+    } else {
+      score_together<false>(ids, terms, part.scores.data());
+    }
+  });
+}
+
 void Linear::score_step(const Step& step, std::span<float> scores) {
   if (!step.was_announced) {
     for_each_part(step.ids.size(), [&](Part& part) {
       part.scores.assign(step.ids.size(), 0);
+      if (part.is_light) return score_light_part(step.ids, part);
       for (const std::int64_t term : part.terms) score_term(step.ids, term, part.scores.data());
     });
   }
@@ -243,18 +296,14 @@ void Linear::update(const Step& step, std::span<const float> gradients,
     part.small_terms.clear();
     std::ranges::copy_if(part.terms, std::back_inserter(part.small_terms),
                          [&](std::int64_t term) { return is_small(step.ids, term); });
-    std::span<const std::int64_t> small = part.small_terms;
-    for (; small.size() >= 4; small = small.subspan(4))
-      add_small_gradients(step.ids, small.first<4>(), gradients);
-    for (; small.size() >= 2; small = small.subspan(2))
-      add_small_gradients(step.ids, small.first<2>(), gradients);
-    if (!small.empty()) add_small_gradients(step.ids, small.first<1>(), gradients);
+    in_fours(part.small_terms, [&](auto terms) { add_small_gradients(step.ids, terms, gradients); });
 
     part.scores.assign(step.next.size(), 0);
     for (const std::int64_t term : part.terms) {
       update_term(step, term, gradients, rates[term], past, part.touched);
-      score_term(step.next, term, part.scores.data());
+      if (!part.is_light) score_term(step.next, term, part.scores.data());
     }
+    if (part.is_light) score_light_part(step.next, part);
   });
 }
 

@@ -50,20 +50,27 @@ class Linear final : public Weights {
     [[nodiscard]] Slot* slots() const { return reinterpret_cast<Slot*>(memory.data()); }
   };
 
-  /// Terms that one thread scores and updates, so that their rows stay in its cache. Their number
-  /// is fixed, since it decides how a score is rounded.
+  /// Terms that one thread scores and updates. They do not depend on the number of threads, since
+  /// they decide how a score is rounded.
   struct alignas(kCacheLine) Part {
     std::vector<std::int64_t> terms;
+    bool is_light = false;  ///< Then its terms are no bags, and all or none have count weights.
     std::vector<float> scores;
     std::vector<std::int64_t> small_terms;
     std::vector<Word> touched;
   };
-  static constexpr int kParts = 4;
+  /// Each of these keeps to one thread, so that its rows stay in that one's cache. The light parts
+  /// follow, and go to whichever thread is done first.
+  static constexpr int kHeavyParts = 4;
 
   void for_each_part(std::int64_t rows, const auto& visit);
   /// Whether a step moves every row of the term's table, which is quicker than listing some.
   [[nodiscard]] bool is_small(const Slice& ids, std::int64_t term) const;
   void score_term(const Slice& ids, std::int64_t term, float* scores) const;
+  template <bool kHasCounts, std::size_t kTerms>
+  void score_together(const Slice& ids, std::span<const std::int64_t, kTerms> terms,
+                      float* scores) const;
+  void score_light_part(const Slice& ids, Part& part) const;
   template <std::size_t kTerms>
   void add_small_gradients(const Slice& ids, std::span<const std::int64_t, kTerms> terms,
                            std::span<const float> gradients);
@@ -78,7 +85,7 @@ class Linear final : public Weights {
 
   std::span<const Term> terms_;
   std::vector<Table> tables_;
-  std::array<Part, kParts> parts_;
+  std::vector<Part> parts_;
 };
 
 }  // namespace hotrow::trainer
