@@ -43,18 +43,19 @@ void bind_rows(nb::module_& module) {
 
 std::vector<ColumnReport> encode(Encoder& encoder, const Cells& cells, const Vector<double>& labels,
                                  RowStore& store, bool count,
-                                 const std::optional<Vector<float>>& weights, nb::handle reader) {
+                                 const std::optional<Vector<float>>& weights, bool long_steps,
+                                 nb::handle callback) {
   if (std::cmp_not_equal(labels.size(), cells.batch.rows)) {
     throw ValueError("there are " + std::to_string(cells.batch.rows) + " rows, but " +
                      std::to_string(labels.size()) + " labels");
   }
   thread_local Batch rows;  // Kept, since fresh pages would have to be faulted in.
-  const auto await_reader = [&] {
+  const auto meanwhile = [&] {
     const HeldGil held;
-    if (!reader.is_none()) call_python(reader);
+    if (!callback.is_none()) call_python(callback);
   };
-  auto reports =
-      count ? encoder.update(cells.batch, rows, await_reader) : encoder.lookup(cells.batch, rows);
+  auto reports = count ? encoder.update(cells.batch, rows, long_steps, meanwhile)
+                       : encoder.lookup(cells.batch, rows);
   std::ranges::copy(to_span(labels), rows.labels.begin());
   rows.weights.clear();
   if (weights) rows.weights.assign(weights->data(), weights->data() + weights->size());
@@ -128,7 +129,7 @@ void bind_encoder(nb::module_& module) {
           "columns"_a, "limits"_a, "arrays"_a.none(), "shards"_a)
       .def("mirror", &Encoder::mirror, WithoutGil())
       .def("encode", &encode, "cells"_a, "labels"_a, "store"_a, "count"_a, "weights"_a = nb::none(),
-           "await_reader"_a = nb::none(), WithoutGil())
+           "long_steps"_a = false, "meanwhile"_a = nb::none(), WithoutGil())
       .def("never_repeated",
            [](Encoder& encoder) {
              std::vector<std::string> names;

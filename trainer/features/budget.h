@@ -27,6 +27,8 @@ class Budget {
 
   /// The rows that make one step of a vocabulary.
   [[nodiscard]] std::int64_t step_rows() const { return step_rows_; }
+  /// Whether, while there is room, steps may be of any length: no count cools or waits.
+  [[nodiscard]] bool is_timeless() const { return !limits_.halflife && limits_.min_count <= 1; }
   /// For a vocabulary that is made or loaded.
   [[nodiscard]] const KeyMapOptions& options() const { return options_; }
   /// If so, it has no more to do.

@@ -35,11 +35,12 @@ std::uint64_t cell_key(std::string_view cell, const char* text_end) {
                                          std::int64_t end) {
   begin_ = begin;
   const std::int64_t rows = rows_ = end - begin;
+  const int shift = std::countl_zero((kSlotsForARow * std::max<std::uint64_t>(rows, 1)) - 1);
   const char* const text_end = std::to_address(cells.joined(end).end());
   // For now, `leaders_` has each row's slot.
   cells.for_each(begin, end, [&](std::int64_t i, std::string_view cell) {
     const std::uint64_t key = keys_[i] = cell_key(cell, text_end);
-    leaders_[i] = (key * kGoldenRatio) >> (64 - kSlotBits);
+    leaders_[i] = (key * kGoldenRatio) >> shift;
   });
 #pragma GCC unroll 8
   for (std::int64_t i = rows - 1; i >= 0; --i) slots_[leaders_[i]] = i;

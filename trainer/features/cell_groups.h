@@ -14,7 +14,7 @@ namespace hotrow::trainer {
 /// so where an earlier value has a cell's slot, that cell is a group of its own.
 class CellGroups {
  public:
-  static constexpr std::int64_t kMostRows = 4096;
+  static constexpr std::int64_t kMostRows = 16384;
 
   /// Groups the rows from `begin` up to `end`, which are `kMostRows` at most.
   void assign(const TextColumn& cells, std::int64_t begin, std::int64_t end);
@@ -28,9 +28,10 @@ class CellGroups {
   void spread(const Word* by_group, Word* by_row) const;
 
  private:
-  static constexpr int kSlotBits = 14;
+  static constexpr std::size_t kSlotsForARow = 2;
 
-  std::array<std::uint16_t, 1 << kSlotBits> slots_{};  // The first row whose key has that hash.
+  std::array<std::uint16_t, kSlotsForARow * kMostRows>
+      slots_{};  // The first row whose key has that hash.
   // Of each row. A group's leader is its first row, and follows itself.
   std::array<std::uint64_t, kMostRows> keys_{};
   std::array<std::uint16_t, kMostRows> leaders_{};

@@ -171,8 +171,8 @@ std::int64_t Encoder::consult_budget(const TextBatch& text, std::int64_t begin) 
 }
 
 // A column has one owner, so its values are numbered alike at any thread count.
-std::vector<ColumnReport> Encoder::update(const TextBatch& text, Batch& rows,
-                                          const std::function<void()>& await_reader) {
+std::vector<ColumnReport> Encoder::update(const TextBatch& text, Batch& rows, bool long_steps,
+                                          const std::function<void()>& meanwhile) {
   shape(text, input_kinds_.size(), rows);
   std::vector<ColumnReport> reports(columns_.size());
   // The largest first, so that no thread is left with a long task at the end.
@@ -182,12 +182,14 @@ std::vector<ColumnReport> Encoder::update(const TextBatch& text, Batch& rows,
                     [&](std::size_t i) { return columns_[i].values.rows(); });
   for (std::int64_t begin = 0, end = 0; begin < text.rows; begin = end) {
     end = consult_budget(text, begin);
+    const bool is_long = long_steps && budget_.is_timeless() && !budget_.is_spent();
+    const std::int64_t step_rows = is_long ? CellGroups::kMostRows : budget_.step_rows();
     const int workers = worker_count((end - begin) * std::ssize(columns_), kCellsPerThread);
     parallel_tasks(std::ssize(columns_) + 1, workers, [&](std::int64_t task, int) {
-      if (task == 0) return await_reader && begin == 0 && workers > 1 ? await_reader() : void();
+      if (task == 0) return meanwhile && begin == 0 ? meanwhile() : void();
       const std::size_t i = order[task - 1];
       if (!columns_[i].is_read()) return;
-      for_each_step(text, columns_[i].input, begin, end, budget_.step_rows(),
+      for_each_step(text, columns_[i].input, begin, end, step_rows,
                     [&](const ColumnReader::Step& step) {
                       own_reader().update(columns_[i], step, rows, reports[i]);
                     });

@@ -31,10 +31,10 @@ class Encoder {
   void save(State& state, Use use) const;
 
   /// Counts and admits values. `text` has a column for each spec, in order. Labels are zeroed.
-  /// One worker first sleeps in `await_reader`, and so leaves its CPU to the thread that reads
-  /// ahead.
-  std::vector<ColumnReport> update(const TextBatch& text, Batch& rows,
-                                   const std::function<void()>& await_reader = {});
+  /// With `long_steps`, rows that all fit the budget are one step, in which more cells are equal.
+  /// The calling thread first runs `meanwhile`, and may sleep there to leave its CPU to another.
+  std::vector<ColumnReport> update(const TextBatch& text, Batch& rows, bool long_steps = false,
+                                   const std::function<void()>& meanwhile = {});
   /// Here `text` lacks the columns that were left out.
   std::vector<ColumnReport> lookup(const TextBatch& text, Batch& rows) const;
 

@@ -296,7 +296,8 @@ void Linear::update(const Step& step, std::span<const float> gradients,
     part.small_terms.clear();
     std::ranges::copy_if(part.terms, std::back_inserter(part.small_terms),
                          [&](std::int64_t term) { return is_small(step.ids, term); });
-    in_fours(part.small_terms, [&](auto terms) { add_small_gradients(step.ids, terms, gradients); });
+    in_fours(part.small_terms,
+             [&](auto terms) { add_small_gradients(step.ids, terms, gradients); });
 
     part.scores.assign(step.next.size(), 0);
     for (const std::int64_t term : part.terms) {

@@ -84,7 +84,8 @@ class Encoder:
         store: RowStore,
         count: bool,
         weights: _Floats | None = None,
-        await_reader: Callable[[], object] | None = None,
+        long_steps: bool = False,
+        meanwhile: Callable[[], object] | None = None,
     ) -> list[ColumnReport]: ...
     def mirror(self) -> None: ...
     def never_repeated(self) -> list[str]: ...

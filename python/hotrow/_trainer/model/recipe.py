@@ -25,6 +25,7 @@ _USUAL_COLUMNS = 14
 _FACTOR_L2 = 1.5
 _BATCH_ROWS = {"linear": 64, "fm": 128, "dcn": 256}
 _LARGEST_BATCH = 512
+"""Larger ones are quicker, but a value that comes late in a stream gets too few steps."""
 _WARM_UP = 32
 
 

@@ -91,7 +91,7 @@ class Checkpoint:
     has_trials: bool = False
     """Whether the passes include trials of other crosses and rates. Those of format 1 do not."""
     long_batches: bool = False
-    """A stream's buffers end where batches do, and those of format 1 were half as long."""
+    """Buffers and a vocabulary's steps end where batches do, and those of format 1 were shorter."""
     keeps_rows: bool = False
     """Whether the run was begun with `--resume`, so that its model keeps rows to replay."""
     arrays: dict[str, Any] = field(default_factory=dict, repr=False)

@@ -2,7 +2,11 @@
 
 import tempfile
 from contextlib import ExitStack, closing
+from functools import partial
 from itertools import chain
+
+import numpy as np
+from numpy.typing import NDArray
 
 from hotrow._core import trainer as core
 from hotrow._trainer.input.batch import Batch
@@ -76,17 +80,21 @@ class Dataset:
         stage = "streaming" if streaming else "reading"
         for batch, labels in self._batches:
             reports = self.encoder.encode(
-                batch.cells(), labels, self.store, True, batch.weights, self._batches.wait
+                batch.cells(),
+                labels,
+                self.store,
+                True,
+                batch.weights,
+                long_steps=self.training_input.long_batches,
+                meanwhile=partial(self._sum_and_read, labels, batch.weights),
             )
             self._cell_warnings.add(batch, reports)
-            self.label_stats.add(labels, batch.weights)
             self.rows += len(labels)
             self._share_read = batch.share_read
             share = self.share_streamed(0) if stage == "streaming" else batch.share_read
             self._reporter.progress(stage, share, self.rows, None)
             if streaming and self.is_full:
                 if not self.label_stats.looks_sorted:
-                    self._batches.wait()  # Reading counts the classes.
                     self.encoder.mirror()
                     return True
                 self._reporter.note("the rows look sorted by label, so all are read and shuffled")
@@ -95,6 +103,13 @@ class Dataset:
         self._cell_warnings.tell(self._reporter.note)
         self._cell_warnings = CellWarnings()
         return self.store.rows > 0
+
+    def _sum_and_read(
+        self, labels: NDArray[np.float64], weights: NDArray[np.float32] | None
+    ) -> None:
+        """What one thread does while the others start to encode a batch."""
+        self.label_stats.add(labels, weights)
+        self._batches.wait()
 
     @property
     def is_full(self) -> bool:

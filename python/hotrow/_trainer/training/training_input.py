@@ -43,6 +43,7 @@ class TrainingInput:
         long_batches: bool,
     ) -> None:
         self._options, self._note, self._stack = options, note, stack
+        self.long_batches = long_batches
         self._expected = Expected(
             label=options.label,
             header=options.header is not False,
