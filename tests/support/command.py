@@ -78,7 +78,11 @@ class Command:
         arrays = self.arrays(model)
         text = arrays[f"text/values/{column}"].tobytes()
         ends = arrays[f"text_lengths/values/{column}"].cumsum(dtype=int)
-        return [text[begin:end].decode() for begin, end in pairwise([0, *ends])]
+        keys = arrays[f"keys/values/{column}"]
+        return [
+            (text[begin:end] or key.tobytes().rstrip(b"\0\xff")).decode()
+            for (begin, end), key in zip(pairwise([0, *ends]), keys, strict=True)
+        ]
 
 
 @pytest.fixture

@@ -80,7 +80,7 @@ void Encoder::save(State& state, Use use) const {
     if (!column.has_values() || !column.is_read()) return;
     column.values.save(own, column.values_name(), use != Use::kServing);
     if (use != Use::kServing)
-      column.spellings.save(own, column.values_name(), column.values.keys());
+      column.spellings.save(own, column.values_name(), column.values.rows() - 1);
   });
 }
 

@@ -12,23 +12,23 @@
 
 namespace hotrow::trainer {
 
-/// The text of each of a column's values, for reports.
+/// The text of each of a column's values, for reports. A short one is its own key, and is left
+/// blank.
 class Spellings {
  public:
   /// Longer texts are cut, so that `--max-values` bounds memory whatever the cells hold.
   static constexpr std::size_t kMostBytes = 100;
 
   Spellings() = default;
-  /// Blanks, if the arrays are absent.
+  /// All are blank if the arrays are absent.
   Spellings(const Stored& stored, const std::string& name, const KeyMap& keys);
-  void save(State& state, const std::string& name, const KeyMap& keys) const;
+  void save(State& state, const std::string& name, std::int64_t values) const;
 
   void set(std::int64_t row, std::string_view text, std::uint64_t key);
 
  private:
   struct Place {
-    std::int64_t begin : 55;
-    bool is_kept : 1;  ///< A short name is its own key, and so takes no room here.
+    std::int64_t begin : 56;
     std::uint8_t size : 8;
   };
 

@@ -167,7 +167,9 @@ void KeyMap::count_known(const KeySpan& batch, const std::int64_t* rows) {
   const double halflife = halflife_;
   const auto own = [=](std::int64_t i) { return all + (rows[i] & ~(rows[i] >> 63)); };
   for (std::int64_t i = 0; i < count; ++i) {
-    __builtin_prefetch(&own(std::min(i + kAhead, count - 1))->count);
+    const KeyRow* coming = own(std::min(i + kAhead, count - 1));
+    __builtin_prefetch(&coming->count);
+    __builtin_prefetch(&coming->last);  // It may be in the next line.
     KeyRow* row = own(i);
     touch(row->count, row->last, step, halflife, batch.times_of(i));
   }

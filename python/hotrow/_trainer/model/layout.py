@@ -92,7 +92,10 @@ class SavedTerms:
         if lengths is None:
             number = self.numbers(column)[row - 1] if self._kinds[column] == "integer" else math.nan
             return None if math.isnan(number) else f"{number:.15g}"
-        begin, length = int(lengths[: row - 1].sum(dtype=np.int64)), int(lengths[row - 1])
+        if (length := int(lengths[row - 1])) == 0:  # A short text is its own key.
+            key = self._arrays[layout.keys + values_term(column)][row - 1]
+            return bytes(key.tobytes()).rstrip(b"\0").decode(errors="ignore")
+        begin = int(lengths[: row - 1].sum(dtype=np.int64))
         text = self._arrays[layout.text + values_term(column)][begin : begin + length].tobytes()
         return text.decode(errors="ignore") + ("..." if length >= layout.longest_text else "")
 
