@@ -76,10 +76,10 @@ void RowStore::append(const Batch& batch) {
   if (std::ssize(batch.weights) != (head_words_ - kLabelWords) * batch.size()) {
     throw ValueError("every row must have a weight, or none");
   }
-  encoded_count_ = std::ssize(batch.columns);
-  bag_encoded_count_.clear();
-  for (std::int64_t encoded = 0; encoded < encoded_count_; ++encoded) {
-    if (batch.columns[encoded].is_bag()) bag_encoded_count_.push_back(encoded);
+  columns_ = std::ssize(batch.columns);
+  bag_columns_.clear();
+  for (std::int64_t encoded = 0; encoded < columns_; ++encoded) {
+    if (batch.columns[encoded].is_bag()) bag_columns_.push_back(encoded);
   }
 
   // The first piece fills the open block, and each of the others starts one.
@@ -89,7 +89,7 @@ void RowStore::append(const Batch& batch) {
   words_ -= std::ssize(open_);
   pieces.front() = std::move(open_);
   for (auto& piece : std::span(pieces).subspan(1)) piece = take_spare();
-  const int workers = worker_count(batch.size() * encoded_count_, kWordsPerThread);
+  const int workers = worker_count(batch.size() * columns_, kWordsPerThread);
   parallel_tasks(std::ssize(pieces), workers, [&](std::int64_t i, int) {
     const std::int64_t begin = std::max<std::int64_t>((i * kBlockRows) - in_open, 0);
     const std::int64_t end = std::min(((i + 1) * kBlockRows) - in_open, batch.size());
@@ -109,15 +109,15 @@ void RowStore::append(const Batch& batch) {
 void RowStore::pack(const Batch& batch, std::int64_t begin, std::int64_t end,
                     std::vector<Word>& words) const {
   const std::size_t before = words.size();
-  std::size_t size = before + ((end - begin) * (head_words_ + encoded_count_));
-  for (const std::int64_t encoded : bag_encoded_count_)
+  std::size_t size = before + ((end - begin) * (head_words_ + columns_));
+  for (const std::int64_t encoded : bag_columns_)
     size += batch.columns[encoded].of_rows(begin, end).size();
   words.reserve(size);  // Exactly, which `resize` would not.
   words.resize(size);
 
   Word* next = words.data() + before;
-  std::vector<const Word*> places(encoded_count_);
-  std::vector<Word> lengths(bag_encoded_count_.size() * kTileRows);
+  std::vector<const Word*> places(columns_);
+  std::vector<Word> lengths(bag_columns_.size() * kTileRows);
   for (std::int64_t first = begin; first < end; first += kTileRows) {
     const std::int64_t count = std::min(kTileRows, end - first);
     std::array<Word*, kTileRows> rows{};
@@ -126,14 +126,14 @@ void RowStore::pack(const Batch& batch, std::int64_t begin, std::int64_t end,
       if (head_words_ > kLabelWords)
         next[kLabelWords] = std::bit_cast<Word>(batch.weights[first + i]);
       rows[i] = next + head_words_;
-      next = rows[i] + encoded_count_;
-      for (std::int64_t k = 0; k < std::ssize(bag_encoded_count_); ++k) {
-        const auto bag = batch.columns[bag_encoded_count_[k]].of_rows(first + i, first + i + 1);
+      next = rows[i] + columns_;
+      for (std::int64_t k = 0; k < std::ssize(bag_columns_); ++k) {
+        const auto bag = batch.columns[bag_columns_[k]].of_rows(first + i, first + i + 1);
         lengths[(k * kTileRows) + i] = bag.size();
         next = std::ranges::copy(bag, next).out;
       }
     }
-    for (std::int64_t encoded = 0, bags = 0; encoded < encoded_count_; ++encoded) {
+    for (std::int64_t encoded = 0, bags = 0; encoded < columns_; ++encoded) {
       const EncodedColumn& own = batch.columns[encoded];
       places[encoded] = own.is_bag() ? &lengths[kTileRows * bags++] : &own.words[first];
       __builtin_prefetch(places[encoded] + kTileRows);
@@ -190,10 +190,10 @@ void RowStore::unpack(std::span<const Word* const> rows, Batch& batch) const {
   const std::int64_t count = std::ssize(rows);
   batch.labels.resize(count);
   batch.weights.resize(head_words_ > kLabelWords ? count : 0);
-  batch.columns.resize(encoded_count_);
+  batch.columns.resize(columns_);
   for (EncodedColumn& encoded : batch.columns) encoded.words.resize(count);
-  std::vector<Word*> places(encoded_count_);
-  const auto prefetch = [words = head_words_ + encoded_count_](const Word* row) {
+  std::vector<Word*> places(columns_);
+  const auto prefetch = [words = head_words_ + columns_](const Word* row) {
     for (std::int64_t at = 0; at < words; at += 16) __builtin_prefetch(row + at);
     __builtin_prefetch(row + words - 1);
   };
@@ -208,18 +208,18 @@ void RowStore::unpack(std::span<const Word* const> rows, Batch& batch) const {
       tile[row - begin] = rows[row] + head_words_;
       if (row + kTileRows < count) prefetch(rows[row + kTileRows]);
     }
-    for (std::int64_t encoded = 0; encoded < encoded_count_; ++encoded)
+    for (std::int64_t encoded = 0; encoded < columns_; ++encoded)
       places[encoded] = &batch.columns[encoded].words[begin];
     transpose(std::span(tile).first(end - begin), places);
   }
 
-  for (const std::int64_t encoded : bag_encoded_count_) {
+  for (const std::int64_t encoded : bag_columns_) {
     batch.columns[encoded].words.clear();
     batch.columns[encoded].starts.assign(1, 0);
   }
   for (const Word* row : rows) {
-    const Word* bag = row + head_words_ + encoded_count_;
-    for (const std::int64_t encoded : bag_encoded_count_) {
+    const Word* bag = row + head_words_ + columns_;
+    for (const std::int64_t encoded : bag_columns_) {
       auto& [words, starts] = batch.columns[encoded];
       words.insert(words.end(), bag, bag + row[head_words_ + encoded]);
       starts.push_back(std::ssize(words));

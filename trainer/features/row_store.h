@@ -31,8 +31,8 @@ class RowStore {
   /// A block's rows: the store's own, or else read from the file into `buffer`.
   std::span<const Word> read(std::int64_t block, std::vector<Word>& buffer) const;
   [[nodiscard]] std::int64_t length(const Word* row) const {
-    std::int64_t words = head_words_ + encoded_count_;
-    for (const std::int64_t encoded : bag_encoded_count_) words += row[head_words_ + encoded];
+    std::int64_t words = head_words_ + columns_;
+    for (const std::int64_t encoded : bag_columns_) words += row[head_words_ + encoded];
     return words;
   }
   void unpack(std::span<const Word* const> rows, Batch& batch) const;
@@ -52,8 +52,8 @@ class RowStore {
   std::int64_t memory_bytes_;
   int spill_file_;
   std::int64_t head_words_ = 0;  // Of a row's label and weight.
-  std::int64_t encoded_count_ = 0;
-  std::vector<std::int64_t> bag_encoded_count_;
+  std::int64_t columns_ = 0;
+  std::vector<std::int64_t> bag_columns_;
   std::vector<Block> blocks_;
   std::vector<Word> open_;                 // The rows that do not fill a block.
   std::vector<std::vector<Word>> spares_;  // Fresh pages would have to be faulted in.

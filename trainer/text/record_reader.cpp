@@ -15,6 +15,7 @@ constexpr std::size_t kFullBatchBytes = std::size_t{64} << 20;
 static_assert(kMaxRecordBytes + kFullBatchBytes <= std::numeric_limits<std::int32_t>::max());
 constexpr std::size_t kHeldRecords = 24;
 constexpr std::size_t kShortCell = 16;
+constexpr std::size_t kUnquotedBytes = 65536;
 static_assert(kShortCell <= Record::kPadding);
 
 std::vector<std::string> cut_header(const RecordRules& rules) {
@@ -29,6 +30,10 @@ std::vector<std::string> cut_header(const RecordRules& rules) {
 
 char to_lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
 
+bool spells(const RawCell& cell, std::string_view name) {
+  return std::ranges::equal(cell.trimmed(), name, {}, to_lower, to_lower);
+}
+
 }  // namespace
 
 RecordReader::RecordReader(RecordRules rules, const std::vector<std::size_t>& wanted,
@@ -38,7 +43,8 @@ RecordReader::RecordReader(RecordRules rules, const std::vector<std::size_t>& wa
       batch_rows_(batch_rows),
       text_(Record::kPadding, '\0'),
       line_(first_line),
-      records_(kHeldRecords, Record(rules_.separator, rules_.cells)) {
+      record_(rules_.separator, rules_.cells),
+      starts_((kHeldRecords * (rules_.cells + 1)) + Record::kPadding) {
   if (batch_rows == 0) throw ValueError("batch_rows must be at least 1");
   for (const std::size_t position : wanted) {
     if (position >= rules_.cells) throw ValueError("a wanted column is past the last one");
@@ -65,7 +71,7 @@ bool RecordReader::batch_is_full() const {
 
 std::optional<CutBatch> RecordReader::next_batch() {
   while (!batch_is_full() && read_record()) {
-    if (held_ == records_.size()) copy_held_records();
+    if (held_ == kHeldRecords) copy_held_records();
   }
   copy_held_records();
   if (batch_is_full() || (ended_ && unread().empty() && !lines_.empty())) return take_batch();
@@ -77,10 +83,8 @@ bool RecordReader::repeats_header(const Record& record) const {
   if (header_cells_.size() == 1) {
     return record.count() == 1 && record.cells()[0].trimmed() == header_cells_[0];
   }
-  const auto same = [](const RawCell& cell, std::string_view name) {
-    return std::ranges::equal(cell.trimmed(), name, {}, to_lower, to_lower);
-  };
-  return std::ranges::equal(record.cells(), header_cells_, same) && record.extra_cells_are_blank();
+  return std::ranges::equal(record.cells(), header_cells_, spells) &&
+         record.extra_cells_are_blank();
 }
 
 // Many writers of TSV never quote, so a text may start with a quote that it does not close. Then
@@ -103,7 +107,9 @@ bool RecordReader::read_record() {
   const bool may_grow = !ended_ && text.size() < kMaxRecordBytes;
   if (stopped || text.empty() || (may_grow && text.size() < retry_size_)) return false;
 
-  Record& record = records_[held_];
+  if (read_plain_record(text)) return true;
+
+  Record& record = record_;
   Record::State state = record.cut(text);
   if (state == Record::State::kUnfinished && may_grow) {
     retry_size_ = 2 * text.size();
@@ -133,9 +139,8 @@ bool RecordReader::read_record() {
     ++skipped_.repeated_headers;
   } else if (record.count() == rules_.cells || trailing) {
     skipped_.trailing_separators += static_cast<std::int64_t>(trailing);
-    ++held_;
-    lines_.push_back(line_);
-    batch_bytes_ += record.size();
+    unquote(record);
+    hold(record.size());
   } else {
     return reject("expected " + std::to_string(rules_.cells) + " cells, but found " +
                   std::to_string(record.count()));
@@ -143,6 +148,56 @@ bool RecordReader::read_record() {
   consumed_ += record.size() + 1;
   line_ += record.lines();
   return true;
+}
+
+std::span<const char*> RecordReader::next_starts() {
+  return std::span(starts_).subspan(held_ * (rules_.cells + 1), rules_.cells + 1);
+}
+
+// It leaves any that may be blank, or repeat the header.
+bool RecordReader::read_plain_record(std::string_view text) {
+  const auto starts = next_starts();
+  if (!cut_plain(text, rules_.separator, starts)) return false;
+  const std::string_view line(starts.front(), starts.back() - 1);
+  const auto is_empty = [&](char c) { return c == ' ' || c == '\t' || c == rules_.separator; };
+  const RawCell first{starts[0], static_cast<std::uint32_t>(starts[1] - starts[0] - 1)};
+  if (std::ranges::all_of(line, is_empty) ||
+      (!header_cells_.empty() && spells(first, header_cells_[0]))) {
+    return false;
+  }
+  hold(line.size());
+  consumed_ += line.size() + 1;
+  ++line_;
+  retry_size_ = 0;
+  return true;
+}
+
+// Lays out a record's cells as those of a plain one are.
+void RecordReader::unquote(const Record& record) {
+  const std::size_t room = record.size() + 1 + kShortCell;
+  if (unquoted_size_ + room > unquoted_.size()) {
+    copy_held_records();
+    unquoted_.resize(std::max(unquoted_.size(), room + kUnquotedBytes));
+  }
+  char* out = unquoted_.data() + unquoted_size_;
+  const char** start = next_starts().data();
+  for (const RawCell& cell : record.cells()) {
+    *start++ = out;
+    if (cell.size <= kShortCell && !cell.has_doubled_quotes) [[likely]] {
+      std::memcpy(out, cell.data, kShortCell);
+      out += cell.size + 1;
+    } else {
+      out = cell.copy_to(out) + 1;
+    }
+  }
+  *start = out;
+  unquoted_size_ = out - unquoted_.data();
+}
+
+void RecordReader::hold(std::size_t bytes) {
+  ++held_;
+  lines_.push_back(line_);
+  batch_bytes_ += bytes;
 }
 
 // Skips one line only: the others of a bad record may be good rows that a stray quote took in.
@@ -169,11 +224,10 @@ void RecordReader::copy_held_records() {
   if (held_ == 0) return;
   if (held_ == lines_.size()) start_batch();
   for (Column& column : columns_) copy_held_cells(column);
-  held_ = 0;
+  held_ = unquoted_size_ = 0;
 }
 
 void RecordReader::copy_held_cells(Column& column) {
-  const std::size_t position = column.position;
   std::size_t size = column.size;
   // For a long cell, if there is one, and for as many short ones as may follow.
   const auto make_room = [&](std::size_t cell) {
@@ -188,17 +242,18 @@ void RecordReader::copy_held_cells(Column& column) {
   };
   char* bytes = make_room(0);
   std::int32_t* end = column.cut.offsets.data() + 1 + (lines_.size() - held_);
+  const std::size_t stride = rules_.cells + 1;
+  const char* const* start = &starts_[column.position];
 #pragma GCC unroll 4
-  for (const Record& record : std::span(records_).first(held_)) {
-    const RawCell& cell = record.cells()[position];
-    if (const std::size_t length = cell.size; length <= kShortCell && !cell.has_doubled_quotes)
-        [[likely]] {
-      std::memcpy(bytes + size, cell.data, kShortCell);
-      size += length;
+  for (std::size_t left = held_; left > 0; --left, start += stride) {
+    const auto length = static_cast<std::size_t>(start[1] - start[0] - 1);
+    if (length <= kShortCell) [[likely]] {
+      std::memcpy(bytes + size, *start, kShortCell);
     } else {
       bytes = make_room(length);
-      size = cell.copy_to(bytes + size) - bytes;
+      std::memcpy(bytes + size, *start, length);
     }
+    size += length;
     *end++ = static_cast<std::int32_t>(size);
   }
   // The next turn's memory, since the processor cannot follow so many columns at once.

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -64,7 +65,11 @@ class RecordReader {
   [[nodiscard]] bool batch_is_full() const;
   [[nodiscard]] bool repeats_header(const Record& record) const;
   bool has_stray_quote(Record& record, Record::State state, std::string_view text) const;
+  std::span<const char*> next_starts();
   bool read_record();
+  bool read_plain_record(std::string_view text);
+  void unquote(const Record& record);
+  void hold(std::size_t bytes);
   bool reject(std::string cause);
   void start_batch();
   void copy_held_records();
@@ -82,10 +87,13 @@ class RecordReader {
   std::int64_t line_;
   bool ended_ = false;
   bool saw_bare_quote_ = false;
+  Record record_;
 
   // A few records are held and then copied column by column, which keeps the writes together.
-  std::vector<Record> records_;
+  std::vector<const char*> starts_;  // For each, as `cut_plain` gives them.
   std::size_t held_ = 0;
+  std::string unquoted_;  // The cells of those that are not plain.
+  std::size_t unquoted_size_ = 0;
 
   std::vector<Column> columns_;
   std::vector<std::int64_t> lines_;

@@ -16,8 +16,8 @@ constexpr std::size_t kBlock = Record::kPadding;
 
 using Bytes = signed char __attribute__((vector_size(16)));
 
-// One bit for each encoded column of a comparison.
-std::uint64_t encoded_column_bits(Bytes matches) {
+// One bit for each lane of a comparison.
+std::uint64_t lane_bits(Bytes matches) {
 #ifdef __SSE2__
   return _mm_movemask_epi8(std::bit_cast<__m128i>(matches));
 #else
@@ -37,7 +37,7 @@ Bytes load(const char* from) {
 }
 
 std::uint64_t newlines_and(char other, Bytes bytes) {
-  return encoded_column_bits((bytes == '\n') | (bytes == static_cast<signed char>(other)));
+  return lane_bits((bytes == '\n') | (bytes == static_cast<signed char>(other)));
 }
 
 // The text's size, if there is neither.
@@ -59,7 +59,7 @@ BlockMarks find_marks(const char* block, char separator) {
 #pragma GCC unroll 4
   for (std::size_t at = 0; at < kBlock; at += sizeof(Bytes)) {
     const Bytes bytes = load(block + at);
-    marks.separators |= encoded_column_bits(bytes == static_cast<signed char>(separator)) << at;
+    marks.separators |= lane_bits(bytes == static_cast<signed char>(separator)) << at;
     marks.stops |= newlines_and('"', bytes) << at;
   }
   return marks;
@@ -100,6 +100,25 @@ Quotation read_quotation(std::string_view text, std::size_t opening) {
 
 }  // namespace
 
+bool cut_plain(std::string_view text, char separator, std::span<const char*> starts) {
+  const char** start = starts.data();
+  const char** const last = &starts.back();
+  *start++ = text.data();
+  for (std::size_t at = 0; at < text.size() && start <= last; at += kBlock) {
+    const char* const block = text.data() + at;
+    const BlockMarks marks = find_marks(block, separator);
+    const std::uint64_t before_stop = (marks.stops - 1) & ~marks.stops;
+    for (std::uint64_t bits = marks.separators & before_stop; bits != 0; bits &= bits - 1) {
+      *start++ = block + 1 + static_cast<unsigned>(std::countr_zero(bits));
+    }
+    if (marks.stops == 0) continue;
+    const std::size_t end = at + std::countr_zero(marks.stops);
+    *last = text.data() + end + 1;
+    return start == last && end < text.size() && text[end] == '\n';
+  }
+  return false;
+}
+
 std::string_view RawCell::trimmed() const {
   std::string_view text(data, size);
   while (!text.empty() && is_space(text.front())) text.remove_prefix(1);
@@ -114,7 +133,7 @@ char* RawCell::copy_to(char* out) const {
 }
 
 Record::Record(char separator, std::size_t most_cells)
-    : separator_(separator), most_cells_(most_cells), cells_(most_cells + kBlock) {}
+    : separator_(separator), most_cells_(most_cells), cells_(most_cells) {}
 
 bool Record::is_blank() const {
   return std::ranges::all_of(cells(), &RawCell::is_blank) && extra_cells_are_blank_;
@@ -122,38 +141,10 @@ bool Record::is_blank() const {
 
 Record::State Record::cut(std::string_view text) {
   has_bare_quote_ = false;
-  return cut_plain(text) ? State::kWhole : cut_cell_by_cell(text, true);
+  return cut_cell_by_cell(text, true);
 }
 
-// The usual record, a block at a time: it has no quote, and no more cells than are kept.
-bool Record::cut_plain(std::string_view text) {
-  RawCell* cell = cells_.data();
-  const RawCell* const limit = cell + most_cells_;
-  const char* begin = text.data();
-  for (std::size_t at = 0; at < text.size(); at += kBlock) {
-    const char* block = text.data() + at;
-    const BlockMarks marks = find_marks(block, separator_);
-    const std::uint64_t before_stop = (marks.stops - 1) & ~marks.stops;
-    for (std::uint64_t bits = marks.separators & before_stop; bits != 0; bits &= bits - 1) {
-      const char* end = block + std::countr_zero(bits);
-      *cell++ = cell_of({begin, end});
-      begin = end + 1;
-    }
-    if (cell >= limit) return false;
-    if (marks.stops == 0) continue;
-
-    size_ = at + std::countr_zero(marks.stops);
-    if (size_ >= text.size() || text[size_] != '\n') return false;
-    *cell++ = cell_of({begin, text.data() + size_});
-    count_ = cell - cells_.data();
-    lines_ = 1;
-    extra_cells_are_blank_ = true;
-    return true;
-  }
-  return false;
-}
-
-Record::State Record::cut_cell_by_cell(std::string_view text, bool heed_quotes) {
+[[gnu::flatten]] Record::State Record::cut_cell_by_cell(std::string_view text, bool heed_quotes) {
   const auto ends_cell = [separator = separator_](char c) { return c == separator || c == '\n'; };
   count_ = 0;
   lines_ = 1;

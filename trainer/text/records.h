@@ -51,7 +51,6 @@ class Record {
   [[nodiscard]] bool is_lone_quoted_cell() const { return count_ == 1 && cells_[0].quoted; }
 
  private:
-  bool cut_plain(std::string_view text);
   State cut_cell_by_cell(std::string_view text, bool heed_quotes);
 
   char separator_;
@@ -63,6 +62,11 @@ class Record {
   bool extra_cells_are_blank_ = true;
   bool has_bare_quote_ = false;
 };
+
+/// Whether `text` starts with the usual record: one line with no quote, and `starts.size() - 1`
+/// cells. If so, each ends one byte before the next of `starts`. It reads up to `Record::kPadding`
+/// bytes past the text, and writes as many places past `starts`.
+bool cut_plain(std::string_view text, char separator, std::span<const char*> starts);
 
 struct SampleRow {
   std::vector<std::string> cells;
