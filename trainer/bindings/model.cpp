@@ -175,11 +175,13 @@ std::pair<nb::object, std::vector<ColumnReport>> score_text(const Model& model,
   {
     const DenseHead other = dense_head_of(dense_head);
     const ReleasedGil released;
-    Batch rows;
+    thread_local Batch kept;  // Allocating its columns would take much of one record's time.
+    Batch rows = std::exchange(kept, {});
     reports = model.features().encoder().lookup(text, rows);
     score(model, rows, other, [&](const Batch&, std::span<const float> scores) {
       all.insert(all.end(), scores.begin(), scores.end());
     });
+    if (text.rows == 1) kept = std::move(rows);
   }
   return std::pair(to_array(std::move(all)), std::move(reports));
 }

@@ -136,13 +136,15 @@ void Features::column_codes(const Slice& rows, Batch& codes) const {
   codes.labels.assign(batch->labels.begin() + begin, batch->labels.begin() + end);
   codes.weights.assign(rows.weights().begin(), rows.weights().end());
   codes.columns.resize(terms_.size());
-  for (EncodedColumn& encoded : codes.columns) encoded.words.resize(rows.size());
+  for (EncodedColumn& encoded : codes.columns) {
+    encoded.words.resize(rows.size());
+    encoded.starts.clear();
+  }
   for (const auto& [from, term] : values_) {
     const EncodedColumn& encoded = batch->columns[from];
     const auto words = encoded.of_rows(begin, end);
     codes.columns[term].words.assign(words.begin(), words.end());
     terms_[term].values->forget_evicted(codes.columns[term].words);
-    codes.columns[term].starts.clear();
     for (std::int64_t row = begin; encoded.is_bag() && row <= end; ++row) {
       codes.columns[term].starts.push_back(encoded.starts[row] - encoded.starts[begin]);
     }

@@ -1,6 +1,7 @@
 #include "trainer/model/scoring.h"
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "hotrow/context.h"
@@ -23,6 +24,8 @@ class Scorer {
   void run(std::int64_t rows, const auto& fetch) {
     const std::int64_t count = (rows + kPieceRows - 1) / kPieceRows;
     pieces_.resize(count);
+    thread_local Batch kept;  // Allocating its columns would take much of one record's time.
+    if (rows == 1) std::swap(kept, pieces_[0].ids);
     const bool alone = model_->features().shards().size == 1;  // Ranks must sum in one order.
     parallel_tasks(count, worker_count(rows, kPieceRows), [&](std::int64_t i, int) {
       auto& [encoded, ids, scores, work] = pieces_[i];
@@ -39,6 +42,7 @@ class Scorer {
       }
       (*sink_)(ids, scores);
     }
+    if (rows == 1) std::swap(kept, pieces_[0].ids);
   }
 
  private:

@@ -55,6 +55,14 @@ def test_a_record_scores_as_its_row_does_and_its_effects_add_up(X, model, classe
     assert any(name.startswith("note") and "good" in name for name in fitted.explain(records[0])[0])
 
 
+def test_models_that_take_turns_leave_nothing_to_each_other(X):
+    tables = [X, {name: X[name] for name in ("price", "visits")}, {"tags": X["tags"]}]
+    models = [hotrow.Regressor(epochs=1).fit(pa.table(table), amounts(X)) for table in tables]
+    expected = [model.predict(pa.table(X)) for model in models]
+    for row, record in enumerate(records_of(X)[:20]):
+        assert [model.predict(record)[0] for model in models] == [each[row] for each in expected]
+
+
 def test_a_few_plain_rows_never_reach_arrow(X, monkeypatch):
     fitted = hotrow.Regressor().fit(records_of(X), amounts(X))
     records = [record for record in records_of(X) if record["price"] != 1e-7][:20]
