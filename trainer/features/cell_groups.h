@@ -30,8 +30,8 @@ class CellGroups {
  private:
   static constexpr std::size_t kSlotsForARow = 2;
 
-  std::array<std::uint16_t, kSlotsForARow * kMostRows>
-      slots_{};  // The first row whose key has that hash.
+  // The first row whose key has each hash.
+  std::array<std::uint16_t, kSlotsForARow * kMostRows> slots_{};
   // Of each row. A group's leader is its first row, and follows itself.
   std::array<std::uint64_t, kMostRows> keys_{};
   std::array<std::uint16_t, kMostRows> leaders_{};
