@@ -2,9 +2,11 @@
 // would be alone.
 #include <algorithm>
 #include <map>
+#include <memory>
 
 #include "arrow_text.h"
 #include "targets.h"
+#include "trainer/features/cell_groups.h"
 #include "trainer/features/encoder.h"
 #include "trainer/features/keys.h"
 #include "trainer/text/column_scans.h"
@@ -39,6 +41,17 @@ void check_scans(const Cells& cells, const TextColumn& column, bool decimal_comm
       count_marks(column, rows).value_or(MarkCounts{});
   require(texts + commas + points + unclear_commas + unclear_points == marked,
           "each cell with a mark is counted once");
+}
+
+void check_groups(const Cells& cells, const TextColumn& column) {
+  static const auto groups = std::make_unique<CellGroups>();
+  groups->assign(column, 0, std::ssize(cells));
+  std::map<std::string_view, int64_t> times;
+  for (const std::string& cell : cells) ++times[cell];
+  for (int64_t group = 0; group < groups->size(); ++group) {
+    require(groups->times()[group] >= times[cells[groups->first_row(group)]],
+            "equal cells are never split");
+  }
 }
 
 void check_encoded_columns(const Cells& cells, const Column& column, const Batch& rows,
@@ -100,6 +113,7 @@ bool batches(Input& input) {
   }
   for (std::size_t i = 0; i < columns.size(); ++i) {
     check_scans(columns[i], text.columns[i], decimal_comma);
+    check_groups(columns[i], text.columns[i]);
   }
   for (const Column& column : encoder.columns()) {
     if (column.part != Part::kWhole) continue;

@@ -25,7 +25,7 @@ class Budget {
 
   Budget(const Limits& limits, std::int64_t vocabularies);
 
-  /// The rows that make one step of a vocabulary.
+  /// The rows that make one step of a vocabulary, unless it is a long one.
   [[nodiscard]] std::int64_t step_rows() const { return step_rows_; }
   /// Whether, while there is room, steps may be of any length: no count cools or waits.
   [[nodiscard]] bool is_timeless() const { return !limits_.halflife && limits_.min_count <= 1; }

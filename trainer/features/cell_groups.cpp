@@ -30,7 +30,7 @@ std::uint64_t cell_key(std::string_view cell, const char* text_end) {
 
 }  // namespace
 
-// Each loop is short, and has no branch that depends on the cells.
+// Each loop is short, and only two values that share a slot cause a branch.
 [[gnu::flatten]] void CellGroups::assign(const TextColumn& cells, std::int64_t begin,
                                          std::int64_t end) {
   begin_ = begin;
@@ -45,13 +45,14 @@ std::uint64_t cell_key(std::string_view cell, const char* text_end) {
 #pragma GCC unroll 8
   for (std::int64_t i = rows - 1; i >= 0; --i) slots_[leaders_[i]] = i;
   std::fill_n(followers_.begin(), rows, 0);
+  std::fill_n(rivals_.begin(), rows, 0);
   std::size_t size = 0;
 #pragma GCC unroll 4
   for (std::int64_t i = 0; i < rows; ++i) {
-    const std::int64_t first = slots_[leaders_[i]];
-    std::int64_t leader = first;
-    if (keys_[first] != keys_[i]) [[unlikely]] {
-      leader = i;
+    std::int64_t leader = slots_[leaders_[i]];
+    while (keys_[leader] != keys_[i]) [[unlikely]] {
+      const std::int64_t rival = rivals_[leader];
+      leader = rivals_[leader] = rival != 0 ? rival : i;
     }
     leaders_[i] = leader;
     ++followers_[leader];

@@ -10,8 +10,9 @@
 namespace hotrow::trainer {
 
 /// Groups are numbered as they first appear. Cells that differ only in trailing spaces may share
-/// one, and long cells are told apart by their hashes, as the vocabularies do. Nothing is probed,
-/// so where an earlier value has a cell's slot, that cell is a group of its own.
+/// one, and long cells are told apart by their hashes, as the vocabularies do. Equal cells are
+/// never split, since a decayed count would round otherwise, and released checkpoints would not
+/// resume.
 class CellGroups {
  public:
   static constexpr std::int64_t kMostRows = 16384;
@@ -36,6 +37,7 @@ class CellGroups {
   std::array<std::uint64_t, kMostRows> keys_{};
   std::array<std::uint16_t, kMostRows> leaders_{};
   std::array<std::uint32_t, kMostRows> followers_{};
+  std::array<std::uint16_t, kMostRows> rivals_{};  // The next leader with the same slot, or 0.
   // Of each group.
   std::array<std::uint16_t, kMostRows> firsts_{};
   std::array<std::uint32_t, kMostRows> times_{};

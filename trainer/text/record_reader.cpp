@@ -12,7 +12,8 @@ namespace {
 
 constexpr std::size_t kMaxRecordBytes = std::size_t{64} << 20;
 constexpr std::size_t kFullBatchBytes = std::size_t{64} << 20;
-static_assert(kMaxRecordBytes + kFullBatchBytes <= std::numeric_limits<std::int32_t>::max());
+constexpr std::size_t kUsualBatchRows = 8192;  // A longer batch may have twice the bytes.
+static_assert(kMaxRecordBytes + (2 * kFullBatchBytes) <= std::numeric_limits<std::int32_t>::max());
 constexpr std::size_t kHeldRecords = 24;
 constexpr std::size_t kShortCell = 16;
 constexpr std::size_t kUnquotedBytes = 65536;
@@ -66,7 +67,8 @@ std::string_view RecordReader::unread() const {
 std::int64_t RecordReader::end_line() const { return line_ + std::ranges::count(unread(), '\n'); }
 
 bool RecordReader::batch_is_full() const {
-  return lines_.size() == batch_rows_ || batch_bytes_ >= kFullBatchBytes;
+  return lines_.size() == batch_rows_ ||
+         batch_bytes_ >= (batch_rows_ > kUsualBatchRows ? 2 : 1) * kFullBatchBytes;
 }
 
 std::optional<CutBatch> RecordReader::next_batch() {

@@ -108,6 +108,12 @@ def test_very_long_rows_cut_a_batch_short():
     assert read.sizes == [8, 1]
 
 
+@pytest.mark.parametrize(("long_batches", "rows"), [(False, 8192), (True, 16_384)])
+def test_rows_of_8_kb_cut_no_batch_short(long_batches, rows):
+    content = "a,y\n" + ("x" * 8000 + ",1\n") * (rows + 1)
+    assert Read(content, ["y"], long_batches=long_batches).sizes == [rows, 1]
+
+
 def test_columns_may_grow_and_shrink_from_batch_to_batch():
     rows = [["x" * n, "1"] for n in [0] * 8192 + [40] * 8192 + [1] * 8191 + [200_000, 3]]
     assert Read("a,y\n" + "".join(f"{a},{y}\n" for a, y in rows)).rows == rows

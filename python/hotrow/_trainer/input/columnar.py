@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from hotrow._trainer.input import limits
 from hotrow._trainer.input.arrow_text import LongListError, as_text, is_list, is_text
-from hotrow._trainer.input.batch import Batch, batch_rows
+from hotrow._trainer.input.batch import USUAL_ROWS, Batch, batch_rows
 from hotrow._trainer.input.decimals import DecimalMarks
 from hotrow._trainer.input.dialect import Expected
 from hotrow._trainer.input.messages import InputError, Level, Tell, flag, quoted
@@ -24,6 +24,7 @@ def _regroup(pieces: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.RecordB
     """Exactly `size` rows at a time; fewer at the end, or if they are very long."""
     held: list[pa.RecordBatch] = []
     rows = held_bytes = 0
+    full_bytes = (2 if size > USUAL_ROWS else 1) * FULL_BATCH_BYTES
 
     def joined() -> pa.RecordBatch:
         return pa.Table.from_batches(held).combine_chunks().to_batches()[0]
@@ -33,7 +34,7 @@ def _regroup(pieces: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.RecordB
             held.append(piece.slice(0, size - rows))
             piece = piece.slice(held[-1].num_rows)
             rows, held_bytes = rows + held[-1].num_rows, held_bytes + held[-1].nbytes
-            if rows == size or held_bytes >= FULL_BATCH_BYTES:
+            if rows == size or held_bytes >= full_bytes:
                 yield joined()
                 held, rows, held_bytes = [], 0, 0
     if held:

@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, BinaryIO, cast
 
 import pyarrow as pa
 
@@ -164,7 +164,7 @@ class TextFile:
     def chunks(self) -> Iterator[bytes]:
         """Runs of whole lines, none empty, up to the first that is not text."""
         errors = "hotrow.mark" if self._is_strict else "surrogateescape"
-        file = io.TextIOWrapper(self._plain, self.encoding, errors)
+        file = io.TextIOWrapper(cast(BinaryIO, self._plain), self.encoding, errors)
         file._CHUNK_SIZE = CHUNK_BYTES  # type: ignore[attr-defined]
         while self._bad_text is None and (text := self._next_lines(file)):
             limits.check_expansion(self.name, self._plain.position, self._stored.position)
