@@ -23,7 +23,7 @@ void Learner::start_model() {
 
 void Learner::learn(const TextBatch& text) {
   Batch rows;
-  encoder_->update(text, rows);
+  encoder_->update(text, rows, true);
   for (std::int64_t row = 0; row < rows.size(); row += 3) rows.labels[row] = 1;
   store_.clear();
   store_.append(rows);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <memory>
 #include <numeric>
+#include <set>
+#include <string_view>
 #include <utility>
 
 #include "hotrow/error.h"
@@ -64,7 +66,11 @@ Encoder::Encoder(const ColumnSpecs& specs, const Limits& limits, const Stored* s
       columns_[columns_.size() - parts.size()].elements = std::ssize(parts);
     input_kinds_.push_back(kind);
   }
+  std::set<std::string_view> names;
   for (Column& column : columns_) {
+    if (!names.insert(column.name).second) {
+      throw ValueError("two columns are named '" + column.name + "'");
+    }
     column.is_local = shards_.owns_column(column.input);
     if (column.has_values()) column.codes_at = encoded_count_++;
     if (column.has_numbers()) column.numbers_at = encoded_count_++;
