@@ -272,7 +272,7 @@ void Linear::update_term(const Step& step, std::int64_t term, std::span<const fl
   // Most rows share a count bucket, and with one sum for it each would wait for the last.
   std::array<std::array<float, kCountBuckets>, 4> sums{};
   if (moves_all) {
-    for (std::size_t row = 0; values != nullptr && row < slots.size(); ++row) {
+    for (std::int64_t row = 0; values != nullptr && row < std::ssize(slots); ++row) {
       sums[row % 4][values->row_count_bucket(row, true)] += slots[row].gradient;
     }
     for (Slot& slot : slots) move(slot);
