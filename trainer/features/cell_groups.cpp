@@ -9,6 +9,7 @@
 namespace hotrow::trainer {
 namespace {
 
+constexpr std::int64_t kTileRows = 64;  // A bit for each fits a word.
 constexpr std::size_t kWordBytes = sizeof(std::uint64_t);
 constexpr std::uint64_t kWordOfSpaces = 0x2020202020202020;
 constexpr std::array<std::uint64_t, kWordBytes + 1> kFirstBytes{
@@ -30,45 +31,61 @@ std::uint64_t cell_key(std::string_view cell, const char* text_end) {
 
 }  // namespace
 
-// Each loop is short, and only two values that share a slot cause a branch.
+// A tile's cells are looked for with no branch, since few could be predicted. Then those that were
+// not at home are placed, in order.
 [[gnu::flatten]] void CellGroups::assign(const TextColumn& cells, std::int64_t begin,
                                          std::int64_t end) {
   begin_ = begin;
-  const std::int64_t rows = rows_ = end - begin;
-  const int shift = std::countl_zero((kSlotsForARow * std::max<std::uint64_t>(rows, 1)) - 1);
+  rows_ = end - begin;
+  size_ = 0;
+  if (rows_ == 0) return;
+  const std::size_t last_slot = std::bit_ceil(kSlotsForARow * rows_) - 1;
+  const auto home = [shift = std::countl_zero(last_slot)](std::uint64_t key) {
+    return (key * kGoldenRatio) >> shift;
+  };
   const char* const text_end = std::to_address(cells.joined(end).end());
-  // For now, `leaders_` has each row's slot.
-  cells.for_each(begin, end, [&](std::int64_t i, std::string_view cell) {
-    const std::uint64_t key = keys_[i] = cell_key(cell, text_end);
-    leaders_[i] = (key * kGoldenRatio) >> shift;
-  });
+  std::fill_n(slots_.begin(), last_slot + 1, 0);
+  add_group(cell_key(cells[begin], text_end), 0);
+
+  std::array<std::uint64_t, kTileRows> keys;  // NOLINT(*-member-init)
+  for (std::int64_t first = 0; first < rows_; first += kTileRows) {
+    const std::int64_t count = std::min(kTileRows, rows_ - first);
+    std::uint16_t* const groups = &groups_[first];
+    cells.for_each(begin + first, begin + first + count,
+                   [&](std::int64_t i, std::string_view cell) {
+                     groups[i] = slots_[home(keys[i] = cell_key(cell, text_end))];
+                   });
+    std::uint64_t misses = 0;
 #pragma GCC unroll 8
-  for (std::int64_t i = rows - 1; i >= 0; --i) slots_[leaders_[i]] = i;
-  std::fill_n(followers_.begin(), rows, 0);
-  std::fill_n(rivals_.begin(), rows, 0);
-  std::size_t size = 0;
-#pragma GCC unroll 4
-  for (std::int64_t i = 0; i < rows; ++i) {
-    std::int64_t leader = slots_[leaders_[i]];
-    while (keys_[leader] != keys_[i]) [[unlikely]] {
-      const std::int64_t rival = rivals_[leader];
-      leader = rivals_[leader] = rival != 0 ? rival : i;
+    for (std::int64_t i = count - 1; i >= 0; --i) {
+      misses = (2 * misses) + std::uint64_t{keys_[groups[i]] != keys[i]};
     }
-    leaders_[i] = leader;
-    ++followers_[leader];
-    firsts_[size] = i;
-    size += static_cast<std::size_t>(leader == i);
+    for (; misses != 0; misses &= misses - 1) {
+      const int i = std::countr_zero(misses);
+      if (keys[i] == keys_[0]) {
+        groups[i] = 0;
+        continue;
+      }
+      std::size_t at = home(keys[i]);
+      while (slots_[at] != 0 && keys_[slots_[at]] != keys[i]) at = (at + 1) & last_slot;
+      if (slots_[at] == 0) slots_[at] = add_group(keys[i], first + i);
+      groups[i] = slots_[at];
+    }
+#pragma GCC unroll 8
+    for (std::int64_t i = 0; i < count; ++i) ++times_[groups[i]];
   }
-  size_ = static_cast<std::int64_t>(size);
-  for (std::size_t group = 0; group < size; ++group) times_[group] = followers_[firsts_[group]];
+}
+
+std::uint16_t CellGroups::add_group(std::uint64_t key, std::int64_t row) {
+  keys_[size_] = key;
+  firsts_[size_] = row;
+  times_[size_] = 0;
+  return size_++;
 }
 
 void CellGroups::spread(const Word* by_group, Word* by_row) const {
-#pragma GCC unroll 4
-  for (const std::size_t first : std::span(firsts_).first(size_)) by_row[first] = *by_group++;
-  Word* next = by_row;
 #pragma GCC unroll 8
-  for (const std::size_t leader : std::span(leaders_).first(rows_)) *next++ = by_row[leader];
+  for (const std::size_t group : std::span(groups_).first(rows_)) *by_row++ = by_group[group];
 }
 
 }  // namespace hotrow::trainer

@@ -29,16 +29,16 @@ class CellGroups {
   void spread(const Word* by_group, Word* by_row) const;
 
  private:
-  static constexpr std::size_t kSlotsForARow = 2;
+  static constexpr std::size_t kSlotsForARow = 4;
 
-  // The first row whose key has each hash.
+  std::uint16_t add_group(std::uint64_t key, std::int64_t row);
+
+  // A hash table of the groups, with linear probing. The first is left out, so 0 marks a free slot.
   std::array<std::uint16_t, kSlotsForARow * kMostRows> slots_{};
-  // Of each row. A group's leader is its first row, and follows itself.
-  std::array<std::uint64_t, kMostRows> keys_{};
-  std::array<std::uint16_t, kMostRows> leaders_{};
-  std::array<std::uint32_t, kMostRows> followers_{};
-  std::array<std::uint16_t, kMostRows> rivals_{};  // The next leader with the same slot, or 0.
+  // Of each row.
+  std::array<std::uint16_t, kMostRows> groups_{};
   // Of each group.
+  std::array<std::uint64_t, kMostRows> keys_{};
   std::array<std::uint16_t, kMostRows> firsts_{};
   std::array<std::uint32_t, kMostRows> times_{};
   std::int64_t begin_ = 0;
