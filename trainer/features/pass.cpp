@@ -1,6 +1,7 @@
 #include "trainer/features/pass.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <utility>
 
@@ -19,15 +20,24 @@ void shuffle(auto& items, std::uint64_t seed) {
   }
 }
 
-}  // namespace
-
-bool Selection::has(std::int64_t row) const {
-  if (row >= drawing) return to >= 1;
-  const double draw = static_cast<double>(mix64(seed, row) >> 11) * 0x1p-53;
-  return from <= draw && draw < to;
+// Whether a row is selected. It compares whole numbers with no branch, since all threads wait while
+// every stored row is asked about.
+auto test_of(const Selection& selection) {
+  const auto scaled = [](double share) {
+    return static_cast<std::uint64_t>(std::ceil(std::clamp(share, 0.0, 1.0) * 0x1p53));
+  };
+  const std::uint64_t from = scaled(selection.from);
+  const std::uint64_t width = std::max(scaled(selection.to), from) - from;
+  return [=](std::int64_t row) {
+    if (row >= selection.drawing) return selection.to >= 1;
+    return (mix64(selection.seed, row) >> 11) - from < width;
+  };
 }
 
+}  // namespace
+
 std::int64_t Selection::count(std::int64_t rows) const {
+  const auto has = test_of(*this);
   std::int64_t selected = 0;
   for (std::int64_t row = 0; row < rows; ++row) selected += has(row) ? 1 : 0;
   return selected;
@@ -62,16 +72,20 @@ void Pass::fill_window() {
   // Equal windows: a last one of a few blocks would end the pass on one stretch of the file.
   const std::int64_t windows = (std::ssize(blocks_) + most - 1) / most;
   buffers_.resize(std::ssize(blocks_) / windows);
-  window_.clear();
-  given_ = 0;
+  window_.resize(buffers_.size() * RowStore::kBlockRows);
+  const Word** next = window_.data();
+  const auto has = test_of(selection_);
   for (std::vector<Word>& buffer : buffers_) {
     const std::span<const Word> words = store_->read(blocks_.back(), buffer);
     std::int64_t row = blocks_.back() * RowStore::kBlockRows;
     blocks_.pop_back();
     for (std::size_t at = 0; at < words.size(); at += store_->length(&words[at])) {
-      if (selection_.has(row++)) window_.push_back(&words[at]);
+      *next = &words[at];
+      next += has(row++) ? 1 : 0;
     }
   }
+  window_.resize(next - window_.data());
+  given_ = 0;
   if (seed_) shuffle(window_, mix64(*seed_, blocks_.size()));
 }
 

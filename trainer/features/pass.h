@@ -17,7 +17,6 @@ struct Selection {
   double to = 1;
   std::int64_t drawing = INT64_MAX;  ///< Later rows draw nothing, and are selected if `to` is 1.
 
-  [[nodiscard]] bool has(std::int64_t row) const;
   [[nodiscard]] std::int64_t count(std::int64_t rows) const;
 };
 
