@@ -288,8 +288,9 @@ void Buffer::grow(std::int64_t bytes) {
 void Buffer::populate([[maybe_unused]] std::int64_t begin,
                       [[maybe_unused]] std::int64_t end) const {
 #ifdef __linux__
-  constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, from Linux 5.14
-  if (source_ != Source::kPages || begin >= std::min(end, capacity_)) return;
+  constexpr int kPopulateWrite = 23;          // MADV_POPULATE_WRITE, from Linux 5.14
+  constexpr std::int64_t kLeastBytes = 8192;  // For less, the call costs more than the faults.
+  if (source_ != Source::kPages || std::min(end, capacity_) - begin < kLeastBytes) return;
   begin -= begin % sysconf(_SC_PAGESIZE);
   madvise(data_ + begin, std::min(end, capacity_) - begin, kPopulateWrite);
 #endif

@@ -135,7 +135,9 @@ void KeyMap::reserve(const Step& step) {
 }
 
 void KeyMap::reserve_rows(std::int64_t rows, bool for_strings) {
-  rows_.grow(rows * static_cast<std::int64_t>(sizeof(KeyRow)));
+  constexpr std::int64_t kBytes = sizeof(KeyRow);
+  rows_.grow(rows * kBytes);
+  rows_.populate(size_ * kBytes, rows * kBytes);
   index_.reserve(rows - 1, max_rows_);
   if (for_strings && std::cmp_greater(rows, strings_.capacity())) {
     strings_.reserve(std::max(rows, std::min(2 * size_, max_rows_)));

@@ -139,6 +139,7 @@ class ProbeTable {
       if (home(slots()[run].key) > run) wrapped.push_back(slots()[run]);
     }
     buffer_.grow(capacity * sizeof(Slot));
+    buffer_.populate(capacity_ * sizeof(Slot), capacity * sizeof(Slot));
     Slot* const all = slots();
     for (std::int64_t at = 0; at < run; ++at) {
       if (home(all[at].key) > at) all[at] = Slot{};
