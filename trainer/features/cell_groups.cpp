@@ -9,7 +9,7 @@
 namespace hotrow::trainer {
 namespace {
 
-constexpr std::int64_t kTileRows = 64;  // A bit for each fits a word.
+constexpr std::int64_t kTileCells = 64;  // A bit for each fits a word.
 constexpr std::size_t kWordBytes = sizeof(std::uint64_t);
 constexpr std::uint64_t kWordOfSpaces = 0x2020202020202020;
 constexpr std::array<std::uint64_t, kWordBytes + 1> kFirstBytes{
@@ -47,9 +47,9 @@ std::uint64_t cell_key(std::string_view cell, const char* text_end) {
   std::fill_n(slots_.begin(), last_slot + 1, 0);
   add_group(cell_key(cells[begin], text_end), 0);
 
-  std::array<std::uint64_t, kTileRows> keys;  // NOLINT(*-member-init)
-  for (std::int64_t first = 0; first < rows_; first += kTileRows) {
-    const std::int64_t count = std::min(kTileRows, rows_ - first);
+  std::array<std::uint64_t, kTileCells> keys;  // NOLINT(*-member-init)
+  for (std::int64_t first = 0; first < rows_; first += kTileCells) {
+    const std::int64_t count = std::min(kTileCells, rows_ - first);
     std::uint16_t* const groups = &groups_[first];
     cells.for_each(begin + first, begin + first + count,
                    [&](std::int64_t i, std::string_view cell) {
