@@ -6,6 +6,7 @@
 #include <limits>
 #include <numeric>
 
+#include "backend/cpu/radix.h"
 #include "hotrow/error.h"
 
 namespace hotrow::trainer {
@@ -39,9 +40,19 @@ struct Run {
 
 std::vector<Run> count_values(std::vector<float> sample) {
   std::erase_if(sample, [](float value) { return std::isnan(value); });
-  std::ranges::sort(sample);
+  // A radix sort, of each number's bits under its place in the order.
+  std::vector<std::uint64_t> sorted(sample.size());
+  std::vector<std::uint64_t> spare(sample.size());
+  std::ranges::transform(sample, sorted.begin(), [](float value) {
+    return (std::uint64_t{ordinal(value) ^ 0x80000000} << 32) | std::bit_cast<Word>(value);
+  });
+  for (int shift = 32; shift < 64; shift += 8, sorted.swap(spare)) {
+    cpu::radix_pass([from = sorted.data()](std::int64_t i) { return from[i]; }, std::ssize(sample),
+                    shift, 8, 1, spare.data());
+  }
   std::vector<Run> runs;
-  for (const float value : sample) {
+  for (const std::uint64_t entry : sorted) {
+    const auto value = std::bit_cast<float>(static_cast<Word>(entry));
     if (runs.empty() || runs.back().value != value) runs.push_back({value, 0});
     ++runs.back().count;
   }

@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 PARTIAL_PATTERN = r"\.hotrow-[0-9a-f]{16}\.partial"
+_LEAST_FLUSHED_BYTES = 1 << 16
+"""A smaller piece would cost a call, and a second write of the page that it ends in."""
 
 
 @contextmanager
@@ -67,7 +69,7 @@ def copy_permissions(source: Path, target: Path) -> None:
 
 def start_flushing(file: BinaryIO, size: int) -> None:
     """Lets the disk take the last `size` bytes now, so that the last flush waits for less."""
-    if hasattr(os, "posix_fadvise"):
+    if size >= _LEAST_FLUSHED_BYTES and hasattr(os, "posix_fadvise"):
         with suppress(OSError):
             os.posix_fadvise(file.fileno(), file.tell() - size, size, os.POSIX_FADV_DONTNEED)
 

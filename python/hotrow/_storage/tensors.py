@@ -46,10 +46,9 @@ def header_for(arrays: Arrays) -> tuple[bytes, list[str]]:
     entries, end = {}, 0
     for name in names:
         array = arrays[name]
-        if array.dtype.name not in _CODES or not array.dtype.isnative:
+        if (code := _CODES.get(array.dtype.name)) is None or not array.dtype.isnative:
             raise TypeError(f"the array {name!r} is of {array.dtype}, which cannot be saved")
         start, end = end, end + array.nbytes
-        code = _CODES[array.dtype.name]
         entries[name] = {"dtype": code, "shape": array.shape, "data_offsets": [start, end]}
     text = json.dumps(entries, separators=(",", ":")).encode()
     text += b" " * (-(8 + len(text)) % _ALIGNMENT)

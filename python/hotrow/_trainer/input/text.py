@@ -186,7 +186,8 @@ class TextFile:
         if len(start) - start.rfind("\n") + len(rest) > _LONGEST_LINE:
             self._bad_text = "the line is longer than 64 MiB"
             return start
-        return start + rest
+        start += rest  # In place, where a sum would copy the whole chunk.
+        return start
 
     def _canonical(self, text: str) -> bytes:
         try:
