@@ -56,6 +56,9 @@ class ColumnShards:
         self, arrays: Mapping[str, NDArray[Any]], save: Callable[[dict[str, NDArray[Any]]], None]
     ) -> None:
         """Calls `save` on rank 0 with all ranks' arrays. Each is fetched when it is read."""
+        if self.size == 1:
+            save(dict(arrays))
+            return
         listing = {name: (array.dtype.name, array.shape) for name, array in arrays.items()}
         holders: dict[str, _Remote] = {}
         for rank, listed in enumerate(self.gather(listing)):
