@@ -155,6 +155,7 @@ void bind_scans(nb::module_& module) {
         return nb::make_tuple(to_array(std::move(parsed.values)), parsed.first_text_row);
       });
 
+  module.def("full_batch_bytes", &full_batch_bytes);
   module.def("is_number", [](std::string_view cell) {
     const Number::Form form = parse_number(trim(cell), false).form;
     return form == Number::Form::kPlain || form == Number::Form::kCode;

@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::size_t kMaxRecordBytes = std::size_t{64} << 20;
 constexpr std::size_t kFullBatchBytes = std::size_t{64} << 20;
-constexpr std::size_t kUsualBatchRows = 8192;  // A longer batch may have twice the bytes.
+constexpr std::size_t kUsualBatchRows = 8192;
 static_assert(kMaxRecordBytes + (2 * kFullBatchBytes) <= std::numeric_limits<std::int32_t>::max());
 constexpr std::size_t kHeldRecords = 24;
 constexpr std::size_t kShortCell = 16;
@@ -36,6 +36,10 @@ bool spells(const RawCell& cell, std::string_view name) {
 }
 
 }  // namespace
+
+std::size_t full_batch_bytes(std::size_t batch_rows) {
+  return (batch_rows > kUsualBatchRows ? 2 : 1) * kFullBatchBytes;
+}
 
 RecordReader::RecordReader(RecordRules rules, const std::vector<std::size_t>& wanted,
                            std::size_t batch_rows, std::int64_t first_line)
@@ -67,8 +71,7 @@ std::string_view RecordReader::unread() const {
 std::int64_t RecordReader::end_line() const { return line_ + std::ranges::count(unread(), '\n'); }
 
 bool RecordReader::batch_is_full() const {
-  return lines_.size() == batch_rows_ ||
-         batch_bytes_ >= (batch_rows_ > kUsualBatchRows ? 2 : 1) * kFullBatchBytes;
+  return lines_.size() == batch_rows_ || batch_bytes_ >= full_batch_bytes(batch_rows_);
 }
 
 std::optional<CutBatch> RecordReader::next_batch() {

@@ -34,6 +34,9 @@ struct Skipped {
   std::optional<BadRow> first_bad_row;  ///< Reading stops here, unless bad rows are skipped.
 };
 
+/// The bytes at which a batch of any format is cut short. A long batch may have twice as many.
+std::size_t full_batch_bytes(std::size_t batch_rows);
+
 /// Cuts chunks of delimited text into batches of cells.
 class RecordReader {
  public:

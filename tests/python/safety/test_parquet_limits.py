@@ -46,7 +46,7 @@ def test_parquet_values_that_share_a_long_prefix(command, monkeypatch):
     monkeypatch.setattr(limits, "FREE_BYTES", 4 << 20)
     encoding = {"use_dictionary": False, "column_encoding": {"a": "DELTA_BYTE_ARRAY"}}
     bomb = parquet(labelled(pa.array(["x" * 2**18] * 400)), **encoding)
-    monkeypatch.setattr("hotrow._trainer.input.columnar.FULL_BATCH_BYTES", 1 << 20)
+    monkeypatch.setattr("hotrow._trainer.input.columnar.full_batch_bytes", lambda _: 1 << 20)
     refused(command, command.training(bomb), "times its stored size", megabytes=60)
 
 

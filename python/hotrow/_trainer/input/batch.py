@@ -13,13 +13,13 @@ from hotrow._trainer.input.limits import MOST_ITEMS
 from hotrow._trainer.input.messages import InputError, quoted
 from hotrow._trainer.input.names import Names
 
-USUAL_ROWS = 8192
+_MOST_ROWS = 8192
 _MOST_CELLS = 1 << 19
 
 
 def batch_rows(columns: int, *, doubled: bool) -> int:
     """The same for every format, so that a model's bits do not depend on how rows were stored."""
-    rows = USUAL_ROWS
+    rows = _MOST_ROWS
     while rows > 1 and rows * columns > _MOST_CELLS:
         rows //= 2
     return 2 * rows if doubled else rows

@@ -5,16 +5,15 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
+from hotrow._core.reading import full_batch_bytes
 from hotrow._trainer.input import limits
 from hotrow._trainer.input.arrow_text import LongListError, as_text, is_list, is_text
-from hotrow._trainer.input.batch import USUAL_ROWS, Batch, batch_rows
+from hotrow._trainer.input.batch import Batch, batch_rows
 from hotrow._trainer.input.decimals import DecimalMarks
 from hotrow._trainer.input.dialect import Expected
 from hotrow._trainer.input.messages import InputError, Level, Tell, flag, quoted
 from hotrow._trainer.input.names import Names, fill_blank_names
 from hotrow._trainer.input.spelling import canonical
-
-FULL_BATCH_BYTES = 64 << 20
 
 ReadColumns = Callable[[list[str], int], Iterable[pa.RecordBatch]]
 """Gives the columns with these stored names, in pieces of at most this many rows."""
@@ -24,7 +23,7 @@ def _regroup(pieces: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.RecordB
     """Exactly `size` rows at a time; fewer at the end, or if they are very long."""
     held: list[pa.RecordBatch] = []
     rows = held_bytes = 0
-    full_bytes = (2 if size > USUAL_ROWS else 1) * FULL_BATCH_BYTES
+    full_bytes = full_batch_bytes(size)
 
     def joined() -> pa.RecordBatch:
         return pa.Table.from_batches(held).combine_chunks().to_batches()[0]
