@@ -8,11 +8,11 @@ that have no leading underscore. Every other module is internal.
 from hotrow import _interrupts  # noqa: F401
 
 # isort: split
+from importlib import import_module
 from typing import TYPE_CHECKING
 
-from hotrow import _core, cuda, optim
+from hotrow import _core, cuda
 from hotrow._runtime import empty, get_num_threads, instruction_set, set_num_threads
-from hotrow.disk_tables import DiskTables
 from hotrow.ops.bag import embedding_bag, embedding_bag_grad, embedding_bag_weights_grad
 from hotrow.ops.counter import rowwise_counter
 from hotrow.ops.focus import similarity_focus
@@ -23,19 +23,29 @@ from hotrow.ops.quantized import QuantizedTable, dequantize_rows, quantize_rows
 from hotrow.ops.rowwise_adagrad import rowwise_adagrad
 from hotrow.ops.select import index_add, index_select, index_select_grad
 from hotrow.ops.sparse_rows import SparseRows
-from hotrow.tables import Tables
-from hotrow.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
+    from hotrow import optim
     from hotrow._trainer.estimators import Classifier, Regressor
+    from hotrow.disk_tables import DiskTables
+    from hotrow.tables import Tables
+    from hotrow.vocabulary import Vocabulary
 else:
-    # They need Arrow, which is slow to import.
-    def __getattr__(name):
-        if name not in ("Classifier", "Regressor"):
-            raise AttributeError(f"module 'hotrow' has no attribute {name!r}")
-        from hotrow._trainer import estimators
+    # The modules of the names that are slow to import, and that many programs do without.
+    _ON_DEMAND = {
+        "Classifier": "_trainer.estimators",
+        "DiskTables": "disk_tables",
+        "Regressor": "_trainer.estimators",
+        "Tables": "tables",
+        "Vocabulary": "vocabulary",
+        "optim": "optim",
+    }
 
-        return getattr(estimators, name)
+    def __getattr__(name):
+        if name not in _ON_DEMAND:
+            raise AttributeError(f"module 'hotrow' has no attribute {name!r}")
+        module = import_module(f"hotrow.{_ON_DEMAND[name]}")
+        return globals().setdefault(name, module if name == "optim" else getattr(module, name))
 
     def __dir__():
         return [*__all__, *(name for name in globals() if name.startswith("__"))]

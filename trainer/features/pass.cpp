@@ -1,17 +1,21 @@
 #include "trainer/features/pass.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
+#include <cstring>
 #include <numeric>
 #include <utility>
 
 #include "common/hash.h"
+#include "runtime/parallel.h"
 
 namespace hotrow::trainer {
 namespace {
 
 constexpr std::int64_t kWindowWords = std::int64_t{4} << 20;
 constexpr std::int64_t kLeastWindowBlocks = 64;
+constexpr std::int64_t kRowsToSelect = 16384;  // For each thread
 
 // std::shuffle differs between standard libraries.
 void shuffle(auto& items, std::uint64_t seed) {
@@ -20,8 +24,8 @@ void shuffle(auto& items, std::uint64_t seed) {
   }
 }
 
-// Whether a row is selected. It compares whole numbers with no branch, since all threads wait while
-// every stored row is asked about.
+// Whether a row is selected. It compares whole numbers with no branch, since each pass asks about
+// every stored row.
 auto test_of(const Selection& selection) {
   const auto scaled = [](double share) {
     return static_cast<std::uint64_t>(std::ceil(std::clamp(share, 0.0, 1.0) * 0x1p53));
@@ -38,8 +42,12 @@ auto test_of(const Selection& selection) {
 
 std::int64_t Selection::count(std::int64_t rows) const {
   const auto has = test_of(*this);
-  std::int64_t selected = 0;
-  for (std::int64_t row = 0; row < rows; ++row) selected += has(row) ? 1 : 0;
+  std::atomic<std::int64_t> selected = 0;
+  parallel_for(rows, kRowsToSelect, [&](std::int64_t begin, std::int64_t end) {
+    std::int64_t own = 0;
+    for (std::int64_t row = begin; row < end; ++row) own += has(row) ? 1 : 0;
+    selected += own;
+  });
   return selected;
 }
 
@@ -73,16 +81,27 @@ void Pass::fill_window() {
   const std::int64_t windows = (std::ssize(blocks_) + most - 1) / most;
   buffers_.resize(std::ssize(blocks_) / windows);
   window_.resize(buffers_.size() * RowStore::kBlockRows);
+  std::vector<std::span<const Word*>> selected(buffers_.size());
+  parallel_for(std::ssize(buffers_), kRowsToSelect / RowStore::kBlockRows,
+               [&, has = test_of(selection_)](std::int64_t begin, std::int64_t end) {
+                 for (std::int64_t i = begin; i < end; ++i) {
+                   const std::int64_t block = blocks_.rbegin()[i];
+                   const std::span<const Word> words = store_->read(block, buffers_[i]);
+                   const Word** const first = &window_[i * RowStore::kBlockRows];
+                   const Word** next = first;
+                   std::int64_t row = block * RowStore::kBlockRows;
+                   for (std::size_t at = 0; at < words.size(); at += store_->length(&words[at])) {
+                     *next = &words[at];
+                     next += has(row++) ? 1 : 0;
+                   }
+                   selected[i] = {first, next};
+                 }
+               });
+  blocks_.resize(blocks_.size() - buffers_.size());
   const Word** next = window_.data();
-  const auto has = test_of(selection_);
-  for (std::vector<Word>& buffer : buffers_) {
-    const std::span<const Word> words = store_->read(blocks_.back(), buffer);
-    std::int64_t row = blocks_.back() * RowStore::kBlockRows;
-    blocks_.pop_back();
-    for (std::size_t at = 0; at < words.size(); at += store_->length(&words[at])) {
-      *next = &words[at];
-      next += has(row++) ? 1 : 0;
-    }
+  for (const auto rows : selected) {
+    std::memmove(next, rows.data(), rows.size_bytes());
+    next += rows.size();
   }
   window_.resize(next - window_.data());
   given_ = 0;

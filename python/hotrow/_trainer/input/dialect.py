@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from hotrow._core import reading
 from hotrow._trainer.input.limits import MOST_COLUMNS
@@ -42,8 +43,7 @@ class Expected:
     """Training is quicker in these, since each column's vocabulary stays longer in the cache."""
 
 
-@dataclass(frozen=True)
-class Dialect:
+class Dialect(NamedTuple):
     """How a text file is written: its separator, its header and where its rows start."""
 
     separator: str
@@ -56,8 +56,7 @@ class Dialect:
     trailing_separators: bool
 
 
-@dataclass(frozen=True)
-class _Row:
+class _Row(NamedTuple):
     """A row of a file's head, as one separator would cut it."""
 
     cells: list[str]
@@ -86,7 +85,7 @@ def separator_named(name: str) -> str:
 
 def _sample(head: bytes, separator: str) -> list[_Row]:
     rows = reading.sample_rows(head, separator, _SAMPLE_ROWS, MOST_COLUMNS + 1)
-    return [_Row([cell.strip() for cell in row[0]], *row[1:]) for row in rows]
+    return [_Row(list(map(str.strip, row[0])), *row[1:]) for row in rows]
 
 
 def _usual_width(rows: list[_Row]) -> int:

@@ -176,7 +176,7 @@ class Labels(_LabelColumn):
                 self.classes.append(cell.strip())
                 self.counts.append(0)
             numbers[i] = self._numbers[key]
-        return numbers[spellings]
+        return numbers.take(spellings)
 
     def _check_room(self, cell: str, where: str) -> None:
         if len(self.classes) < 2:

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from html import escape
+from typing import NamedTuple
 
 _WIDTH, _HEIGHT = 400, 280
 _TOP, _RIGHT, _BOTTOM = 10, 18, 44
@@ -11,8 +11,7 @@ _CHARACTER_WIDTH = 7
 _MOST_DOTS = 30
 
 
-@dataclass(frozen=True)
-class Line:
+class Line(NamedTuple):
     """A series of points in a chart."""
 
     name: str
@@ -22,8 +21,7 @@ class Line:
     dots: bool = False
 
 
-@dataclass(frozen=True)
-class Axis:
+class Axis(NamedTuple):
     """An axis of a chart, with its range."""
 
     title: str

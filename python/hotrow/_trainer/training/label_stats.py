@@ -13,6 +13,10 @@ _LEAST_SHARE = 1e-12
 """Of a class, so that its logarithm is finite under any weights."""
 
 
+def _total(terms: NDArray[np.float64], weights: NDArray[np.float32] | None) -> float:
+    return float((terms if weights is None else terms * weights).sum())
+
+
 class LabelStats:
     """The weighted mean and variance of labels, and whether they come sorted."""
 
@@ -25,11 +29,12 @@ class LabelStats:
         if self.rows == 0:
             self._first = self._last = float(labels[0])
         with np.errstate(over="ignore", invalid="ignore"):
-            gaps = labels - self._first
-            each = 1 if weights is None else weights
-            self._sum += float((gaps * each).sum())
-            self._squares += float((np.square(gaps) * each).sum())
-            self._steps += float((np.square(np.diff(labels, prepend=self._last)) * each).sum())
+            terms = np.subtract(labels, self._first)
+            self._sum += _total(terms, weights)
+            self._squares += _total(np.square(terms, out=terms), weights)
+            terms[0] = labels[0] - self._last
+            np.subtract(labels[1:], labels[:-1], out=terms[1:])
+            self._steps += _total(np.square(terms, out=terms), weights)
         self._weight += len(labels) if weights is None else float(weights.sum(dtype=np.float64))
         self._last = float(labels[-1])
         self.rows += len(labels)

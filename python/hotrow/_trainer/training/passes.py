@@ -6,7 +6,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from hotrow._core import trainer as core
 from hotrow._storage import under
@@ -22,8 +23,7 @@ SECONDS_BETWEEN_CHECKPOINTS = 15.0
 _LEAST_WORK_PER_SAVE = 10
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     """What a pass gave."""
 
     rows: int
@@ -31,8 +31,7 @@ class Outcome:
     validation: Evaluation | None
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(NamedTuple):
     """One pass to be made: which model, over which examples, in what order."""
 
     learner: Learner

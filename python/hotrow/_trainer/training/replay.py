@@ -4,7 +4,7 @@ Weights alone are a poor record of earlier days: a run that sees only the latest
 behind one run on all of them.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,8 +20,7 @@ MOST_WORDS = 8 << 20
 _LABELS, _WEIGHTS, _MISSED = (core.layout.replay + name for name in ("labels", "weights", "missed"))
 
 
-@dataclass(frozen=True)
-class Replay:
+class Replay(NamedTuple):
     """The rows that an earlier run kept."""
 
     arrays: Arrays

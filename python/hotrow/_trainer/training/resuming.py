@@ -1,8 +1,8 @@
 """Where a run starts: afresh, at a checkpoint, or from a saved model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from hotrow import _storage
 from hotrow._trainer.input.messages import InputError, Reporter, flag, quoted
@@ -15,8 +15,7 @@ from hotrow._trainer.training.checkpoint import Checkpoint, CheckpointFolder, sa
 from hotrow._trainer.training.columns import dates_named
 
 
-@dataclass(frozen=True)
-class Start:
+class Start(NamedTuple):
     """The options, checkpoint and earlier model that a run starts from."""
 
     options: Options

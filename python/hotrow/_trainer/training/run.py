@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from hotrow import _storage
 from hotrow._trainer.input.messages import InputError, Level, Reporter, plural
@@ -24,8 +25,7 @@ from hotrow._trainer.training.schedule import LEAST_GAIN, CurvePoint, Schedule
 from hotrow._trainer.training.training_input import TrainingInput
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(NamedTuple):
     """What to train, on which input, and where."""
 
     sources: Sequence[Source]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -61,8 +61,7 @@ class CurvePoint(NamedTuple):
     validation: float | None
 
 
-@dataclass(frozen=True)
-class Fit:
+class Fit(NamedTuple):
     """What a schedule of passes gave."""
 
     epochs: int
