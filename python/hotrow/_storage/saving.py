@@ -73,10 +73,12 @@ def save(
     settings: Mapping[str, Any],
     arrays: tensors.Arrays,
     like: Path | None = None,
+    before_flush: Callable[[], None] | None = None,
 ) -> None:
     """Replaces an earlier save of this kind. `settings` holds only what JSON can.
 
     The files keep the permissions of the earlier ones, or get those of the save in `like`.
+    `before_flush` may start work for the time in which the disk takes the arrays.
     """
     folder, new = Path(path), manifest.draft(kind, settings)
     header, pieces = tensors.encode(arrays)
@@ -94,7 +96,7 @@ def save(
             filter(_is_own, _needed(model, kind) or ()), default=FORMATS[kind].manifest
         )
         try:
-            new["arrays"] = _write_arrays(folder, header, pieces, model_arrays)
+            new["arrays"] = _write_arrays(folder, header, pieces, model_arrays, before_flush)
             _switch_to(new, folder, kind, model)
         except BaseException:
             # Either manifest may be the one that survives a crash.
@@ -128,7 +130,11 @@ def _switch_to(new: Manifest, folder: Path, kind: str, like: Path) -> None:
 
 
 def _write_arrays(
-    folder: Path, header: bytes, pieces: Iterator[bytes], like: Path
+    folder: Path,
+    header: bytes,
+    pieces: Iterator[bytes],
+    like: Path,
+    before_flush: Callable[[], None] | None,
 ) -> dict[str, Any]:
     digest = hashlib.sha256(header)
     entry = {"header_sha256": digest.hexdigest()}
@@ -136,16 +142,16 @@ def _write_arrays(
     def name() -> str:
         return f"arrays-{digest.hexdigest()[:16]}.safetensors"
 
-    with (
-        atomic.creating(folder, name, blame=folder, like=like) as file,
-        _aside(digest.update) as add_to_hash,
-    ):
+    with atomic.creating(folder, name, blame=folder, like=like) as file:
         file.write(header)
-        for piece in pieces:
-            add_to_hash(piece)
-            file.write(piece)
-            atomic.start_flushing(file, len(piece))
+        with _aside(digest.update) as add_to_hash:
+            for piece in pieces:
+                add_to_hash(piece)
+                file.write(piece)
+                atomic.start_flushing(file, len(piece))
         size = file.tell()
+        if before_flush:
+            before_flush()
     return {"file": name(), "bytes": size, "sha256": digest.hexdigest(), **entry}
 
 

@@ -33,9 +33,14 @@ KIND = "model"
 REPORT = "report.html"
 
 
-def save_folder(folder: Path, settings: dict[str, Any], arrays: Arrays) -> None:
+def save_folder(
+    folder: Path,
+    settings: dict[str, Any],
+    arrays: Arrays,
+    before_flush: Callable[[], None] | None = None,
+) -> None:
     """An earlier model's report goes with it."""
-    _storage.save(folder, KIND, settings, arrays)
+    _storage.save(folder, KIND, settings, arrays, before_flush=before_flush)
     with suppress(OSError):
         (folder / REPORT).unlink()
 
@@ -95,11 +100,10 @@ class Model:
         return {**self.learner.features.arrays(use), **self.learner.arrays(use), **replay}
 
     def save(self, folder: Path, look: Callable[[Arrays], None] | None = None) -> None:
-        """`look` first gets the arrays that will be saved, if this process has them all."""
+        """`look` gets the arrays while the disk takes them, if this process has them all."""
         arrays, shards = self.arrays(), self.learner.shards
-        if look and shards.size == 1:
-            look(arrays)
-        shards.write(arrays, partial(save_folder, folder, self.settings()))
+        aside = partial(look, arrays) if look and shards.size == 1 else None
+        shards.write(arrays, partial(save_folder, folder, self.settings(), before_flush=aside))
 
     @classmethod
     def load(

@@ -29,7 +29,7 @@ _HOTTEST = 3
 
 
 class Report:
-    """A save mostly waits for its checksum, so the page can be made beside it."""
+    """A save ends by waiting for the disk, so the page can be made beside it."""
 
     def __init__(self) -> None:
         self._page: Future[str] | None = None
