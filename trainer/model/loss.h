@@ -19,7 +19,10 @@ struct LogLoss {
   float prior = 0;  ///< The score of a model that has learnt nothing.
 
   [[nodiscard]] std::span<const float> priors() const { return {&prior, 1}; }
-  [[nodiscard]] float target(double label) const { return label == positive ? 1 : 0; }
+  /// A label is 0 or 1. A comparison would be a branch that cannot be predicted.
+  [[nodiscard]] float target(double label) const {
+    return static_cast<float>(1 - std::abs(label - positive));
+  }
   static double loss(std::span<const float> scores, double target) {
     const double score = scores[0];
     return std::max(score, 0.0) - (score * target) + std::log(1 + std::exp(-std::abs(score)));
