@@ -58,6 +58,17 @@ def test_a_checkpoint_of_format_1_still_resumes(command):
     assert scores["logloss"] < 0.9 * scores["constant_logloss"]
 
 
+def test_a_checkpoint_of_format_1_keeps_the_kinds_that_it_gave_its_columns(command):
+    """A new run would find a date, a text and an id in these, and leave out `rising` too."""
+    shutil.copytree(FORMAT_1 / "interrupted_kinds", "model")
+    rows = FORMAT_1 / "kinds.csv"
+    result = command.ok("train", rows, "--label", "y", "--out", "model", "--resume")
+    assert "categorical columns: day, note, blank\n" in result.err
+    assert "integer columns: user_id, rising\n" in result.err
+    expected = np.loadtxt(FORMAT_1 / "kinds_finished.csv", skiprows=1)
+    assert command.predict(rows.read_text(encoding="utf-8")) == pytest.approx(expected, abs=1e-5)
+
+
 def test_a_model_of_format_2_still_predicts_and_trains(command):
     """It has three classes, row weights, a date, a text, decimal commas and rows to replay."""
     shutil.copytree(FORMAT_2 / "model", "model")

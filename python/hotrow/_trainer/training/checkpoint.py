@@ -16,12 +16,13 @@ from typing import Any
 import msgspec
 
 from hotrow import _storage
+from hotrow._core import trainer as core
 from hotrow._trainer.input.folder import files_in
 from hotrow._trainer.input.stream import Source
 from hotrow._trainer.model.learner import Arrays
 from hotrow._trainer.model.options import Options
 from hotrow._trainer.model.scores import Evaluation
-from hotrow._trainer.model.terms import check_crosses
+from hotrow._trainer.model.terms import check_crosses, columns_of
 from hotrow._trainer.ranks.column_shards import ColumnShards
 
 _KIND = "checkpoint"
@@ -95,6 +96,19 @@ class Checkpoint:
     keeps_rows: bool = False
     """Whether the run was begun with `--resume`, so that its model keeps rows to replay."""
     arrays: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    def kinds_of_format_1(self) -> dict[str, core.Kind]:
+        """Such a run judged its columns by fewer rules, and only its weights' names show how."""
+        terms = () if self.has_trials else _storage.under(f"now/{core.layout.weights}", self.arrays)
+        values, numbers = (
+            {columns_of(term, [])[0] for term in terms if term.startswith(prefix)}
+            for prefix in (core.layout.values, core.layout.buckets)
+        )
+        return (
+            dict.fromkeys(values, core.Kind.categorical)
+            | dict.fromkeys(numbers, core.Kind.numeric)
+            | dict.fromkeys(values & numbers, core.Kind.integer)
+        )
 
 
 def _checked(settings: dict[str, Any]) -> Checkpoint:

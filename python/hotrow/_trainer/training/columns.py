@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, product
 
@@ -73,21 +73,25 @@ def choose(table: Table, label: str, options: Options, note: Tell) -> Choice:
 
 
 def infer(
-    choice: Choice, stream: Iterator[Labelled], source: str, has_classes: bool, note: Tell
+    choice: Choice,
+    stream: Iterator[Labelled],
+    source: str,
+    has_classes: bool,
+    learnt: Mapping[str, core.Kind],
+    note: Tell,
 ) -> tuple[list[Spec], Iterator[Labelled], pa.RecordBatch]:
-    """The columns that are kept; all rows; and the sample that was judged."""
+    """The columns that are kept; all rows; and the sample that was judged.
+
+    `learnt` is empty, or has the kinds of the columns that an interrupted run has weights for.
+    """
     sample = kinds.Sample(stream, len(choice.columns), source)
-    specs = kinds.judge(sample, choice.given, choice.has_factors, note)
+    if learnt:
+        specs, leaks = _as_learnt(sample, choice, learnt, note)
+    else:
+        specs = kinds.judge(sample, choice.given, choice.has_factors, note)
+        leaks = _leaks(sample, choice, specs) if kinds.is_sorted(sample.labels, has_classes) else {}
     _check_parts(specs, source)
     stream = chain(sample.head, stream)
-    if not kinds.is_sorted(sample.labels, has_classes):
-        return specs, stream, sample.rows
-    asked_for = choice.asked_for()
-    leaks = {
-        name: "date" if kind is core.Kind.date else "numeric"
-        for at, (name, kind, _) in enumerate(specs)
-        if name not in asked_for and kinds.follows_the_order(sample, at, kind)
-    }
     if not 0 < len(leaks) < len(specs):
         return specs, stream, sample.rows
     for name, option in leaks.items():
@@ -98,6 +102,30 @@ def infer(
     places = [place for place, (name, *_) in enumerate(specs) if name not in leaks]
     stream = ((batch.select(places), labels) for batch, labels in stream)
     return [specs[place] for place in places], stream, sample.rows
+
+
+def _leaks(sample: kinds.Sample, choice: Choice, specs: list[Spec]) -> dict[str, str]:
+    """The columns that follow the file's order, and the option that keeps each."""
+    asked_for = choice.asked_for()
+    return {
+        name: "date" if kind is core.Kind.date else "numeric"
+        for at, (name, kind, _) in enumerate(specs)
+        if name not in asked_for and kinds.follows_the_order(sample, at, kind)
+    }
+
+
+def _as_learnt(
+    sample: kinds.Sample, choice: Choice, learnt: Mapping[str, core.Kind], note: Tell
+) -> tuple[list[Spec], dict[str, str]]:
+    """With `_leaks`. A column without weights numbered the rows, or was a different text in each."""
+    given = {name: (learnt.get(name, core.Kind.categorical), "") for name in choice.columns}
+    given |= {name: (kind or core.Kind.multi, form) for name, (kind, form) in choice.given.items()}
+    leaks = {
+        name: "numeric"
+        for at, name in enumerate(choice.columns)
+        if name not in learnt and core.infer_kinds(sample.cells(at))[0] is core.Kind.integer
+    }
+    return kinds.judge(sample, given, choice.has_factors, note), leaks
 
 
 def crosses_of_parts(crosses: list[list[str]], specs: list[Spec]) -> list[list[str]]:

@@ -159,6 +159,7 @@ def _train(
             reporter.note,
             stack,
             long_batches=start.checkpoint.long_batches,
+            learnt=start.checkpoint.kinds_of_format_1(),
         )
         dataset = Dataset(training_input, options, base, reporter, stack, request.shards)
         passes = stack.enter_context(Passes(start.checkpoint, folder, request.shards))

@@ -1,6 +1,6 @@
 """The training files as labelled rows of text, and what they say of a new model."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import chain
@@ -29,7 +29,8 @@ def _item_separators(specs: list[Spec]) -> dict[str, str]:
 class TrainingInput:
     """The training files as batches of labelled text.
 
-    `base` is the model that training goes on from. `stack` must stay open while it is in use.
+    `base` is the model that training goes on from; for `learnt`, see `columns.infer`. `stack` must
+    stay open while it is in use.
     """
 
     def __init__(
@@ -41,6 +42,7 @@ class TrainingInput:
         stack: ExitStack,
         *,
         long_batches: bool,
+        learnt: Mapping[str, core.Kind],
     ) -> None:
         self._options, self._note, self._stack = options, note, stack
         self.long_batches = long_batches
@@ -59,10 +61,12 @@ class TrainingInput:
         self._decimal_commas: dict[str, bool] = {}
         """How the first file's columns have been read so far."""
         self.rows = self._checked(
-            self._open_after(sources, base) if base else self._open_new(sources)
+            self._open_after(sources, base) if base else self._open_new(sources, learnt)
         )
 
-    def _open_new(self, sources: Sequence[Source]) -> Iterator[Labelled]:
+    def _open_new(
+        self, sources: Sequence[Source], learnt: Mapping[str, core.Kind]
+    ) -> Iterator[Labelled]:
         options = self._options
         first = open_table(sources[0], self._expected, self._note, self._stack)
         label = first.names.names[first.find(options.label)]
@@ -80,7 +84,7 @@ class TrainingInput:
             self._expected = replace(self._expected, names=names)
         stream = self._read(sources, choice.columns, first)
         self.specs, stream, self._sample = columns.infer(
-            choice, stream, first.source, not isinstance(self.labels, Amounts), self._note
+            choice, stream, first.source, not isinstance(self.labels, Amounts), learnt, self._note
         )
         self.asked_crosses = columns.crosses_of_parts(choice.crosses, self.specs)
         return self._noting_marks(stream)
