@@ -5,7 +5,7 @@ A name is public if ``__all__`` lists it, here or in ``hotrow.optim``, ``hotrow.
 that have no leading underscore. Every other module is internal.
 """
 
-from hotrow import _interrupts  # noqa: F401
+from hotrow import _interrupts
 
 # isort: split
 from importlib import import_module
@@ -24,14 +24,18 @@ from hotrow.ops.rowwise_adagrad import rowwise_adagrad
 from hotrow.ops.select import index_add, index_select, index_select_grad
 from hotrow.ops.sparse_rows import SparseRows
 
-if TYPE_CHECKING:
+# The command seldom needs these. A program gets them at once, since one that forks while another of
+# its threads is importing would hang.
+if not _interrupts.is_the_command():
     from hotrow import optim
-    from hotrow._trainer.estimators import Classifier, Regressor
     from hotrow.disk_tables import DiskTables
     from hotrow.tables import Tables
     from hotrow.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from hotrow._trainer.estimators import Classifier, Regressor
 else:
-    # The modules of the names that are slow to import, and that many programs do without.
+    # The modules of the names that are slow to import.
     _ON_DEMAND = {
         "Classifier": "_trainer.estimators",
         "DiskTables": "disk_tables",

@@ -5,7 +5,7 @@ import signal
 import sys
 
 
-def _is_the_command() -> bool:
+def is_the_command() -> bool:
     """Before its own arguments stands the script's path, or the module's name after -m."""
     started = sys.orig_argv[-len(sys.argv) :]
     if not (started and sys.argv and sys.argv[0] in ("-m", started[0])):
@@ -23,5 +23,5 @@ def restore() -> None:
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-if _is_the_command() and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+if is_the_command() and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
     signal.signal(signal.SIGINT, _leave)

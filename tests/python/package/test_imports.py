@@ -65,6 +65,15 @@ def test_the_library_never_loads_the_trainer():
     assert printed == "[]"
 
 
+def test_a_program_has_the_tables_before_it_asks_for_them():
+    """An import on one thread would hang the child of a fork on another."""
+    printed = run_python("""
+        import hotrow
+        print(sorted(set(hotrow.__all__) - set(vars(hotrow))))
+    """)
+    assert printed == "['Classifier', 'Regressor']"
+
+
 def test_the_operators_need_only_numpy():
     printed = run_python("""
         import sys

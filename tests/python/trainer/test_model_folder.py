@@ -59,7 +59,9 @@ def test_a_checkpoint_of_format_1_still_resumes(command):
 
 
 def test_a_checkpoint_of_format_1_keeps_the_kinds_that_it_gave_its_columns(command):
-    """A new run would find a date, a text and an id in these, and leave out `rising` too."""
+    """A new run would find a date, a text and an id in these, leave out `rising` too, and learn
+    the lists at another rate.
+    """
     shutil.copytree(FORMAT_1 / "interrupted_kinds", "model")
     rows = FORMAT_1 / "kinds.csv"
     result = command.ok("train", rows, "--label", "y", "--out", "model", "--resume")

@@ -36,10 +36,20 @@ class Candidate:
 
 
 class Candidates:
-    """Makes a run's candidates, from the dataset's stored rows and any `base` model."""
+    """Makes a run's candidates, from the dataset's stored rows and any `base` model.
+
+    Without `paces_bags`, lists learn at the rate of other columns, as in a run of format 1.
+    """
 
     def __init__(
-        self, data: Dataset, about: Description, base: Model | None, options: Options, device: str
+        self,
+        data: Dataset,
+        about: Description,
+        base: Model | None,
+        options: Options,
+        device: str,
+        *,
+        paces_bags: bool,
     ) -> None:
         self._data, self._about, self._base = data, about, base
         self._options, self._device = options, device
@@ -48,7 +58,7 @@ class Candidates:
         if base:
             base.learner.follow()
         self._simplest = base.learner.features if base else self._new_features()
-        if any(term.is_bag for term in self._simplest.terms):
+        if paces_bags and any(term.is_bag for term in self._simplest.terms):
             sample = core.Pass(data.store, core.Selection(), self.recipe.stream("items"))
             sizes = zip(self._simplest.terms, core.mean_items(self._simplest, sample), strict=True)
             self.recipe.items = {term.name: size for term, size in sizes if term.is_bag}

@@ -102,7 +102,9 @@ class Schedule:
     ) -> None:
         self._data, self._base, self._options = dataset, base, options
         self._passes, self._reporter = passes, reporter
-        self._candidates = Candidates(dataset, about, base, options, device)
+        self._candidates = Candidates(
+            dataset, about, base, options, device, paces_bags=passes.has_trials
+        )
         self._recipe = self._candidates.recipe
         self._task = about.target.task
         self._curve: list[CurvePoint] = []
@@ -132,7 +134,7 @@ class Schedule:
         refit = share > _REFIT_ABOVE
         search = partial(self._search, training=training, validate=validate, keep=not refit)
         found = search(chosen, "", rival=None)
-        if self._recipe.items and not self._options.lr and self._passes.has_trials:
+        if self._recipe.items and not self._options.lr:
             chosen, found = self._pace_bags(chosen, found, search)
         if self._passes.has_trials and len(self.about.columns) > 1:
             chosen, found = self._try_without_texts(chosen, found, search)
