@@ -56,3 +56,12 @@ def test_a_given_cross_takes_an_integer_column_as_values_and_as_buckets(command,
         ["values/city", "values/visits"],
         ["values/city", "buckets/16/visits"],
     ]
+
+
+def test_a_cross_keeps_whole_the_cells_that_only_look_like_vectors(command, table):
+    labels = [0, 1, 1] * 40
+    points = [f'"[0.5, {label}.5]"' for label in labels]
+    content = table(at=points, other=points, shop=["a", "b"] * 60, y=labels)
+    command.train(content, "--cross", "at,shop", "--epochs", 2)
+    kinds = dict(command.settings()["model"]["columns"])
+    assert kinds == {"at": "categorical", "other": "vector", "shop": "categorical"}

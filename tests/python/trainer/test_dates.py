@@ -124,7 +124,10 @@ def test_parts_take_part_in_crosses(command, table):
 
 def test_a_part_cannot_have_a_columns_name(command, table):
     content = table(at=spelt("%F"), **{"at:day": BY_DAY}, y=BY_DAY)
-    assert "'at:day' names a column, and a part" in command.error(*command.training(content))
+    error = command.error(*command.training(content, "--date", "at"))
+    assert "'at:day' names a column, and a part" in error
+    command.train(content, *QUICK)
+    assert kinds(command) == {"at": "categorical", "at:day": "integer"}
 
 
 def test_a_day_that_many_rows_share_keeps_its_own_effect(command):

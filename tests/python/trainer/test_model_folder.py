@@ -71,6 +71,24 @@ def test_a_checkpoint_of_format_1_keeps_the_kinds_that_it_gave_its_columns(comma
     assert command.predict(rows.read_text(encoding="utf-8")) == pytest.approx(expected, abs=1e-5)
 
 
+def test_a_trial_that_diverges_only_loses(command):
+    """The release trained this table with these flags, and made no trials of other rates."""
+    options = (
+        "--label",
+        "y",
+        "--multi",
+        "tags",
+        "--model",
+        "dcn",
+        "--epochs",
+        3,
+        "--no-auto-cross",
+    )
+    result = command.ok("train", FORMAT_1 / "kinds.csv", *options, "--out", "model")
+    assert "times the rate, epoch 1: training diverged" in result.err
+    assert command.json("evaluate", "model", FORMAT_1 / "kinds.csv")["logloss"] < 0.5
+
+
 def test_a_model_of_format_2_still_predicts_and_trains(command):
     """It has three classes, row weights, a date, a text, decimal commas and rows to replay."""
     shutil.copytree(FORMAT_2 / "model", "model")

@@ -89,6 +89,7 @@ def infer(
         specs, leaks = _as_learnt(sample, choice, learnt, note)
     else:
         specs = kinds.judge(sample, choice.given, choice.has_factors, note)
+        specs = _whole_where_needed(specs, choice)
         leaks = _leaks(sample, choice, specs) if kinds.is_sorted(sample.labels, has_classes) else {}
     _check_parts(specs, source)
     stream = chain(sample.head, stream)
@@ -102,6 +103,20 @@ def infer(
     places = [place for place, (name, *_) in enumerate(specs) if name not in leaks]
     stream = ((batch.select(places), labels) for batch, labels in stream)
     return [specs[place] for place in places], stream, sample.rows
+
+
+def _whole_where_needed(specs: list[Spec], choice: Choice) -> list[Spec]:
+    """A guess must not fail the run, as would a vector in a cross, or a part with a column's name."""
+    crossed, names = set(chain.from_iterable(choice.crosses)), set(choice.columns)
+
+    def own(name: str, kind: core.Kind, form: str) -> Spec:
+        parts = {part for part, _ in core.parts_of(name, kind, form)} - {name}
+        is_in_the_way = parts & names or (kind is core.Kind.vector and name in crossed)
+        if is_in_the_way and name not in choice.given:
+            return name, core.Kind.categorical, ""
+        return name, kind, form
+
+    return [own(*spec) for spec in specs]
 
 
 def _leaks(sample: kinds.Sample, choice: Choice, specs: list[Spec]) -> dict[str, str]:

@@ -38,6 +38,8 @@ _CROWDED = 0.75
 _PACE_STEP, _MOST_PACE_TRIALS = 4, 2
 _FAST_EPOCHS, _SLOW_EPOCHS = 2, 30
 """A best epoch at or beyond these suggests that bags learn at the wrong rate."""
+_LIMIT_OF_A_TRIAL = 0.5
+"""A trial that comes so near to diverging is given up, since its final fit might."""
 LEAST_GAIN = 2e-4
 """As a share of the loss."""
 
@@ -213,7 +215,11 @@ class Schedule:
         most = self._options.epochs or MOST_EPOCHS
         for epoch in range(1, most + 1):
             stage = f"{title}epoch {epoch}"
-            outcome = self._pass(stage, training, epoch, validate)
+            outcome = self._pass(stage, training, epoch, validate, may_diverge=rival is not None)
+            if rival and self._diverges(outcome, _LIMIT_OF_A_TRIAL):
+                self._reporter.note(f"{stage}: training diverged", Level.EPOCH)
+                best = best or rival._replace(loss=math.inf)
+                break
             scored = outcome.validation
             assert scored is not None
             self._plot(outcome)
@@ -344,6 +350,8 @@ class Schedule:
         rows: core.Selection,
         number: int,
         validate: Callable[[], Evaluation] | None = None,
+        *,
+        may_diverge: bool = False,
     ) -> Outcome:
         """Without a `stage`, progress is that of the stream."""
         data, target = self._data, self.about.target
@@ -359,19 +367,23 @@ class Schedule:
         seed = self._recipe.stream("order", number)
         job = Job(self.learner, target, data.store, rows, seed, progress, validate)
         outcome = self._passes.run(job)
-        # Only a pass over most of the rows can be set beside their label stats. A sound model
-        # may be far out on a few rows that it meets later: a stream's end, or tomorrow's file.
-        most = 2 * outcome.rows > data.store.rows
-        few_more = outcome.rows < _FEW_HELD_OUT and (self._base or data.rows > data.store.rows)
-        stats = data.label_stats
-        constant = self._task.constant_loss(stats.mean, stats.variance, data.positive())
-        if most and not few_more and outcome.mean_loss > 1 + 2 * constant:
+        if not may_diverge and self._diverges(outcome):
             loss = self._task.in_label_units(outcome.mean_loss)
             raise InputError(
                 f"training diverged: the loss reached {loss:.4g}, far above that of a constant "
                 f"guess; try a lower {flag('lr')}"
             )
         return outcome
+
+    def _diverges(self, outcome: Outcome, share_of_limit: float = 1) -> bool:
+        data = self._data
+        # Only a pass over most of the rows can be set beside their label stats. A sound model
+        # may be far out on a few rows that it meets later: a stream's end, or tomorrow's file.
+        most = 2 * outcome.rows > data.store.rows
+        few_more = outcome.rows < _FEW_HELD_OUT and (self._base or data.rows > data.store.rows)
+        stats = data.label_stats
+        constant = self._task.constant_loss(stats.mean, stats.variance, data.positive())
+        return most and not few_more and outcome.mean_loss > share_of_limit * (1 + 2 * constant)
 
     def _plot(self, outcome: Outcome) -> None:
         rows = outcome.rows + (self._curve[-1].rows if self._curve else 0)
