@@ -1,5 +1,6 @@
 """The cases that `benchmarks.gpu` times."""
 
+import copy
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from benchmarks import workloads
 from benchmarks.cases.training import EPS, LR
 from benchmarks.harness import Call, Case, Contest, Group
 from benchmarks.workloads import BAG_LENGTH
+from hotrow.torch import _torch_step
 
 DEVICE = "cuda"
 ROWS, BAGS, SMALL_BAGS, BATCHES = 10_000_000, 65_536, 512, 5
@@ -31,6 +33,7 @@ STEP_SPARSE = Group("step-sparse", "Step with a sparse .grad", _ADAGRAD)
 STEP_HALF = Group("step-half", "Step of 16-bit layers", f"{_ADAGRAD}, float32")
 STEP_SMALL = Group("step-small", "Step of layers, small batches", _ADAGRAD)
 STEP_GRAPH = Group("step-graph", "The same, replayed from a CUDA graph", _ADAGRAD)
+TAKEOVER = Group("takeover", "convert(model, optimizer), AdamW", "torch, fused")
 FOCUS = Group("focus", "Focus", "a loop of arg-max in torch", 20)
 
 
@@ -209,6 +212,29 @@ def step(work: Workload, in_backward: bool = True, graph: bool = False) -> Conte
     return Contest(ours, {"torch": theirs}, floor_bytes, check=check)
 
 
+def takeover(work: Workload) -> Contest:
+    _torch_step.TAKES_GPU_TABLES = True
+    (height,) = work.heights
+    ids, grad = work.ids(height), whole_numbers(work.bags * work.length, work.width)
+    layers = [torch.nn.Embedding(height, work.width, device=DEVICE)]
+    layers.append(copy.deepcopy(layers[0]))
+    optimizers = [torch.optim.AdamW(each.parameters(), fused=True) for each in layers]
+    ht.convert(layers[0], optimizers[0])
+
+    def take(who: int, number: int) -> None:
+        optimizers[who].zero_grad()
+        layers[who](ids[number % BATCHES]).backward(grad)
+        optimizers[who].step()
+
+    def check() -> None:
+        for number, who in itertools.product(range(BATCHES), range(2)):
+            take(who, number)
+        torch.testing.assert_close(layers[0].weight, layers[1].weight)
+
+    floor_bytes = 7 * work.row_bytes * len(torch.unique(ids[0])) + 2 * grad.nbytes
+    return Contest(partial(take, 0), {"torch": partial(take, 1)}, floor_bytes, check=check)
+
+
 def focus(slices: int, side: int) -> Contest:
     x = torch.rand(BATCHES, slices, 1, side, side, device=DEVICE)
     every = torch.arange(slices, device=DEVICE)
@@ -261,5 +287,8 @@ def cases() -> Iterator[Case]:
         yield case(STEP_HALF, step, make(64, "zipf", torch.float16))
         yield case(STEP_SMALL, step, make(64, "zipf", bags=SMALL_BAGS))
         yield case(STEP_GRAPH, step, make(64, "zipf", bags=SMALL_BAGS), graph=True)
+    for height in 1_000_000, ROWS:
+        work = Workload(64, "zipf", length=1, heights=(height,))
+        yield Case(TAKEOVER, f"{height}-rows-{work.name}", partial(takeover, work))
     for slices, side in (256, 32), (64, 128):
         yield Case(FOCUS, f"{slices}-of-{side}x{side}", partial(focus, slices, side))

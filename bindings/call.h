@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bags.h"
+#include "lagging.h"
 #include "runtime/arena.h"
 #include "tables/update.h"
 
@@ -28,21 +29,6 @@ inline bool is_set(nb::handle call, int field) {
   return field < PyTuple_Size(call.ptr()) && PyTuple_GET_ITEM(call.ptr(), field) == Py_True;
 }
 
-/// A table whose rows may be stale, with its moments: it is given in place of its weights.
-struct LaggingTable {
-  explicit LaggingTable(std::unique_ptr<StaleRows> rows) : stale(std::move(rows)) {}
-
-  std::vector<Array> arrays;  ///< The weights come first
-  std::unique_ptr<StaleRows> stale;
-};
-
-/// The weights of a table or a `LaggingTable`, and the latter's stale rows.
-inline std::pair<nb::handle, StaleRows*> weights_of(nb::handle table) {
-  if (!nb::isinstance<LaggingTable>(table)) return {table, nullptr};
-  const auto* lagging = nb::inst_ptr<LaggingTable>(table);
-  return {lagging->arrays.front().source(), lagging->stale.get()};
-}
-
 struct Call {
   Call(CallDevice& device, nb::handle call, std::size_t table_count, Arena& arena)
       : op(device.op()),
@@ -61,10 +47,11 @@ struct Call {
   }
 
   /// The next of the call's tables.
-  void add_table(const ConstView& view, StaleRows* stale) {
+  void add_table(const ConstView& view, const GivenTable& given) {
     const std::size_t number = tables.size();
     BagTable& table = tables.emplace_back(checked_table(check, view));
-    table.stale = stale;
+    table.stale = given.stale();
+    table.stamped = given.stamped();
     if (is_per_table()) table.options = bag_options(op, mode[number], padding[number]);
   }
 

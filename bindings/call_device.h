@@ -23,7 +23,7 @@ class CallDevice final : Workspace {
   [[nodiscard]] const Context& context() const { return context_; }
   [[nodiscard]] bool is_gpu() const { return context_.device == Device::kCuda; }
 
-  /// A new array on the GPU, from the allocator of `like`'s library.
+  /// A new array on the GPU, of one dimension or more, from the allocator of `like`'s library.
   Array empty(const Array& like, DType dtype, const Shape& shape);
 
  private:

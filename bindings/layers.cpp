@@ -22,7 +22,7 @@ struct Reading {
         held(read_tables(tables_in)),
         call(device, call_in, held.size(), arena) {
     for (std::size_t t = 0; t < held.size(); ++t) {
-      call.add_table(held[t].view(), weights_of(tables_in[t]).second);
+      call.add_table(held[t].view(), GivenTable(tables_in[t]));
     }
     shape = pooled_shape(call.check, tables, call.features, call.arrays.bags());
   }
@@ -31,7 +31,7 @@ struct Reading {
     std::pmr::vector<Array> all(arena.get());
     all.reserve(nb::len(tables_in));
     for (const handle table : tables_in)
-      all.push_back(device.input("table", weights_of(table).first));
+      all.push_back(device.input("table", GivenTable(table).weights));
     return all;
   }
 
@@ -121,13 +121,14 @@ bool py_are_bags_of_one(handle ids, handle offsets) {
 nb::object look_up(handle call, handle given, bool keeps) {
   const bool are_bags = !is_set(call, CallField::kIsLookup);
   CallDevice device(are_bags ? op_of(call) : "lookup_table");
-  const auto lagging = weights_of(given);
-  const auto table = device.input("table", lagging.first);
+  const GivenTable own(given);
+  const auto table = device.input("table", own.weights);
   const auto ids = device.ids("ids", call[CallField::kIds]);
   if (are_bags && !is_lookup(device, call, table, ids)) return nb::none();
   Result result(device, table, table.view().dtype(), lookup_table_shape(table, ids));
   without_gil([&] {
-    look_up_current(Checks(device.op()), device.context(), table, lagging.second, ids,
+    look_up_current(Checks(device.op()), device.context(),
+                    {.view = table, .stale = own.stale(), .stamped = own.stamped()}, ids,
                     result.view());
   });
   if (!keeps) return result.finish();
@@ -191,7 +192,7 @@ class MergedResult {
 nb::object merge_lookup(handle call, handle table_in, handle grad_in, bool wide, bool counted) {
   CallDevice device(op_of(call));
   const Checks check(device.op());
-  const auto table = device.input("table", weights_of(table_in).first);
+  const auto table = device.input("table", GivenTable(table_in).weights);
   const auto grad = device.input("grad", grad_in);
   const auto ids = device.ids("ids", call[CallField::kIds]);
   const auto padding = optional_integer({device.op(), "padding_idx"}, call[CallField::kPadding]);

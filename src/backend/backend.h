@@ -80,8 +80,14 @@ class Backend {
   virtual void start_rows(const FreshRows& fresh, const std::int64_t* ids, std::int64_t first,
                           std::int64_t count) const = 0;
   /// On a GPU, brings up to date the rows that the bags name, with a table for each feature, or
-  /// without bags all rows of one table. The host keeps its stamps in `StaleRows` instead.
+  /// without bags all rows of one table. A table of no height is passed over. The host keeps its
+  /// stamps in `StaleRows` instead.
   virtual void catch_up(std::span<const StampedRows> /*tables*/, const BagList* /*bags*/) const {}
+  /// The same, for a list of one table's ids.
+  void catch_up_ids(const StampedRows& table, Ids ids) const {
+    const BagList list{.ids = ids.data(), .id_count = std::ssize(ids)};
+    catch_up({&table, 1}, &list);
+  }
 
   /// `out` is `[batch, columns]`, of the tables' type or of their `sum_type`.
   virtual void pool(std::span<const Feature> features, const BagList& bags,

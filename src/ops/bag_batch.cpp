@@ -127,7 +127,10 @@ void BagBatch::catch_up(Ids features) const {
   std::vector<StampedRows> on_gpu;
   for (std::size_t f = 0; f < features.size(); ++f) {
     const BagTable& table = tables_[features[f]];
-    if (table.stamped != nullptr) on_gpu.push_back(*table.stamped);
+    if (table.stamped != nullptr) {
+      on_gpu.resize(features.size(), {.rows = {.dtype = table.view.dtype()}});
+      on_gpu[f] = *table.stamped;
+    }
     if (StaleRows* stale = table.stale) {
       const std::int64_t* offsets = list_.offsets + (f * list_.batch);
       stale->catch_up({list_.ids + offsets[0], list_.ids + offsets[list_.batch]});

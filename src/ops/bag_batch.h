@@ -17,7 +17,7 @@ struct BagTable {
   int bits = 0;
   std::optional<BagOptions> options = {};  ///< Its own mode and padding, in place of the batch's
   StaleRows* stale = nullptr;  ///< If not null, the rows that a batch names catch up first
-  const StampedRows* stamped = nullptr;  ///< Likewise on a GPU, for all of a batch's tables or none
+  const StampedRows* stamped = nullptr;  ///< Likewise on a GPU
 
   [[nodiscard]] std::int64_t rows() const { return view.dim(0); }
   [[nodiscard]] std::int64_t width() const {

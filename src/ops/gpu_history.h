@@ -11,19 +11,19 @@ namespace hotrow {
 /// that no step allocates.
 class GpuHistory {
  public:
-  /// `coasts` as for `History`.
-  GpuHistory(const Backend& gpu, bool coasts);
+  /// The tables that it belongs to, whose `gaps` it keeps up to date.
+  using Followers = std::span<StampedRows* const>;
 
-  /// Before a step's call takes any scratch. `add` then needs no memory.
+  [[nodiscard]] static std::int64_t bytes() { return sizeof(Copy); }
+
+  /// `memory` is so many bytes on the GPU. `coasts` as for `History`.
+  GpuHistory(Memory memory, bool coasts) : own_(coasts), copy_(std::move(memory)) {}
+
+  /// Before a step's call takes any scratch. `count_step` then needs no memory.
   void reserve_step(const Backend& gpu);
-  void add(const Backend& gpu, const IdleStep& step);
-
-  /// Whether all rows must catch up, and the history be cleared, before another step.
-  [[nodiscard]] bool is_full() const { return own_.now() == kMostSteps || own_.must_clear(); }
-  void clear() { own_.clear(); }
-
-  /// On the GPU.
-  [[nodiscard]] Gaps gaps() const;
+  /// After a step that did `idle` to the rows that it did not update. When the history is full,
+  /// all rows catch up and it starts afresh.
+  void count_step(const Backend& gpu, const IdleStep& idle, Followers tables);
 
  private:
   static constexpr std::int32_t kMostSteps = UINT16_MAX;

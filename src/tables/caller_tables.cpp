@@ -60,12 +60,16 @@ void weights_gradient(const BagCall& call, const ConstView& grad, const View& ou
   });
 }
 
-void look_up_current(const Checks& check, const Context& context, const ConstView& table,
-                     StaleRows* stale, const ConstView& ids, const View& out) {
-  if (stale != nullptr) {
-    stale->catch_up(check.ids_below(host_backend(), {"ids", ids}, table.dim(0)).ids());
+void look_up_current(const Checks& check, const Context& context, const BagTable& table,
+                     const ConstView& ids, const View& out) {
+  if (table.stale != nullptr) {
+    table.stale->catch_up(check.ids_below(host_backend(), {"ids", ids}, table.rows()).ids());
+  } else if (table.stamped != nullptr) {
+    check.id_type({"ids", ids});
+    const auto gpu = backend_for(context);
+    gpu->catch_up_ids(*table.stamped, Operand(*gpu, ids, DType::kInt64).ids());
   }
-  lookup_table(context, table, ids, out);
+  lookup_table(context, table.view, ids, out);
 }
 
 void merged_lookup_gradient(const Checks& check, const Context& context, const ConstView& table,

@@ -35,9 +35,9 @@ void dense_gradients(const BagCall& call, const ConstView& grad,
                      std::span<const DenseGradient> wanted);
 void weights_gradient(const BagCall& call, const ConstView& grad, const View& out);
 
-/// `lookup_table`, after the rows have caught up if `stale` is not null.
-void look_up_current(const Checks& check, const Context& context, const ConstView& table,
-                     StaleRows* stale, const ConstView& ids, const View& out);
+/// `lookup_table`, after any stale rows have caught up.
+void look_up_current(const Checks& check, const Context& context, const BagTable& table,
+                     const ConstView& ids, const View& out);
 void merged_lookup_gradient(const Checks& check, const Context& context, const ConstView& table,
                             const ConstView& ids, const ConstView& grad,
                             std::optional<std::int64_t> padding_idx, const MergedMaker& make);

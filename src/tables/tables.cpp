@@ -101,18 +101,12 @@ struct Tables::State final : detail::Follower {
 
   /// After a step on a GPU, under a rule that moves idle rows.
   void count_step(const Backend& gpu, GpuHistory& history) {
-    history.add(gpu, optimizer.idle(step));
+    std::vector<StampedRows*> followers;
     for (std::size_t t = 0; t < tables.size(); ++t) {
-      tables[t].stamped.gaps = history.gaps();
       tables[t].stamped.rows.seed = catch_up_seed(mix64(mix64(options.seed, t), step));
+      followers.push_back(&tables[t].stamped);
     }
-    if (!history.is_full()) return;
-    history.clear();
-    for (Table& table : tables) {
-      gpu.catch_up({&table.stamped, 1}, nullptr);
-      gpu.zero({table.stamped.stamps, DType::kInt32, {table.rows()}});
-      table.stamped.gaps = history.gaps();
-    }
+    history.count_step(gpu, optimizer.idle(step), followers);
   }
 
   [[nodiscard]] std::vector<BagTable> readable() const {
@@ -281,7 +275,8 @@ void Tables::move_to(const Context& context) {
     state_->tell_stale_rows(moved.back());
   }
   std::optional<GpuHistory> history;
-  if (has_history) history.emplace(*gpu, state_->optimizer.coasts());
+  if (has_history)
+    history.emplace(gpu->allocate_lasting(GpuHistory::bytes()), state_->optimizer.coasts());
   Memory steps = to_gpu && !has_history ? gpu->allocate_lasting(size() * 8) : nullptr;
   if (steps) state_->write_steps(*gpu, steps, step);
 

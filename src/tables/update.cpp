@@ -197,6 +197,9 @@ class StepJobs {
         gradients_.emplace_back(check, device_, own.trainee.state.weights, own.grad);
     job.gradient = gradient.addends();
     if (StaleRows* stale = own.trainee.state.stale) stale->catch_up(job.gradient.ids);
+    if (const StampedRows* stamped = own.trainee.state.stamped) {
+      device_.catch_up_ids(*stamped, job.gradient.ids);
+    }
     job.gradient.skip = check.padding(own.padding_idx, job.height);
     job.gradient.is_distinct = own.is_distinct;
     job.largest_addend = gradient.largest();

@@ -16,7 +16,7 @@ struct TableState {
   /// On a GPU, the steps so far. Counted there, they also advance when a CUDA graph is replayed.
   std::int64_t* steps = nullptr;
   StaleRows* stale = nullptr;                 ///< For a rule that moves idle rows
-  std::optional<View> second_moments = {};    ///< On the host, the second of two may lie apart
+  std::optional<View> second_moments = {};    ///< The second of two may lie apart
   const std::uint64_t* noise_keys = nullptr;  ///< As in `Update`
   const StampedRows* stamped = nullptr;       ///< On a GPU, in place of `stale`
 };

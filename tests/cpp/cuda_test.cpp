@@ -6,6 +6,8 @@
 #include "bag_support.h"
 #include "emulator.h"
 #include "ops/dense_gradient.h"
+#include "ops/gpu_history.h"
+#include "tables/caller_tables.h"
 #include "tables/update.h"
 
 namespace hotrow::test {
@@ -511,6 +513,55 @@ TEST_F(EmulatedGpu, TakesARowWithABadGradientAsIdle) {
                {Ids{1, 2}, Ids{0, 1, 2}});
   EXPECT_NE(recorded().find("is nan"), std::string::npos);
   EXPECT_TRUE(close(weights_of(found), weights_of(expected), 1e-6));
+}
+
+TEST_F(EmulatedGpu, CatchesUpACallersTableWhoseMomentsLieApart) {
+  constexpr int64_t kRows = 20;
+  const Checks check("step");
+  const CheckedOptimizer rule(check, {.rule = "adamw", .eps = 0.01, .weight_decay = 0.1});
+  for (const int64_t width : {3, 8}) {
+    Tables expected({{kRows, width}}, {.optimizer = rule.settings()});
+    const Array weights(DType::kFloat32, {kRows, width}, weights_of(expected));
+    const Array first(DType::kFloat32, {kRows, width}, Values(kRows * width));
+    const Array second(DType::kFloat32, {kRows, width}, Values(kRows * width));
+    TableState state{
+        weights, first, {nullptr, DType::kFloat64, {0}}, {nullptr, DType::kInt64, {0}}};
+    state.second_moments = second;
+    std::vector<std::int32_t> stamps(kRows);
+    StampedRows stamped{rule.moving_rows(check, state), kRows, stamps.data()};
+    state.stamped = &stamped;
+    GpuHistory history(backend_for(kEmulated)->allocate_lasting(GpuHistory::bytes()), true);
+    const BagTable lagging{.view = weights, .stamped = &stamped};
+    Random random;
+    for (int64_t step = 1; step <= 12; ++step) {
+      const Ids ids = random.ids(2, kRows);
+      const Bags bags{{ids.data(), {2, 1}}};
+      const Array grad(DType::kFloat32, {2, width}, random.values(2 * width, DType::kFloat32));
+      const Array rows(DType::kFloat32, {2, width});
+      expected.forward({}, bags, rows);
+      const Array found(DType::kFloat32, {2, width});
+      // By turns the rows catch up in a look-up, in bags beside a table that does not lag, and in
+      // the update itself.
+      if (step % 3 == 0) look_up_current(check, kEmulated, lagging, ids, found);
+      if (step % 3 == 1) {
+        const Ids both{0, 1, ids[0], ids[1]};
+        const std::array<BagTable, 2> tables{BagTable{{nullptr, DType::kFloat32, {2, 0}}}, lagging};
+        pool_tables({check, kEmulated, tables, Ids{0, 1}, {{both.data(), {4, 1}}}, {}},
+                    DType::kFloat32, found);
+      }
+      if (step % 3 != 2) {
+        EXPECT_TRUE(close(found.values(), rows.values(), 1e-5, 1e-7)) << "step " << step;
+      }
+      expected.update({}, grad, bags);
+      const auto gpu = backend_for(kEmulated);
+      const SparseUpdate update{{check, state, &rule, {step, 0}}, {ids, grad, kRows}};
+      history.reserve_step(*gpu);
+      update_tables(*gpu, {}, {&update, 1});
+      history.count_step(*gpu, rule.idle(step), std::array{&stamped});
+    }
+    cuda::run_now(kEmulated, [&](const Backend& gpu) { gpu.catch_up({&stamped, 1}, nullptr); });
+    EXPECT_TRUE(close(weights.values(), weights_of(expected), 1e-5, 1e-7));
+  }
 }
 
 TEST_F(EmulatedGpu, RefusesToCaptureRowsThatCatchUp) {

@@ -1,13 +1,22 @@
 """Moves NumPy arrays to a GPU and back."""
 
 import ctypes
-import importlib
+import importlib.util
+from pathlib import Path
 
 import numpy as np
 
 from support.arrays import BFLOAT16
 
 DEVICE = "cuda"
+
+
+def copy_of_tests(name):
+    """A module of the CPU's tests, loaded anew so that it can be changed."""
+    path = Path(__file__).parents[1] / "python" / name
+    spec = importlib.util.spec_from_file_location(f"gpu_{path.stem}", path)
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    return module
 
 
 class Torch:

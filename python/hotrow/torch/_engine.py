@@ -26,7 +26,7 @@ from hotrow.torch._gradients import (
     merged,
     plain,
 )
-from hotrow.torch._lagging import WatchedParameter, source_of
+from hotrow.torch._lagging import WatchedParameter, note_capture, source_of
 from hotrow.torch._links import Link, follow_groups, known_link, link_of
 from hotrow.torch._listed import add_listed
 from hotrow.torch._passes import EndOfPass, accumulates
@@ -73,6 +73,8 @@ def route_of(link: Link | None, sparse: bool) -> Route:
 
 def forward(tables: Sequence[Tensor], bags: Bags, sparse: bool) -> Tensor:
     """Pools or looks up, with autograd."""
+    if not tables[0].is_cpu:
+        note_capture(tables)
     is_plain = len(tables) == 1 and type(tables[0]) is not WatchedParameter
     sources = tables if is_plain else list(map(source_of, tables))
     if not is_grad_enabled():
@@ -203,9 +205,14 @@ def _choose(
         if not (queue.is_whole or accumulates(_node(ctx, place), "in_backward=True")):
             return link, None
         queue.times_used[link] += 1
-    elif route is _LISTED and not (queue.is_whole and _is_unhooked(table)):
+    elif route is _LISTED and not (queue.is_whole and _may_be_listed(table)):
         return link, route_of(None, sparse)
     return link, route
+
+
+def _may_be_listed(table: Tensor) -> bool:
+    """Listing rows waits for their number, which a CUDA graph cannot."""
+    return _is_unhooked(table) and (table.is_cpu or not torch.cuda.is_current_stream_capturing())
 
 
 def _counted(

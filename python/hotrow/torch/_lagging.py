@@ -19,6 +19,7 @@ from hotrow.torch import _native
 from hotrow.torch._private import HOOKS, is_exporting, is_inside_compiler, unobserved
 
 _LAG = "_hotrow_lag"
+_IN_GRAPH = "_hotrow_in_graph"  # on a storage, which all aliases share
 LOCK = threading.RLock()  # a step holds it, so that a reader on another thread waits for its end
 
 
@@ -26,7 +27,7 @@ class Lag:
     """A watched table's stale rows. It holds aliases, so outlives the optimiser and is no cycle."""
 
     def __init__(self, rule: _core.Optimizer, table: Tensor, moments: Sequence[Tensor]) -> None:
-        self.values = table.detach()
+        self.values, self.is_cpu = table.detach(), table.is_cpu
         self.moments = tuple(each.detach() for each in moments)
         self.native = _core.lagging_table(rule, self.values, self.moments)
         _BY_ADDRESS[self.values.data_ptr()] = self
@@ -39,6 +40,15 @@ class Lag:
         owners = [getattr(each, _LAG, None) for each in (table, *moments)]
         return self.is_watched and owners == [self] * (1 + len(self.moments))
 
+    def catch_up(self) -> None:
+        if not self.is_cpu and torch.cuda.is_current_stream_capturing():
+            _keep_current(self.values)
+        _native.catch_up(self.native)
+
+    def end(self) -> None:
+        self.is_watched = False
+        self.catch_up()
+
 
 _BY_ADDRESS: "weakref.WeakValueDictionary[int, Lag]" = weakref.WeakValueDictionary()
 
@@ -46,6 +56,8 @@ _BY_ADDRESS: "weakref.WeakValueDictionary[int, Lag]" = weakref.WeakValueDictiona
 def source_at(table: Tensor) -> Any:
     """As ``source_of``, for an operator, to which a compiled graph may give an alias."""
     with unobserved():
+        if table.is_cuda:
+            note_capture([table])
         lag = _BY_ADDRESS.get(table.data_ptr()) if _BY_ADDRESS else None
         return lag.native if lag is not None and lag.values.is_set_to(table) else table
 
@@ -76,8 +88,7 @@ def release(values: Iterable[object]) -> None:
 def _release(tensor: Any) -> None:
     with LOCK:
         if (lag := vars(tensor).get(_LAG)) is not None:
-            lag.is_watched = False
-            _native.catch_up(lag.native)
+            lag.end()
         tensor.__class__ = nn.Parameter if isinstance(tensor, nn.Parameter) else Tensor
         vars(tensor).pop(_LAG, None)
 
@@ -85,7 +96,25 @@ def _release(tensor: Any) -> None:
 def catch_up_all() -> None:
     """For ``torch.func``, which wraps a table unseen."""
     for lag in list(_BY_ADDRESS.values()):
-        _native.catch_up(lag.native)
+        lag.catch_up()
+
+
+def note_capture(tables: Iterable[Tensor]) -> None:
+    """Before a GPU's tables are read. If a CUDA graph is to do so, no row may lag from now on."""
+    if torch.cuda.is_current_stream_capturing():
+        with LOCK, unobserved():
+            for table in tables:
+                _keep_current(table)
+                if (lag := _BY_ADDRESS.get(table.data_ptr())) is not None:
+                    lag.end()
+
+
+def _keep_current(table: Tensor) -> None:
+    setattr(table.untyped_storage(), _IN_GRAPH, True)
+
+
+def is_in_graph(table: Tensor) -> bool:
+    return hasattr(table.untyped_storage(), _IN_GRAPH)
 
 
 _FACTS = (
@@ -168,7 +197,9 @@ class WatchedTensor(_Watched, Tensor):  # type: ignore[misc]
 class WatchedParameter(_Watched, nn.Parameter):  # type: ignore[misc]
     """What every step asks for is answered here, in a quarter of the time."""
 
-    is_cpu = True
+    @property
+    def is_cpu(self) -> Any:  # type: ignore[override]
+        return self.__dict__.get(_LAG, self).is_cpu  # another thread may have just ended the watch
 
     def is_neg(self) -> bool:
         return False

@@ -44,7 +44,11 @@ UNSCALE = torch.ops.aten._amp_foreach_non_finite_check_and_unscale_
 
 
 def add_one(counts: list[Tensor]) -> None:
-    torch._foreach_add_(counts, _ONE, alpha=1.0)
+    """A tensor is the quicker addend, but a GPU takes none from the CPU."""
+    if all(count.is_cpu for count in counts):
+        torch._foreach_add_(counts, _ONE, alpha=1.0)
+    else:
+        torch._foreach_add_(counts, 1)
 
 
 _ONE = torch.ones((), device="cpu")

@@ -6,7 +6,7 @@ Any other table is stepped by torch, so each step may go either way.
 """
 
 import weakref
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from itertools import chain, repeat
 from typing import Any
@@ -91,7 +91,7 @@ class Takeover:
         try:
             rule = known.get(sparse) or known.setdefault(sparse, self._rule(group, sparse))
             table.lags = rule[1].moves_idle_rows
-            table.check(sparse, table.lags, smallest(group))
+            table.check(sparse, table.lags, smallest(table.parameter, group))
         except ValueError as error:
             table.link, table.reason = None, str(error)
             return None
@@ -133,8 +133,9 @@ class Takeover:
 
     @torch.compiler.disable
     def _step(self) -> None:
-        step = Step(self.optimizer)
-        for group in step.optimizer.param_groups:
+        optimizer = self.optimizer
+        steps: dict[int, Step] = defaultdict(lambda: Step(optimizer))  # by device
+        for group in optimizer.param_groups:
             known: dict[bool, _Rule] = {}
             listed = map(self.tables.get, map(id, group["params"]))
             tables = [table for table in listed if table and not table.is_small()]
@@ -146,10 +147,13 @@ class Takeover:
                     table.link, table.reason = None, "its group lists it more than once"
                 elif (rule := self._plan(table, group, grad.is_sparse, known)) is not None:
                     try:
-                        step.add(table, grad, group, *rule)
+                        steps[grad.get_device()].add(table, grad, group, *rule)
                     except NoRuleError as error:
                         table.reason = str(error)
-        self._hidden = step.run()
+        self._hidden = [], []
+        for step in steps.values():
+            for hidden, own in zip(self._hidden, step.run(), strict=True):
+                hidden += own
         set_grads(self._hidden[0], repeat(None))
 
 

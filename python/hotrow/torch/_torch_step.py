@@ -8,8 +8,9 @@ from torch import Tensor, nn
 
 from hotrow import _core
 from hotrow.torch import _native
+from hotrow.torch._devices import has_kernels
 from hotrow.torch._gradients import lists_rows
-from hotrow.torch._lagging import Lag, WatchedParameter, lag_of, release
+from hotrow.torch._lagging import Lag, WatchedParameter, is_in_graph, lag_of, release
 from hotrow.torch._links import LEFT_SMALL, Link
 from hotrow.torch._listed import ListedGrad
 from hotrow.torch._memory import empty_table, on_huge_pages
@@ -23,11 +24,15 @@ from hotrow.torch._private import (
 from hotrow.torch._torch_rules import Group, NoRuleError, Rule
 
 Hidden = tuple[list[Tensor], list[Tensor]]  # parameters that torch must skip, and their gradients
+# Below so many weights, torch's dense step is about as quick as hotrow's fixed costs.
+SMALLEST_ON_THE_CPU, SMALLEST_ON_A_GPU = 1 << 14, 1 << 24
+# Off until it has passed on a card. The GPU's tests and benchmark turn it on.
+TAKES_GPU_TABLES = False
 
 
-def smallest(group: Group) -> int:
-    """Below so many weights, torch's dense step is about as quick as hotrow's fixed costs."""
-    return 1 << 15 if group.get("fused") else 1 << 14
+def smallest(table: Tensor, group: Group) -> int:
+    least = SMALLEST_ON_THE_CPU if table.is_cpu else SMALLEST_ON_A_GPU
+    return 2 * least if group.get("fused") else least
 
 
 class Table:
@@ -52,7 +57,8 @@ class Table:
             return
         if type(table) is not nn.Parameter:
             raise NoRuleError(f"it is a {type(table).__name__}")
-        if not table.is_cpu or table.dtype is not torch.float32:
+        is_served = table.is_cpu or (TAKES_GPU_TABLES and has_kernels(table))
+        if not is_served or table.dtype is not torch.float32:
             raise NoRuleError(f"it is {table.dtype} on {table.device}, and not float32 on the CPU")
         self._small_size = None
         if not sparse and table.numel() < least:
@@ -66,12 +72,14 @@ class Table:
             raise NoRuleError("it has a hook, which must see torch's gradient")
         if moves_idle_rows and self.is_aliased:
             raise NoRuleError("another of the model's tensors shares its memory")
-        if moves_idle_rows and table.is_shared():
+        if moves_idle_rows and table.is_cuda and is_in_graph(table):
+            raise NoRuleError("a CUDA graph reads it, and would see stale rows")
+        if moves_idle_rows and table.is_cpu and table.is_shared():
             raise NoRuleError("it is in shared memory, where other processes would see stale rows")
 
 
 class Step:
-    """One native call for all tables. Torch's state changes only once that has passed."""
+    """One native call for a device's tables. Torch's state changes only once that has passed."""
 
     def __init__(self, optimizer: torch.optim.Optimizer) -> None:
         self.optimizer = optimizer
@@ -100,7 +108,7 @@ class Step:
             raise NoRuleError("it got a dense gradient, as tied weights and penalties give")
         moments, number = self._state_of(table, group, rule) if rule.moments else ((), 1)
         if self._scale is not None:
-            values = values / self._scale
+            values = values / self._scale.to(values.device)
         if group.get("maximize"):
             values = -values
         if decay := group.get("lr_decay"):
@@ -163,6 +171,7 @@ class Step:
         if self._is_skipped or not self._updates:
             return self._hidden
         try:
+            _refuse_on_gpu([values for _, (_, values, *_) in self._updates if values.is_cuda])
             _native.update_tables([], self._updates)
         except (TypeError, ValueError, IndexError) as error:
             # Such as a gradient that is not finite. Nothing has changed, so torch can step.
@@ -182,13 +191,20 @@ class Step:
         return self._hidden
 
 
+def _refuse_on_gpu(gradients: list[Tensor]) -> None:
+    """A GPU's kernels would skip a gradient that is not finite, and only say so later."""
+    if gradients and not torch.stack([each.sum() for each in gradients]).sum().isfinite():
+        raise ValueError("its gradient is not finite")
+
+
 def _first_state(parameter: Tensor, group: Group, rule: Rule) -> dict[str, Any]:
     state: dict[str, Any] = {}
     if rule.step is not None:
         is_wide = torch.get_default_dtype() is torch.float64 and not group.get("fused")
         dtype = torch.float64 if is_wide else torch.float32
-        state["step"] = 0 if rule.step is int else torch.zeros((), dtype=dtype, device="cpu")
+        device = parameter.device if group.get("fused") else "cpu"
+        state["step"] = 0 if rule.step is int else torch.zeros((), dtype=dtype, device=device)
     for name in rule.moments:
-        array = empty_table(*parameter.shape, dtype=torch.float32, device="cpu")
+        array = empty_table(*parameter.shape, dtype=torch.float32, device=parameter.device)
         state[name] = array.fill_(group.get("initial_accumulator_value", 0))
     return state

@@ -12,6 +12,10 @@ std::unique_ptr<const Backend> cuda::open(const Context& context) {
 
 void cuda::raise_recorded(const Context& /*context*/) {}
 
+void cuda::run_now(const Context& context, const std::function<void(const Backend&)>& body) {
+  body(*open(context));
+}
+
 bool cuda::any_has_fault() { return false; }
 
 int cuda::current_device() { return 0; }

@@ -88,6 +88,15 @@ void raise_recorded(const Context& context) {
   raise_fault(context.device_index, stream, kEarlier);
 }
 
+void run_now(const Context& context, const std::function<void(const Backend&)>& body) {
+  const CurrentDevice current(context.device_index);
+  const RelaxedCapture relaxed;
+  auto* stream = static_cast<cudaStream_t>(context.stream);
+  if (is_capturing(stream)) stream = cudaStreamPerThread;
+  body(CudaBackend({context.device, context.device_index, stream}));
+  check(cudaStreamSynchronize(stream));
+}
+
 bool any_has_fault() { return std::ranges::any_of(devices_with_mailboxes(), has_fault); }
 
 int current_device() {

@@ -27,7 +27,7 @@ struct CatchUp {
     if (team.lane == 0) {
       // Most ids of a hot row find it taken, and need not queue for the swap.
       const std::int32_t seen = *static_cast<volatile std::int32_t*>(table.stamps + row);
-      stamp = seen == now ? now : atomicExch(table.stamps + row, now);
+      stamp = seen >= now ? now : atomicExch(table.stamps + row, now);
     }
     stamp = team.sum(stamp);
     if (stamp == now) return;
@@ -81,8 +81,9 @@ void CudaBackend::catch_up(std::span<const StampedRows> tables, const BagList* b
         "Tables: the stream is being captured, but a rule whose rows catch up writes its history "
         "from the host at each step, which a CUDA graph cannot replay: use one such as 'adam'");
   }
+  if (std::ranges::all_of(tables, [](const StampedRows& each) { return each.gaps.now == 0; }))
+    return;
   const StampedRows& first = tables.front();
-  if (first.gaps.now == 0) return;
   std::int64_t widest = 0;
   for (const StampedRows& table : tables) widest = std::max(widest, table.rows.width);
   visit_float(first.rows.dtype, [&](auto stored) {

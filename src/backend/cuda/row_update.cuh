@@ -221,7 +221,9 @@ class RowUpdate {
 
   /// Moment `m`, of the `count` that each weight has.
   __device__ float* moments_at(int count, int m, std::int64_t column) const {
-    return table_.update.moments + (((run_.row * count) + m) * width_) + column;
+    const Update& update = table_.update;
+    return update.moments_from(m, width_) + (run_.row * update.moment_pitch(count * width_)) +
+           column;
   }
 
   /// Takes the rule's step on one pack, and writes its moments.

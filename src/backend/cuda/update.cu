@@ -46,7 +46,8 @@ struct UpdateRuns {
 bool has_short_rows(const TableUpdate& job) {
   const auto columns = static_cast<int>(16 / size_of(job.dtype));
   return job.dtype != DType::kFloat64 && job.gradient.addends.width <= kWarp * columns &&
-         has_whole_packs(job.gradient, columns) && are_aligned(16, job.weights, job.update.moments);
+         has_whole_packs(job.gradient, columns) &&
+         are_aligned(16, job.weights, job.update.moments, job.update.second_moments);
 }
 
 /// The numbers of the tables that can share a sort and a kernel.

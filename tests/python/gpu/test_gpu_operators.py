@@ -1,8 +1,5 @@
 """The CPU's tests of the operators, with every call sent through the GPU in strict mode."""
 
-import importlib.util
-from pathlib import Path
-
 import pytest
 import torch
 
@@ -51,9 +48,7 @@ class _OnTheGpu:
 
 
 def suite_of(name):
-    path = Path(__file__).parents[1] / "operators" / f"test_{name}.py"
-    spec = importlib.util.spec_from_file_location(f"gpu_{name}", path)
-    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    module = gpu.copy_of_tests(f"operators/test_{name}.py")
     tests = {
         key: staticmethod(test) for key, test in vars(module).items() if key.startswith("test_")
     }

@@ -19,6 +19,7 @@ import hotrow.torch as ht
 
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse invariant")
 ROWS, WIDTH = 20_000, 5
+DEVICE = "cpu"  # the tests of the GPU run some of these again
 # The class, its options, and whether the layer is sparse.
 RULES = {
     "SGD": ("SGD", {"lr": 0.1}, False),
@@ -46,7 +47,7 @@ class Run:
     def __init__(self, rule="AdamW", converted=True, dtype=None, kind=nn.Embedding, **options):
         torch.manual_seed(0)
         name, settings, sparse = RULES[rule] if isinstance(rule, str) else rule
-        self.layer = kind(ROWS, WIDTH, sparse=sparse, **options).to(dtype or torch.float32)
+        self.layer = kind(ROWS, WIDTH, sparse=sparse, **options).to(DEVICE, dtype or torch.float32)
         self.optimizer = getattr(torch.optim, name)(self.layer.parameters(), **settings)
         self.random, self.scale = torch.Generator().manual_seed(1), 1
         if converted:
@@ -54,8 +55,9 @@ class Run:
 
     def loss(self):
         ids = (torch.rand(16, 3, generator=self.random) ** 4 * ROWS).long()
-        rows = self.layer(ids)
-        return (rows - torch.randn(rows.shape, generator=self.random)).square().mean() * self.scale
+        rows = self.layer(ids.to(DEVICE))
+        wanted = torch.randn(rows.shape, generator=self.random).to(DEVICE)
+        return (rows - wanted).square().mean() * self.scale
 
     def step(self):
         self.optimizer.zero_grad()
@@ -145,9 +147,9 @@ def test_the_layers_options_hold(options):
 @pytest.mark.parametrize("starts", [[0, 1, 2, 3], [0, 0, 2, 3]], ids=str)
 def test_bags_of_one_id_and_bags_that_only_seem_so(rule, mode, starts):
     def program(run):
-        for ids in torch.tensor([[7, 3, 7, 9], [3, 3, 1, 0]]):
+        for ids in torch.tensor([[7, 3, 7, 9], [3, 3, 1, 0]], device=DEVICE):
             run.optimizer.zero_grad()
-            rows = run.layer(ids, torch.tensor(starts))
+            rows = run.layer(ids, torch.tensor(starts, device=DEVICE))
             rows.square().sum().backward()
             run.optimizer.step()
         return rows
@@ -191,14 +193,15 @@ def test_a_collection_with_groups_of_its_own():
     def trained(converted):
         torch.manual_seed(0)
         tables = ht.EmbeddingBagCollection([(ROWS, 4), (9, 2), (ROWS, 3)], features=[0, 1, 2, 0])
+        tables.to(DEVICE)
         first, *others = tables.parameters()
         optimizer = torch.optim.AdamW([first], 0.1)
         ht.convert(tables, optimizer if converted else None)
         optimizer.add_param_group({"params": others, "betas": (0.5, 0.9), "weight_decay": 0})
         for _ in range(9):
             optimizer.zero_grad()
-            weights = torch.rand(8, 2, requires_grad=True)
-            tables(torch.randint(9, (8, 2)), None, weights).square().sum().backward()
+            weights = torch.rand(8, 2, requires_grad=True, device=DEVICE)
+            tables(torch.randint(9, (8, 2), device=DEVICE), None, weights).square().sum().backward()
             optimizer.step()
         paths = ["taken over" in line for line in ht.explain(tables).splitlines()]
         assert paths == [converted, False, converted]
@@ -288,7 +291,7 @@ def test_a_closure_and_the_users_own_hooks():
 @pytest.mark.parametrize("rule", ["AdamW", "AdamW-fused", "SGD-sparse"])
 def test_a_grad_scaler_unscales_and_skips(rule):
     def program(run):
-        scaler = torch.amp.GradScaler("cpu", growth_interval=2)
+        scaler = torch.amp.GradScaler(DEVICE, growth_interval=2)
         for step in range(8):
             run.optimizer.zero_grad()
             scaler.scale(run.loss() * (math.inf if step in (2, 5) else 1)).backward()
@@ -550,7 +553,7 @@ def test_a_compiled_layer_trains_and_evaluates(kind, fullgraph):
             lambda ids: eager(ids), backend="aot_eager", fullgraph=fullgraph
         )
         with torch.no_grad():
-            before = run.layer(ALL[:, None])
+            before = run.layer(ALL[:, None].to(DEVICE))
         return before, run.steps().loss()
 
     assert both(program, kind=kind) != fullgraph

@@ -106,7 +106,7 @@ def infer(
 
 
 def _whole_where_needed(specs: list[Spec], choice: Choice) -> list[Spec]:
-    """A guess must not fail the run, as would a vector in a cross, or a part with a column's name."""
+    """A guess must not fail the run, as a crossed vector would, or a part with a column's name."""
     crossed, names = set(chain.from_iterable(choice.crosses)), set(choice.columns)
 
     def own(name: str, kind: core.Kind, form: str) -> Spec:
@@ -132,7 +132,7 @@ def _leaks(sample: kinds.Sample, choice: Choice, specs: list[Spec]) -> dict[str,
 def _as_learnt(
     sample: kinds.Sample, choice: Choice, learnt: Mapping[str, core.Kind], note: Tell
 ) -> tuple[list[Spec], dict[str, str]]:
-    """With `_leaks`. A column without weights numbered the rows, or was a different text in each."""
+    """With `_leaks`. A column without weights numbered the rows, or differed in each."""
     given = {name: (learnt.get(name, core.Kind.categorical), "") for name in choice.columns}
     given |= {name: (kind or core.Kind.multi, form) for name, (kind, form) in choice.given.items()}
     leaks = {
