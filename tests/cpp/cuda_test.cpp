@@ -524,9 +524,11 @@ TEST_F(EmulatedGpu, CatchesUpACallersTableWhoseMomentsLieApart) {
     const Array weights(DType::kFloat32, {kRows, width}, weights_of(expected));
     const Array first(DType::kFloat32, {kRows, width}, Values(kRows * width));
     const Array second(DType::kFloat32, {kRows, width}, Values(kRows * width));
-    TableState state{
-        weights, first, {nullptr, DType::kFloat64, {0}}, {nullptr, DType::kInt64, {0}}};
-    state.second_moments = second;
+    TableState state{.weights = weights,
+                     .moments = first,
+                     .counter = {nullptr, DType::kFloat64, {0}},
+                     .prev_iter = {nullptr, DType::kInt64, {0}},
+                     .second_moments = View(second)};
     std::vector<std::int32_t> stamps(kRows);
     StampedRows stamped{rule.moving_rows(check, state), kRows, stamps.data()};
     state.stamped = &stamped;

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
-#include <cstring>
 #include <numeric>
 #include <utility>
 
@@ -100,8 +99,7 @@ void Pass::fill_window() {
   blocks_.resize(blocks_.size() - buffers_.size());
   const Word** next = window_.data();
   for (const auto rows : selected) {
-    std::memmove(next, rows.data(), rows.size_bytes());
-    next += rows.size();
+    next = next == rows.data() ? next + rows.size() : std::ranges::copy(rows, next).out;
   }
   window_.resize(next - window_.data());
   given_ = 0;
