@@ -33,23 +33,12 @@ struct DateRun {
   }
 };
 
-// Most columns have none, so all their text is searched. A piece stays in the first cache for its
-// second search.
-bool has_marks(std::string_view text) {
-  constexpr std::size_t kPieceBytes = 8192;
-  for (std::size_t at = 0; at < text.size(); at += kPieceBytes) {
-    const std::string_view piece = text.substr(at, kPieceBytes);
-    if (piece.find('.') != std::string_view::npos || piece.find(',') != std::string_view::npos) {
-      return true;
-    }
-  }
-  return false;
-}
-
 }  // namespace
 
 std::optional<MarkCounts> count_marks(const TextColumn& column, std::int64_t rows) {
-  if (!has_marks(column.joined(rows))) return std::nullopt;
+  const std::string_view all = column.joined(rows);
+  if (all.find('.') == std::string_view::npos && all.find(',') == std::string_view::npos)
+    return std::nullopt;
   MarkCounts counts;
   for (std::int64_t row = 0; row < rows; ++row) {
     const std::string_view cell = trim(column[row]);
