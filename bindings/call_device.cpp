@@ -78,16 +78,13 @@ Array CallDevice::admit(const char* argument, nb::handle given, Array array) {
 
 Array CallDevice::empty(const Array& like, DType dtype, const Shape& shape) {
   static const nb::handle kDtype = interned("dtype");
-  static const nb::handle kAllocators = interned("allocators");
-  const nb::object extents = nb::steal(PyTuple_New(shape.rank()));
-  if (!extents.is_valid()) throw nb::python_error();
-  for (int d = 0; d < shape.rank(); ++d) {
-    PyTuple_SET_ITEM(extents.ptr(), d, nb::int_(shape[d]).release().ptr());
-  }
+  static const nb::handle kAllocator = interned("allocator");
+  nb::list extents;
+  for (const std::int64_t extent : shape) extents.append(extent);
   const nb::object type = dtype == like.view().dtype()
                               ? nb::object(like.source().attr(kDtype))
                               : nb::str(name_of(dtype).data(), name_of(dtype).size());
-  return Array::readable({op_, "the result"}, library_.attr(kAllocators)[type](*extents));
+  return Array::readable({op_, "the result"}, library_.attr(kAllocator)(type)(*extents));
 }
 
 void* CallDevice::allocate(std::int64_t bytes) {

@@ -2,22 +2,9 @@
 
 import functools
 import sys
-from collections.abc import Callable
 from typing import Any
 
 from numpy.typing import NDArray
-
-_Allocator = Callable[..., Any]
-
-
-class _Allocators(dict[Any, _Allocator]):
-    """For each element type, or its name, a function that takes extents and makes an array."""
-
-    def __init__(self, find: Callable[[Any], _Allocator]) -> None:
-        self._find = find
-
-    def __missing__(self, dtype: Any) -> _Allocator:
-        return self.setdefault(dtype, self._find(dtype))
 
 
 class _Torch:
@@ -26,13 +13,13 @@ class _Torch:
     def __init__(self, index: int) -> None:
         self._torch = sys.modules["torch"]
         self._device = self._torch.device("cuda", index)
-        self.allocators = _Allocators(self._allocator)
+        self.allocator = functools.cache(self._allocator)
 
     def stream(self) -> int:
         return int(self._torch.cuda.current_stream(self._device).cuda_stream)
 
     def _allocator(self, dtype: Any) -> Any:
-        """A tensor's method has no options to parse, so is quicker than ``torch.empty``."""
+        """It makes an array from its extents, and has fewer options to parse than ``empty``."""
         dtype = getattr(self._torch, dtype) if isinstance(dtype, str) else dtype
         return self._torch.empty(0, dtype=dtype, device=self._device).new_empty
 
@@ -41,7 +28,7 @@ class _Torch:
 
     def scratch(self, size: int) -> tuple[int, object]:
         """An address, and what keeps it."""
-        block = self.allocators["uint8"](size)
+        block = self.allocator("uint8")(size)
         return block.data_ptr(), block
 
 
@@ -51,10 +38,12 @@ class _CuPy:
     def __init__(self, index: int) -> None:
         self._cupy, self._index = sys.modules["cupy"], index
         self._captured: list[object] = []
-        self.allocators = _Allocators(lambda dtype: functools.partial(self._empty, dtype))
 
     def stream(self) -> int:
         return int(self._cupy.cuda.get_current_stream(self._index).ptr)
+
+    def allocator(self, dtype: Any) -> Any:
+        return functools.partial(self._empty, dtype)
 
     def _empty(self, dtype: Any, *shape: int) -> Any:
         with self._cupy.cuda.Device(self._index):

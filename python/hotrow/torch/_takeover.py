@@ -151,9 +151,9 @@ class Takeover:
                     except NoRuleError as error:
                         table.reason = str(error)
         self._hidden = [], []
-        for step in steps.values():
-            for hidden, own in zip(self._hidden, step.run(), strict=True):
-                hidden += own
+        for stepped, grads in map(Step.run, steps.values()):
+            self._hidden[0].extend(stepped)
+            self._hidden[1].extend(grads)
         set_grads(self._hidden[0], repeat(None))
 
 

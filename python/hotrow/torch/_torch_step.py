@@ -171,7 +171,8 @@ class Step:
         if self._is_skipped or not self._updates:
             return self._hidden
         try:
-            _refuse_on_gpu([values for _, (_, values, *_) in self._updates if values.is_cuda])
+            if self._written[0].is_cuda:
+                _refuse_on_gpu([values for _, (_, values, *_) in self._updates])
             _native.update_tables([], self._updates)
         except (TypeError, ValueError, IndexError) as error:
             # Such as a gradient that is not finite. Nothing has changed, so torch can step.
@@ -193,7 +194,7 @@ class Step:
 
 def _refuse_on_gpu(gradients: list[Tensor]) -> None:
     """A GPU's kernels would skip a gradient that is not finite, and only say so later."""
-    if gradients and not torch.stack([each.sum() for each in gradients]).sum().isfinite():
+    if not torch.stack([each.sum() for each in gradients]).sum().isfinite():
         raise ValueError("its gradient is not finite")
 
 
